@@ -1,0 +1,70 @@
+"""Logistic and softmax regression that reaches the true optimum, or says why there is none."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from logitry.errors import (
+    CollinearityWarning,
+    ConvergenceWarning,
+    DataWarning,
+    InputError,
+    LogitryError,
+    LogitryWarning,
+    SeparationWarning,
+)
+
+if TYPE_CHECKING:
+    from logitry import geometry, plot, theory
+    from logitry.estimators import LogisticRegression, LogisticRegressionCV
+    from logitry.fitting import fit, fit_path
+    from logitry.model import Model, load
+    from logitry.solvers import LBFGS, SGD, CoordinateDescent, GradientDescent, Newton, NewtonCG
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "LBFGS",
+    "SGD",
+    "CollinearityWarning",
+    "ConvergenceWarning",
+    "CoordinateDescent",
+    "DataWarning",
+    "GradientDescent",
+    "InputError",
+    "LogisticRegression",
+    "LogisticRegressionCV",
+    "LogitryError",
+    "LogitryWarning",
+    "Model",
+    "Newton",
+    "NewtonCG",
+    "SeparationWarning",
+    "fit",
+    "fit_path",
+    "geometry",
+    "load",
+    "plot",
+    "theory",
+]
+
+# Names load on first use, so that nobody waits for scikit-learn or Matplotlib without need.
+_MODULES = ("geometry", "plot", "theory")
+_HOMES = {
+    "estimators": ("LogisticRegression", "LogisticRegressionCV"),
+    "fitting": ("fit", "fit_path"),
+    "model": ("Model", "load"),
+    "solvers": ("LBFGS", "SGD", "CoordinateDescent", "GradientDescent", "Newton", "NewtonCG"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return import_module(f"logitry.{name}")
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"logitry.{home}"), name)
+    raise AttributeError(f"module 'logitry' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

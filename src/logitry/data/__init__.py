@@ -1,0 +1,1 @@
+"""From files and frames to blocks of numbers, wherever those live."""

@@ -1,0 +1,67 @@
+"""Every error and warning that logitry raises."""
+
+import sys
+import warnings
+from collections.abc import Iterable
+from difflib import get_close_matches
+from importlib import import_module
+from types import FrameType, ModuleType
+
+
+class LogitryError(Exception):
+    """The base of every error that logitry raises on purpose."""
+
+
+class InputError(LogitryError, ValueError):
+    """The data, a formula, an option or a model file cannot be used as given."""
+
+
+class MissingExtraError(LogitryError, ImportError):
+    """An optional dependency is not installed."""
+
+
+class LogitryWarning(UserWarning):
+    """The base of every warning that logitry issues."""
+
+
+class ConvergenceWarning(LogitryWarning):
+    """The solver stopped before it reached the optimum."""
+
+
+class SeparationWarning(LogitryWarning):
+    """No finite optimum exists, because some rows can be predicted perfectly."""
+
+
+class CollinearityWarning(LogitryWarning):
+    """Some columns are combinations of others, so their coefficients cannot be estimated."""
+
+
+class DataWarning(LogitryWarning):
+    """Rows or columns were left out, or were read in a way that deserves a look."""
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Issue a warning that points at the caller's own line, however deep inside logitry we are."""
+    frame: FrameType | None = sys._getframe()
+    level = 1
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "logitry":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """Return " Did you mean 'x'?" for the nearest known name, or nothing if none is near."""
+    by_folded_name = {candidate.casefold(): candidate for candidate in known}
+    nearest = get_close_matches(name.casefold(), by_folded_name, n=1)
+    return f" Did you mean {by_folded_name[nearest[0]]!r}?" if nearest else ""
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import an optional dependency, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise MissingExtraError(
+            f"This needs {module.partition('.')[0]}, which comes with logitry's {extra!r} extra. "
+            f'In the logitry source folder, run: pip install ".[{extra}]"'
+        ) from error
