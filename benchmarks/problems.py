@@ -1,0 +1,120 @@
+"""Named problems, cached on disk, and the one float64 objective that judges every answer.
+
+problem = load("tall_raw")
+fitted = LogisticRegression(C=problem.C, l1_ratio=problem.l1_ratio).fit(problem.X, problem.y)
+problem.objective(fitted.coef_, fitted.intercept_)
+"""
+
+import pickle
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from scipy.special import logsumexp
+
+from benchmarks import datasets
+
+CACHE = Path.home() / ".cache" / "logitry-benchmarks"
+
+
+def tall_raw(rows=1_000_000, **labels):
+    return datasets.normals(rows, 100, correlation=0.9, raw=True, **labels)
+
+
+DATA = {
+    "spam": datasets.spam,
+    "letters": datasets.letters,
+    "tall_easy": lambda: datasets.normals(1_000_000, 100),
+    "tall_raw": tall_raw,
+    "flights": datasets.flights,
+    "fashion": datasets.fashion,
+    "text": datasets.text,
+    "text_topics": datasets.text_topics,
+    "heavy_tails": lambda: datasets.heavy_tails(300_000, 100),
+    "sorted_rows": lambda: datasets.sorted_by_class(*tall_raw(300_000)),
+    "rare_positives": lambda: tall_raw(300_000, bias=-7.0),
+    "flights_frame": datasets.flights_frame,
+    "letters_l1": datasets.letters_standardized,
+    "five_classes": lambda: datasets.normals(200_000, 30, correlation=0.5, classes=5),
+    "path_tall": lambda: datasets.normals(100_000, 100, correlation=0.5, active=30),
+    "path_wide": lambda: datasets.normals(500, 10_000, correlation=0.5, active=30),
+    "path_softmax": lambda: datasets.normals(10_000, 50, correlation=0.5, active=15, classes=5),
+    "customers": lambda: datasets.customers(1_000_000),
+    "cluster": lambda: datasets.normals(1_000_000, 50, correlation=0.5),
+}
+SHARED_DATA = {"text_l1": "text", "tall_raw_unpenalised": "tall_raw"}
+PENALTIES = {
+    "text": {"C": 10.0},
+    "text_l1": {"l1_ratio": 1.0},
+    "text_topics": {"C": 10.0},
+    "letters_l1": {"C": 0.1, "l1_ratio": 1.0},
+    **{name: {"l1_ratio": 1.0} for name in ("path_tall", "path_wide", "path_softmax")},
+    **{
+        name: {"C": np.inf}
+        for name in ("tall_raw_unpenalised", "five_classes", "customers", "cluster")
+    },
+}
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Rows `X`, class codes `y`, and a penalty in scikit-learn's terms."""
+
+    X: object
+    y: np.ndarray
+    C: float = 1.0
+    l1_ratio: float = 0.0
+
+    @property
+    def alpha(self):
+        return 1 / (self.C * len(self.y))
+
+    @property
+    def n_classes(self):
+        return int(self.y.max()) + 1
+
+    def objective(self, coef, intercept):
+        """Mean cross-entropy plus the penalty. `coef` is (1, p) for two classes, else (K, p)."""
+        W = np.atleast_2d(np.asarray(coef, dtype=np.float64))
+        return self.loss(self.X @ W.T + np.asarray(intercept, dtype=np.float64)) + self.penalty(W)
+
+    def loss(self, activations):
+        A = np.asarray(activations, dtype=np.float64).reshape(len(self.y), -1)
+        if A.shape[1] == 1:
+            return float(np.logaddexp(0, np.where(self.y == 1, -A[:, 0], A[:, 0])).mean())
+        return float((logsumexp(A, axis=1) - A[np.arange(len(A)), self.y]).mean())
+
+    def penalty(self, coef):
+        lasso, ridge = np.abs(coef).sum(), np.square(coef).sum() / 2
+        return float(self.alpha * (self.l1_ratio * lasso + (1 - self.l1_ratio) * ridge))
+
+    def path_alphas(self):
+        """glmnet's default grid: 100 values down from the one that zeroes every coefficient."""
+        targets = np.eye(self.n_classes)[self.y]
+        rows, columns = self.X.shape
+        largest = np.abs(self.X.T @ (targets - targets.mean(axis=0))).max() / rows
+        return largest * np.geomspace(1, 1e-4 if rows > columns else 1e-2, 100)
+
+    def path_objectives(self, coefs, intercepts):
+        return [
+            replace(self, C=1 / (alpha * len(self.y))).objective(coef, intercept)
+            for alpha, coef, intercept in zip(self.path_alphas(), coefs, intercepts, strict=True)
+        ]
+
+
+def cached_file(name, write):
+    """The path of a file in the cache, which `write(path)` makes the first time."""
+    path = CACHE / name
+    if not path.exists():
+        CACHE.mkdir(parents=True, exist_ok=True)
+        unfinished = path.with_name(f"unfinished-{name}")
+        write(unfinished)
+        unfinished.replace(path)
+    return path
+
+
+def load(name):
+    data = SHARED_DATA.get(name, name)
+    path = cached_file(f"{data}.pickle", lambda to: to.write_bytes(pickle.dumps(DATA[data]())))
+    with path.open("rb") as file:
+        return Problem(*pickle.load(file), **PENALTIES.get(name, {}))
