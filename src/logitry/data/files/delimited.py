@@ -1,0 +1,245 @@
+"""CSV and its relatives.
+
+Polars parses each block of lines, with plain numbers going straight to numeric columns. It is
+quick but forgives short rows, rejects loose quotes and cannot say on which line, so a block that
+it cannot vouch for goes to Python's csv module instead.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+
+import numpy as np
+import polars as pl
+
+from logitry.data.files import numbers
+from logitry.data.files.dialect import Records, declared_delimiter, detect_delimiter, quote_error
+from logitry.data.files.layout import HEAD_ROWS, Row, find_layout, note_unnamed
+from logitry.data.files.source import Cells, Request, Source, line_numbers
+from logitry.data.files.streams import MAX_LINE_BYTES
+from logitry.errors import InputError
+
+_HEAD_BYTES = 1 << 20
+_WHOLE = re.compile(r"[-+]?[0-9]{1,18}")
+_PLAIN = re.compile(r"[-+]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:[eE][-+]?[0-9]+)?")
+
+#: For some positions in a row: the type of number expected there, and its marker for missing.
+Guesses = dict[int, tuple[type[pl.DataType], str | None]]
+
+
+class Delimited(Source):
+    settings = ("delimiter", "encoding", "header_row")
+
+    def _open(self) -> list[str]:
+        text = self._head()
+        declared = declared_delimiter(text)
+        if declared:
+            text = text[text.index("\n") :]
+        skipped = max((self.options.header_row or 0) - 1, 0)
+        text = "".join(text.split("\n", skipped)[skipped:])
+        self._delimiter = self.options.delimiter or declared or detect_delimiter(text, self.name)
+        self.habits.delimiter = self._delimiter
+        records = Records(text, self._delimiter, skipped + 1, self.name)
+        rows = list(islice((row for row in records if row.filled), HEAD_ROWS))
+        if not rows and text.count("\n") > records.used:
+            raise quote_error(self.name, skipped + records.used + 1, text)
+        self._layout = find_layout(rows, self)
+        self._skip = skipped + bool(declared and not skipped)
+        if header := self._layout.header:
+            # The header's quoted names may take several lines.
+            again = Records(text, self._delimiter, skipped + 1, self.name)
+            self._skip = next(skipped + again.used for row in again if row.line == header.line)
+        return list(self._layout.positions)
+
+    def _head(self) -> str:
+        head = b""
+        above = self.options.header_row or 0
+        for block in self._lines(1 << 16):
+            head += block
+            rows = head.count(b"\n") - above
+            enough = rows > HEAD_ROWS or (rows > 10 and len(head) > _HEAD_BYTES)
+            if (enough and head.strip() and head.count(b'"') % 2 == 0) or len(head) > 8 << 20:
+                break
+        if head.count(b"\0") > len(head) // 10 or b"\0" in head.partition(b"\n")[0]:
+            raise InputError(
+                f"{self.name} is not a table in a format that logitry reads. If it is UTF-16 "
+                "text without a byte order mark, give --encoding utf-16-le."
+            )
+        return head.decode()
+
+    def blocks(self, request: Request) -> Iterator[Cells]:
+        positions = self._layout.positions
+        guesses = self._guesses([positions[c] for c in request.columns if c not in request.as_text])
+        line, rest = self._skip + 1, b""
+        for block in self._body(request.block_bytes):
+            block, rest = _cut_outside_quotes(rest + block)
+            n_lines = _count(block, "\n")
+            cells = self._parse_quickly(block, line, n_lines, guesses, request)
+            if cells is None:
+                cells, used = self._parse_carefully(block, line, request)
+                rest, n_lines = block.split(b"\n", used)[used] + rest, used
+            line += n_lines
+            if len(rest) > MAX_LINE_BYTES:
+                break
+            yield self._named(cells, request)
+        if rest:
+            cells, used = self._parse_carefully(rest, line, request)
+            if unclosed := rest.split(b"\n", used)[used]:
+                raise quote_error(self.name, line + used, unclosed.partition(b"\n")[0].decode())
+            yield self._named(cells, request)
+
+    def _body(self, size: int) -> Iterator[bytes]:
+        skip = self._skip
+        for block in self._lines(size):
+            if skip:
+                *skipped, block = block.split(b"\n", skip)
+                skip -= len(skipped)
+            if block:
+                yield block
+
+    def _guesses(self, positions: Sequence[int]) -> Guesses:
+        """The columns whose first cells are all plain numbers."""
+        rows = [row.cells for row in self._layout.body if len(row.cells) == self._layout.width]
+        points = self.habits.points
+        guesses: Guesses = {}
+        for position in positions:
+            cells = {row[position] for row in rows} - {""}
+            markers = set(filter(numbers.is_marker, cells))
+            marker, cells = min(markers, default=None), cells - markers
+            if cells and all(map(_WHOLE.fullmatch, cells)):
+                # Digits of one length may be codes, whose leading zeros matter.
+                if len(lengths := set(map(len, cells))) > 1 or lengths == {1}:
+                    guesses[position] = pl.Int64, marker
+            elif points and any("." in c for c in cells) and all(map(_PLAIN.fullmatch, cells)):
+                guesses[position] = pl.Float64, marker
+        return guesses
+
+    def _parse_quickly(
+        self, block: bytes, line: int, n_lines: int, guesses: Guesses, request: Request
+    ) -> Cells | None:
+        quoted = b'"' in block
+        loosely_quoted = quoted and (f'{self._delimiter} "'.encode() in block or b'\n "' in block)
+        if loosely_quoted or self._delimiter == " " or block.startswith(b' "'):
+            return None
+        frame = self._polars(block, guesses)
+        if frame is None and guesses and (frame := self._polars(block, {})) is not None:
+            self._guess_again(frame, guesses)
+        if frame is None:
+            return None
+        text = frame.select(pl.col(pl.String)) if quoted else pl.DataFrame()
+        # Polars refuses long rows, so the right total of delimiters means that none is short.
+        if frame[:, -1].has_nulls() or quoted:
+            inside = sum(c.str.count_matches(self._delimiter, literal=True).sum() for c in text)
+            if _count(block, self._delimiter) - inside != frame.height * (frame.width - 1):
+                return None
+        if any(column.str.contains('"', literal=True).any() for column in text) and re.search(
+            b'[^"\n%b]"[^"\n%b]' % ((re.escape(self._delimiter.encode()),) * 2), block
+        ):
+            return None  # A lone quote inside a cell, such as an inch sign, can hide a delimiter.
+        lines = line_numbers(line, frame.height)
+        if n_lines != frame.height:
+            if not text.width:
+                return None
+            breaks = text.select(pl.sum_horizontal(pl.all().str.count_matches("\n"))).to_series()
+            lines += breaks.cum_sum() - breaks
+        return self._without_empty_rows(Cells(frame, lines), request)
+
+    def _polars(self, block: bytes, guesses: Guesses) -> pl.DataFrame | None:
+        schema = {str(k): guesses.get(k, (pl.String,))[0] for k in range(self._layout.width)}
+        markers = {str(k): marker for k, (_, marker) in guesses.items() if marker}
+        # OSError: Polars takes text that starts like a compressed stream for one.
+        with suppress(pl.exceptions.PolarsError, OSError):
+            return pl.read_csv(
+                block,
+                has_header=False,
+                separator=self._delimiter,
+                schema=schema,
+                null_values=markers or None,
+            )
+        return None
+
+    def _guess_again(self, frame: pl.DataFrame, guesses: Guesses) -> None:
+        """Learn from a block that the guesses did not fit, so that the next one is quick again."""
+        for position, (_, marker) in list(guesses.items()):
+            cells = frame[:, position]
+            values = numbers.as_plain_numbers(cells, self.habits.points)
+            if values is None:
+                del guesses[position]
+            else:
+                markers = filter(None, cells.filter(values.is_null()))
+                guesses[position] = type(values.dtype), next(markers, marker)
+
+    def _parse_carefully(self, block: bytes, line: int, request: Request) -> tuple[Cells, int]:
+        width = self._layout.width
+        records = Records(block.decode(), self._delimiter, line, self.name)
+        rows = []
+        for row in records:
+            if any(row.cells):
+                if len(row.cells) != width:
+                    raise self._ragged(row)
+                rows.append(row)
+            elif request.keep_empty_rows and max(len(row.cells), 1) == width:
+                rows.append(Row(row.line, [""] * width))
+        columns = list(zip(*(row.cells for row in rows), strict=True)) or [()] * width
+        frame = pl.DataFrame([pl.Series(str(k), c, pl.String) for k, c in enumerate(columns)])
+        return Cells(frame, pl.Series([row.line for row in rows], dtype=pl.Int64)), records.used
+
+    def _ragged(self, row: Row) -> InputError:
+        width, found = self._layout.width, len(row.cells)
+        if found > width:
+            detail = (
+                f"Column {width + 1} holds {row.cells[width][:60]!r}. "
+                f"Put quotes around any cell that contains {self._delimiter!r}"
+            )
+        else:
+            names = {position: name for name, position in self._layout.positions.items()}
+            detail = (
+                f"It ends at {row.cells[-1][:60]!r}, before column "
+                f"{names.get(found, found + 1)!r}. Complete the row or delete it"
+            )
+        return InputError(
+            f"{self.name}, line {row.line} has {found} cell{'s' * (found != 1)} where {width} "
+            f"are expected. {detail}; or check --delimiter and --header-row."
+        )
+
+    def _without_empty_rows(self, cells: Cells, request: Request) -> Cells:
+        frame = cells.frame
+        if request.keep_empty_rows or any(
+            column.dtype != pl.String and not column.has_nulls() for column in frame
+        ):
+            return cells
+        text = pl.col(pl.String).str.strip_chars().replace("", None)
+        filled = frame.with_columns(text).select(pl.any_horizontal(pl.all().is_not_null()))[:, 0]
+        return Cells(frame.filter(filled), cells.lines.filter(filled))
+
+    def _named(self, cells: Cells, request: Request) -> Cells:
+        frame, positions = cells.frame, self._layout.positions
+        for position in sorted(set(range(frame.width)) - set(positions.values())):
+            if (frame[:, position].str.strip_chars() != "").any():
+                note_unnamed(position, self)
+        columns = [frame.to_series(positions[name]).alias(name) for name in request.columns]
+        return Cells(pl.DataFrame(columns), cells.lines)
+
+
+def _count(block: bytes, character: str) -> int:
+    """`block.count`, ten times faster: NumPy compares many bytes at once, within the cache."""
+    data, step = np.frombuffer(block, np.uint8), 1 << 18
+    return sum(
+        int(np.count_nonzero(data[start : start + step] == ord(character)))
+        for start in range(0, len(data), step)
+    )
+
+
+def _cut_outside_quotes(block: bytes) -> tuple[bytes, bytes]:
+    """Split off the last lines, if they start a record that only the next block finishes."""
+    if b'"' not in block or _count(block, '"') % 2 == 0:
+        return block, b""
+    end = len(block)
+    for _ in range(1000):
+        end = block.rfind(b"\n", 0, end - 1) + 1
+        if end == 0:
+            break
+        if block.count(b'"', end) % 2:
+            return block[:end], block[end:]
+    return block, b""

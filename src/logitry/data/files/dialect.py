@@ -1,0 +1,98 @@
+"""Split delimited text into records, carefully, and work out which delimiter it uses."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from itertools import islice
+
+from logitry.data.files import numbers
+from logitry.data.files.layout import Row
+from logitry.data.files.streams import MAX_LINE_BYTES
+from logitry.errors import InputError
+
+_DELIMITERS = ",;\t|"
+_SAMPLE_ROWS = 50
+_SAMPLE_CELLS = 50
+
+
+class Records:
+    """The records in some lines, with their cells trimmed.
+
+    Iteration stops early at a record whose quote is still open at the end of the text, since the
+    next block may close it. `used` counts the lines before that record.
+    """
+
+    def __init__(self, text: str, delimiter: str, first_line: int, name: str) -> None:
+        csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+        # The csv module allows spaces before an opening quote, but none after a closing one.
+        text = re.sub(f'" +(?=[{re.escape(delimiter.strip(" "))}\n])', '"', text)
+        self._lines = [line + "\n" for line in text.split("\n")[:-1]]
+        self._delimiter, self._first_line, self._name = delimiter, first_line, name
+        self._exhausted = False
+        self.used = 0
+
+    def __iter__(self) -> Iterator[Row]:
+        reader = csv.reader(
+            self._feed(), delimiter=self._delimiter, skipinitialspace=True, strict=True
+        )
+        try:
+            for cells in reader:
+                line, self.used = self._first_line + self.used, reader.line_num
+                yield Row(line, [cell.strip() for cell in cells])
+        except csv.Error:
+            if not self._exhausted:
+                line = self._first_line + self.used
+                raise quote_error(self._name, line, self._lines[self.used]) from None
+
+    def _feed(self) -> Iterator[str]:
+        yield from self._lines
+        self._exhausted = True
+
+
+def quote_error(name: str, line: int, text: str) -> InputError:
+    return InputError(
+        f"{name}, line {line}: a quoted cell is not closed where it should be, in "
+        f'{text.strip()[:80]!r}. Close the quote, and write a quote inside it as "".'
+    )
+
+
+def declared_delimiter(text: str) -> str | None:
+    """The delimiter of a first line such as `sep=;`, which Excel obeys."""
+    match = re.match(r'"?sep=([\t -!#-~])"?[,;\t| ]*\n', text, re.IGNORECASE)
+    return match[1] if match else None
+
+
+def detect_delimiter(text: str, name: str) -> str:
+    """The delimiter that gives the most rows of one width, and the most numbers in them."""
+    scores = {delimiter: _score(text, delimiter) for delimiter in _DELIMITERS if delimiter in text}
+    # One column of decimal commas has no delimiter at all, as a semicolon would show.
+    if ";" not in scores and (alone := _score(text, ";", single_column=True)):
+        scores[";"] = alone
+    best = max(scores.values(), default=0)
+    if best == 0:
+        return next((delimiter for delimiter in _DELIMITERS if delimiter in text[:200]), ",")
+    winners = [delimiter for delimiter, score in scores.items() if score == best]
+    if len(winners) > 1:
+        raise InputError(
+            f"{name} splits equally well at {winners[0]!r} and at {winners[1]!r}. "
+            "Say which with --delimiter."
+        )
+    return winners[0]
+
+
+def _score(text: str, delimiter: str, single_column: bool = False) -> float:
+    rows = []
+    try:
+        for row in islice(Records(text, delimiter, 1, ""), _SAMPLE_ROWS):
+            rows += [row.cells] if row.filled else []
+    except InputError:
+        pass  # Quotes that do not fit this delimiter: judge it by the rows before them.
+    widths = Counter(len(cells) for cells in rows if single_column or len(cells) > 1)
+    if not widths:
+        return 0
+    width, count = widths.most_common(1)[0]
+    body = [cells[:_SAMPLE_CELLS] for cells in rows if len(cells) == width][1:]
+    numeric = [bool(numbers.decimals_of(cell)) for cells in body for cell in cells]
+    share = sum(numeric) / max(len(numeric), 1)
+    return 0 if single_column and share <= 0.5 else count * (1 + share)

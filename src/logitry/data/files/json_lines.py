@@ -1,0 +1,76 @@
+"""JSON Lines: one object a line, whose keys name the columns."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import polars as pl
+
+from logitry.data.files.source import Cells, Request, Source
+from logitry.errors import InputError
+
+
+class JsonLines(Source):
+    settings = ("encoding",)
+
+    def _open(self) -> list[str]:
+        # There is no header: a key may first appear on the last line.
+        names = {name: None for cells in self._all_blocks(4 << 20) for name in cells.frame.columns}
+        if not names:
+            raise InputError(f"{self.name} is empty.")
+        return list(names)
+
+    @property
+    def size(self) -> int:
+        return self.stream.size
+
+    def blocks(self, request: Request) -> Iterator[Cells]:
+        for cells in self._all_blocks(request.block_bytes):
+            absent = pl.repeat(None, len(cells.lines), dtype=pl.String, eager=True)
+            columns = [cells.frame.get_column(c, default=absent).alias(c) for c in request.columns]
+            yield Cells(pl.DataFrame([_number_or_text(c) for c in columns]), cells.lines)
+
+    def _all_blocks(self, size: int) -> Iterator[Cells]:
+        first = 1
+        for block in self._lines(size):
+            lines = block.split(b"\n")[:-1]
+            numbers = [number for number, line in enumerate(lines, first) if line.strip()]
+            frame = None
+            # Polars is quick, but knows neither NaN nor columns of mixed types, and names no line.
+            # Nested values go the slow way too, because deep nesting would overflow its stack.
+            if b"[" not in block and block.count(b"{") == len(numbers):
+                with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
+                    frame = pl.read_ndjson(block, infer_schema_length=None)
+            if frame is None or frame.height != len(numbers):
+                frame = _table([self._record(lines[number - first], number) for number in numbers])
+            yield Cells(frame, pl.Series(numbers, dtype=pl.Int64))
+            first += len(lines)
+
+    def _record(self, line: bytes, number: int) -> dict[str, Any]:
+        try:
+            record = json.loads(line.decode(), parse_int=str, parse_float=str, parse_constant=str)
+            json.dumps(record, ensure_ascii=False).encode()  # Refuses half of a surrogate pair.
+        except (ValueError, RecursionError):
+            record = None
+        if not isinstance(record, dict):
+            raise InputError(
+                f"{self.name}, line {number} is not one JSON object: {line.decode()[:60]!r}. "
+                'JSON Lines has a whole record on each line, such as {"age": 41, "job": "nurse"}.'
+            )
+        return record
+
+
+def _table(records: list[dict[str, Any]]) -> pl.DataFrame:
+    names = {name: None for record in records for name in record}
+    return pl.DataFrame(
+        {name: pl.Series([_text(r.get(name)) for r in records], dtype=pl.String) for name in names}
+    )
+
+
+def _text(value: Any) -> str | None:
+    return value if value is None or isinstance(value, str) else json.dumps(value)
+
+
+def _number_or_text(column: pl.Series) -> pl.Series:
+    return column if column.dtype in (pl.Int64, pl.Float64) else column.cast(pl.String)

@@ -1,0 +1,67 @@
+"""Text cells as labels: which spellings are one label, and which mean that it is missing."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
+
+#: Fewer than in a column of numbers, because `-`, `none` or `Na` may well be a label.
+MISSING_MARKERS = (
+    *("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?"),
+    "None",
+)
+TRUTH = {"true": True, "false": False}
+
+_ANSWERS = {"yes", "no", "y", "n", *TRUTH}
+
+
+def missing_labels(labels: Collection[str], used_for_numbers: Collection[str]) -> set[str]:
+    """The markers that mean "missing" among these labels. `NA` and `None` may be real."""
+    missing = {marker for marker in MISSING_MARKERS if marker in labels}
+    others = [label for label in labels if label not in missing]
+    answers = all(label.lower() in _ANSWERS for label in others)
+    if not answers and all(re.fullmatch("[A-Z]{2,5}", label) for label in others):
+        missing.discard("NA")  # Among EU and APAC it is North America; among ZA and BW, Namibia.
+    if not answers and "None" not in used_for_numbers:
+        missing.discard("None")  # As in None, Mild, Severe.
+    return missing
+
+
+def merged_spellings(counts: Mapping[str, int], keep_case: bool) -> dict[str, str]:
+    """Map each label that is another spelling of some label onto the one that stands for both.
+
+    The style that is commonest in the whole column wins, not the commonest spelling of each label:
+    `Yes` beside `no` would sort the other way round, and so change the reference level.
+    """
+    groups = defaultdict(list)
+    for label in counts:
+        groups[_key(label, keep_case)].append(label)
+    if len(groups) == len(counts):
+        return {}
+    styles: Counter[int] = Counter()
+    for label, count in counts.items():
+        styles[_style(label)] += count
+    merged = {}
+    for group in groups.values():
+        best = max(group, key=lambda s: (styles[_style(s)], _style(s), counts[s], s))
+        merged |= {label: best for label in group if label != best}
+    return merged
+
+
+def onto_levels(labels: Collection[str], levels: Sequence[str], keep_case: bool) -> dict[str, str]:
+    """Map each label that is not a known level, but spells exactly one of them, onto it."""
+    unknown = set(labels).difference(levels)
+    by_key = defaultdict(list)
+    for level in levels if unknown else ():
+        by_key[_key(level, keep_case)].append(level)
+    matches = {label: by_key[_key(label, keep_case)] for label in sorted(unknown)}
+    return {label: found[0] for label, found in matches.items() if len(found) == 1}
+
+
+def _key(label: str, keep_case: bool) -> str:
+    spaced = " ".join(unicodedata.normalize("NFKC", label).split())
+    return spaced if keep_case else spaced.casefold()
+
+
+def _style(label: str) -> int:
+    return 2 if label.islower() else 0 if label.isupper() else 1

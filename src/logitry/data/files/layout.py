@@ -1,0 +1,166 @@
+"""Find the table in a grid of cells: its header, its columns and its habits.
+
+Spreadsheets carry titles, export details and empty margins around the table. The header is the
+first row that names every column in use, unless that row looks like data. This module sees only the
+top of a file; what each column holds is decided later, from all of it.
+"""
+
+import unicodedata
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+
+from logitry.data.files import numbers
+from logitry.data.files.source import Source
+from logitry.errors import InputError
+
+HEAD_ROWS = 100
+MAX_COLUMNS = 200_000
+
+# What pandas and R call a row index once it has been through a file.
+_INDEX_NAMES = ("Unnamed: 0", "...1", "__index_level_0__")
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(map(bool, self.cells))
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`positions` places each named column among the `width` cells of a row of the body."""
+
+    positions: dict[str, int]
+    width: int
+    body: Sequence[Row]
+    header: Row | None
+
+
+def find_layout(rows: Sequence[Row], source: Source) -> Layout:
+    """Lay out the first rows that are not empty, and note the source's habits."""
+    if not rows:
+        raise InputError(f"{source.name} is empty.")
+    if max(len(row.cells) for row in rows) > MAX_COLUMNS:
+        raise InputError(f"{source.name} has more than the limit of {MAX_COLUMNS:,} columns.")
+    if source.options.header_row == 0:
+        header, body = None, rows
+        names = [f"column_{number + 1}" for number in range(len(rows[0].cells))]
+    else:
+        header = _header(rows, source)
+        body = rows[rows.index(header) + 1 :]
+        names = _aligned([clean_name(cell) for cell in header.cells], body)
+        _refuse_duplicates(names, header, source)
+    _note_habits(body, source)
+    positions = {name: position for position, name in enumerate(names) if name}
+    return Layout(positions, len(names), body, header)
+
+
+def clean_name(cell: str) -> str:
+    """A column's name on one line, or nothing if the name only says that it has none."""
+    name = unicodedata.normalize("NFC", " ".join(cell.strip().splitlines()))
+    return "" if name in _INDEX_NAMES else name
+
+
+def note_unnamed(position: int, source: Source) -> None:
+    role = "taken as a row index and left out" if position == 0 else "left out"
+    source.notify(f"{source.name}: column {position + 1} has no name, so it was {role}.")
+
+
+def _header(rows: Sequence[Row], source: Source) -> Row:
+    if given := source.options.header_row:
+        if header := next((row for row in rows if row.line == given), None):
+            return header
+        raise InputError(f"{source.name}: {source.unit} {given} is empty. Check --header-row.")
+    header = _likely_header(rows)
+    place = f"{source.name}, {source.unit} {header.line}"
+    if _looks_like_data(header, rows):
+        raise InputError(
+            f"{place} holds numbers where column names should be. If there is no header, give "
+            f"--header-row 0; if those are the names, give --header-row {header.line}."
+        )
+    if header is not rows[0]:
+        source.notify(
+            f"{place} was taken as the header, and the text above it was skipped. "
+            "Give --header-row to choose another."
+        )
+    return header
+
+
+def _likely_header(rows: Sequence[Row]) -> Row:
+    columns = _columns(rows)
+    used = sum(2 * sum(map(bool, column)) > len(rows) for column in columns)
+    index = next((position for position, column in enumerate(columns) if any(column)), 0)
+
+    def names_every_column(row: Row) -> bool:
+        unnamed_index = row.filled > 1 and not row.cells[index]
+        return row.filled + unnamed_index >= used
+
+    full = next((row for row in rows if names_every_column(row)), rows[0])
+    if not any(cell and _is_value(cell) for cell in full.cells):
+        return full
+    # The header may have left some columns without a name.
+    fullest = max(rows[: rows.index(full)], key=lambda row: row.filled, default=full)
+    plausible = 2 * fullest.filled > used and not any(map(numbers.decimals_of, fullest.cells))
+    return fullest if plausible else full
+
+
+def _looks_like_data(header: Row, rows: Sequence[Row]) -> bool:
+    body = rows[rows.index(header) + 1 :]
+    names = [
+        name
+        for name, column in zip(header.cells, _columns(body), strict=False)
+        if name and _mostly_numbers(column)
+    ]
+    if not any(map(numbers.decimals_of, names)) or not all(map(_is_value, names)):
+        return False
+    # Positions (0, 1, 2) and years (2023, 2024) are names.
+    counted = [int(name) for name in names if name.isdecimal() and len(name) < 9]
+    return len(names) < 2 or not counted or counted != [counted[0] + k for k in range(len(names))]
+
+
+def _aligned(names: list[str], body: Sequence[Row]) -> list[str]:
+    """The names, padded to the width of the rows where a known writer pads one and not the other."""
+    widths = {len(row.cells) for row in body}
+    if widths == {len(names) + 1}:
+        if not any(row.cells[-1] for row in body):
+            return [*names, ""]
+        if all(row.cells[0] == str(number) for number, row in enumerate(body, 1)):
+            return ["", *names]  # R's write.table gives its row numbers no cell in the header.
+    if widths == {len(names) - 1} and not names[-1]:
+        return names[:-1]
+    return names
+
+
+def _refuse_duplicates(names: list[str], header: Row, source: Source) -> None:
+    for name, count in Counter(names).items():
+        if name and count > 1:
+            first, second, *_ = (k for k, other in enumerate(names, 1) if other == name)
+            raise InputError(
+                f"{source.name}, {source.unit} {header.line}: columns {first} and {second} are "
+                f"both named {name!r}. Rename one, or give --header-row if this is not the header."
+            )
+
+
+def _note_habits(body: Sequence[Row], source: Source) -> None:
+    cells = {cell for column in _columns(body) if _mostly_numbers(column) for cell in column}
+    source.habits.decimal = source.habits.decimal or numbers.evident_decimal(cells)
+    source.habits.missing_markers = set(filter(numbers.is_marker, cells))
+
+
+def _columns(rows: Sequence[Row]) -> list[tuple[str, ...]]:
+    return list(zip_longest(*(row.cells for row in rows), fillvalue=""))
+
+
+def _mostly_numbers(column: Sequence[str]) -> bool:
+    present = [cell for cell in column[:20] if not numbers.is_marker(cell)]
+    return 2 * sum(bool(numbers.decimals_of(cell)) for cell in present) > len(present)
+
+
+def _is_value(cell: str) -> bool:
+    return numbers.is_marker(cell) or bool(numbers.decimals_of(cell))

@@ -1,0 +1,84 @@
+"""The ways in which people write numbers, and the lack of one."""
+
+import re
+from collections.abc import Iterable
+
+import polars as pl
+
+#: Compared in lower case. In a column of numbers none of these can mean anything else.
+MISSING_MARKERS = (
+    *("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "(null)", "\\n"),
+    *("none", "nil", "missing", "?", ".", "..", "-", "--", "–", "—"),
+)
+
+_CURRENCY = "(?:US|[ACR])?[$]|[€£¥₹₩₽₺₪₫₱฿]"
+_UNIT = f"{_CURRENCY}|%"
+_SPACING = "[ \u00a0\u202f\u2009'’]"
+
+
+def _pattern(decimal: str) -> str:
+    """Digits with this decimal mark, whose thousands the other mark or a space may group."""
+    point, group = ("[.]", ",") if decimal == "." else (",", "[.]")
+    gap = f"(?:{group}|{_SPACING})"
+    western = f"[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+"
+    indian = f"[1-9][0-9]?(?:{gap}[0-9]{{2}})+{gap}[0-9]{{3}}"
+    digits = f"(?:(?:[0-9]+|{western}|{indian})(?:{point}[0-9]*)?|{point}[0-9]+)"
+    magnitude = rf"(?:(?:{_CURRENCY})\s?[-+−]?)?{digits}(?:[eE][-+]?[0-9]+)?(?:\s?(?:{_UNIT}))?"
+    # Accountants put a negative amount in brackets.
+    return rf"^(?:[-+−]?(?:{magnitude}|(?i:inf|infinity))|\({magnitude}\))$"
+
+
+PATTERNS = {decimal: _pattern(decimal) for decimal in ".,"}
+_COMPILED = {decimal: re.compile(pattern) for decimal, pattern in PATTERNS.items()}
+
+
+def decimals_of(cell: str) -> str:
+    """The decimal marks under which a cell is a number: none, one or both."""
+    return "".join(decimal for decimal, pattern in _COMPILED.items() if pattern.match(cell))
+
+
+def is_marker(cell: str) -> bool:
+    return cell.lower() in MISSING_MARKERS
+
+
+def evident_decimal(cells: Iterable[str]) -> str | None:
+    """The decimal mark that these cells prove, if they prove just one."""
+    proven = {decimals_of(cell) for cell in cells if "." in cell or "," in cell} & {".", ","}
+    return proven.pop() if len(proven) == 1 else None
+
+
+def are_markers(cells: pl.Series) -> pl.Series:
+    return cells.str.to_lowercase().is_in(MISSING_MARKERS)
+
+
+def units(cells: pl.Series) -> pl.Series:
+    """The currency or percent sign of each number, or an empty string."""
+    return cells.str.extract(f"({_UNIT})").fill_null("")
+
+
+def parse_plain(cells: pl.Series, whole: bool) -> pl.Series:
+    """Numbers as programs write them. Anything else becomes null."""
+    return cells.cast(pl.Int64 if whole else pl.Float64, strict=False)
+
+
+def as_plain_numbers(cells: pl.Series, points: bool) -> pl.Series | None:
+    """The column as numbers, if no cell needs interpreting. `points` allows decimal points."""
+    for whole in (True, False) if points else (True,):
+        # The first cells turn most columns away, before the cost of converting them all.
+        for tried in (cells.head(20), cells):
+            values = parse_plain(tried, whole)
+            if values.null_count() > tried.null_count() and not (
+                are_markers(tried.filter(values.is_null()).unique()).all()
+            ):
+                break
+        else:
+            padded = whole and cells.str.contains("^0[0-9]").any()
+            return None if padded or values.null_count() == len(values) else values
+    return None
+
+
+def parse_written(cells: pl.Series, decimal: str, whole: bool) -> pl.Series:
+    """Numbers as people write them. The cells are known to match the pattern or to be missing."""
+    group = "," if decimal == "." else "[.]"
+    bare = cells.str.replace_all(rf"{_UNIT}|{_SPACING}|{group}|\s|\)", "")
+    return parse_plain(bare.str.replace_many(["(", "−", ","], ["-", "-", "."]), whole)

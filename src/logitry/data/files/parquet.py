@@ -1,0 +1,46 @@
+"""Parquet, whose columns carry their own types."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import polars as pl
+
+from logitry.data.files.layout import clean_name
+from logitry.data.files.source import Cells, Request, Source, line_numbers
+from logitry.errors import InputError
+
+_BYTES_PER_CELL = 12
+
+
+class Parquet(Source):
+    typed = True
+    unit = "row"
+
+    def _open(self) -> list[str]:
+        with self._reporting_errors():
+            self._scan = pl.scan_parquet(self.stream.whole(), glob=False, hive_partitioning=False)
+            self._height = self._scan.select(pl.len()).collect().item()
+            return [name for name in self._scan.collect_schema() if clean_name(name)]
+
+    @property
+    def size(self) -> int:
+        return self._height * len(self.columns) * _BYTES_PER_CELL
+
+    def blocks(self, request: Request) -> Iterator[Cells]:
+        step = max(request.block_bytes // (_BYTES_PER_CELL * len(request.columns)), 1)
+        # By position, since Polars reads a name such as `^a.*$` as a pattern.
+        stored = {name: position for position, name in enumerate(self._scan.collect_schema())}
+        chosen = self._scan.select(pl.nth([stored[name] for name in request.columns]))
+        row = 1
+        with self._reporting_errors():
+            batches = chosen.collect_batches(chunk_size=step) if self._height else []
+            for frame in batches:
+                yield Cells(frame, line_numbers(row, frame.height))
+                row += frame.height
+
+    @contextmanager
+    def _reporting_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
+            raise InputError(f"{self.name} is a damaged or incomplete Parquet file.") from error

@@ -1,0 +1,80 @@
+"""What every file format provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import polars as pl
+
+from logitry.data.files.options import ReadOptions
+from logitry.data.files.streams import Notify, Stream
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to take from a source. Columns in `as_text` must come as they were written."""
+
+    columns: Sequence[str]
+    as_text: Collection[str]
+    block_bytes: int
+    keep_empty_rows: bool
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A block of rows, and the line of the file on which each one starts."""
+
+    frame: pl.DataFrame
+    lines: pl.Series
+
+
+@dataclass
+class Habits:
+    """How a file writes things, judged across its columns. It settles what one column cannot."""
+
+    decimal: str | None = None
+    delimiter: str | None = None
+    missing_markers: set[str] = field(default_factory=set)
+
+    @property
+    def points(self) -> bool:
+        """Whether 1.234 is a little over one."""
+        return self.decimal == "." if self.decimal else self.delimiter != ";"
+
+
+class Source(ABC):
+    """One file of one format. Making one reads little more than its header."""
+
+    #: The fields of ReadOptions that this format uses, beyond those that all formats share.
+    settings: ClassVar[tuple[str, ...]] = ()
+    #: Whether the format stores types, so that a column of strings is known to be text.
+    typed: ClassVar[bool] = False
+    #: What a position in the file is called.
+    unit: ClassVar[str] = "line"
+
+    def __init__(self, stream: Stream, options: ReadOptions, notify: Notify) -> None:
+        self.stream, self.options, self.notify = stream, options, notify
+        self.name = stream.name
+        self.habits = Habits(options.decimal)
+        self.columns = self._open()
+
+    @abstractmethod
+    def _open(self) -> list[str]:
+        """Look at the file and return the names of its columns."""
+
+    @abstractmethod
+    def blocks(self, request: Request) -> Iterator[Cells]:
+        """The rows in order. A column is numeric only where no cell needs interpreting."""
+
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that the table takes in memory."""
+        return 2 * self.stream.size
+
+    def _lines(self, size: int) -> Iterator[bytes]:
+        return self.stream.lines(size, self.options.encoding, self.notify)
+
+
+def line_numbers(first: int, count: int) -> pl.Series:
+    return pl.int_range(first, first + count, eager=True)

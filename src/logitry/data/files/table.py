@@ -1,0 +1,138 @@
+"""One table from one or many files, whole or in chunks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import polars as pl
+
+from logitry.data.files.formats import open_sources
+from logitry.data.files.options import ReadOptions
+from logitry.data.files.shelf import Shelf
+from logitry.data.files.source import Request, Source
+from logitry.data.files.streams import PathLike, expand
+from logitry.data.files.survey import Kind, Survey
+from logitry.errors import DataWarning, InputError, suggestion, warn
+
+# Large enough to keep Polars' threads busy, small enough that its memory is reused.
+_BLOCK_BYTES = 8 << 20
+
+
+class Files:
+    """The table in a path, a glob pattern, a list of them, or "-" for standard input.
+
+    Several files are stacked, with their columns matched by name. Only the columns that are asked
+    for are interpreted, so a mess in another column does no harm.
+    """
+
+    def __init__(
+        self, sources: PathLike | Sequence[PathLike], options: ReadOptions | None = None
+    ) -> None:
+        self.options = options or ReadOptions()
+        self.notices: list[str] = []
+        names = expand(sources)
+        self.paths = [Path(name) for name in names if name != "-"]
+        self._sources = open_sources(names, self.options, _Notices(self.notices))
+        self.columns = list(dict.fromkeys(c for source in self._sources for c in source.columns))
+        self._require(self.options.numeric)
+
+    @property
+    def name(self) -> str:
+        others = len(self._sources) - 1
+        return self._sources[0].name + (f" and {others} more" if others else "")
+
+    @property
+    def size(self) -> int:
+        """Roughly the bytes that the whole table takes in memory."""
+        return sum(source.size for source in self._sources)
+
+    def read(
+        self,
+        columns: Sequence[str] | None = None,
+        kinds: Mapping[str, Kind] | None = None,
+        *,
+        keep_empty_rows: bool = False,
+    ) -> pl.DataFrame:
+        """The whole table. `keep_empty_rows` keeps rows of empty cells, to predict row for row."""
+        blocks = list(self._convert(columns, kinds, _BLOCK_BYTES, keep_empty_rows, None))
+        return pl.concat(blocks)
+
+    def chunks(
+        self,
+        columns: Sequence[str] | None = None,
+        kinds: Mapping[str, Kind] | None = None,
+        chunk_bytes: int = _BLOCK_BYTES,
+        *,
+        keep_empty_rows: bool = False,
+    ) -> Iterator[pl.DataFrame]:
+        """The same rows and types as `read`, at least one chunk, in bounded memory.
+
+        Every error about a cell comes before the first chunk. In the meantime the parsed blocks
+        wait in a temporary file, which has no name and so cannot be left behind.
+        """
+        block_bytes = min(chunk_bytes, _BLOCK_BYTES)
+        return self._convert(columns, kinds, block_bytes, keep_empty_rows, block_bytes)
+
+    def _convert(
+        self,
+        columns: Sequence[str] | None,
+        kinds: Mapping[str, Kind] | None,
+        block_bytes: int,
+        keep_empty_rows: bool,
+        room: int | None,
+    ) -> Iterator[pl.DataFrame]:
+        names = self.columns if columns is None else list(dict.fromkeys(columns))
+        self._require(names)
+        # Without columns there must still be rows to count.
+        wanted = names or self.columns[:1]
+        kinds = (kinds or {}) if names else {wanted[0]: "verbatim"}
+        reread: set[str] = set()
+        with ExitStack() as stack:
+            while True:
+                surveys = [Survey(c, kinds.get(c), self.options, c in reread) for c in wanted]
+                as_text = {survey.name for survey in surveys if survey.as_text}
+                shelf = stack.enter_context(Shelf(room))
+                self._survey(surveys, Request(wanted, as_text, block_bytes, keep_empty_rows), shelf)
+                mixed = {survey.name for survey in surveys if survey.needs_rereading}
+                if not mixed:
+                    break
+                if mixed <= reread:
+                    raise InputError(f"Column {min(mixed)!r} has a different type in each file.")
+                reread |= mixed
+                stack.close()
+            converters = [survey.converter(self._sources[0].notify) for survey in surveys]
+            for frame, source in shelf:
+                pairs = zip(converters, frame, strict=True)
+                yield pl.DataFrame([convert(column, source) for convert, column in pairs])
+
+    def _survey(self, surveys: list[Survey], request: Request, shelf: Shelf) -> None:
+        for source in self._sources:
+            for cells in source.blocks(request):
+                if cells.frame.height:
+                    pairs = zip(surveys, cells.frame, strict=True)
+                    kept = [survey.add(column, cells.lines, source) for survey, column in pairs]
+                    shelf.put(pl.DataFrame(kept), source)
+        if shelf.is_empty:
+            raise InputError(f"{self.name} has a header but no rows.")
+
+    def _require(self, names: Sequence[str]) -> None:
+        for source in self._sources:
+            present = set(source.columns)
+            if (absent := next((name for name in names if name not in present), None)) is not None:
+                listing = ", ".join(repr(name[:40]) for name in source.columns[:12])
+                hint = suggestion(absent, source.columns) or (
+                    f" Its columns are {listing}{', ...' * (len(source.columns) > 12)}."
+                )
+                raise InputError(f"{source.name} has no column {absent!r}.{hint}")
+
+
+class _Notices:
+    """Warn of each thing once, however often the files are read."""
+
+    def __init__(self, issued: list[str]) -> None:
+        self._issued = issued
+
+    def __call__(self, message: str) -> None:
+        if message not in self._issued:
+            self._issued.append(message)
+            warn(message, DataWarning)

@@ -1,0 +1,128 @@
+"""Evidence about the cells of one column, gathered block by block in bounded memory."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from logitry.data.files import numbers
+from logitry.data.files.source import Source
+
+#: Past this many different labels a column is passed on as written.
+MAX_LABELS = 200_000
+_FEW = 50
+
+
+@dataclass(frozen=True)
+class Example:
+    """A cell, and where the user can find it."""
+
+    value: str
+    source: Source
+    line: int
+
+    def place(self, column: str) -> str:
+        return f"{self.source.name}, {self.source.unit} {self.line}, column {column!r}"
+
+
+@dataclass
+class Sort:
+    """The cells of one sort: how many, the first, and a few of the different ones."""
+
+    count: int = 0
+    first: Example | None = None
+    values: set[str] = field(default_factory=set)
+
+    def add(self, cells: pl.DataFrame, source: Source) -> None:
+        if cells.height:
+            self.count += int(cells["count"].sum())
+            self.first = self.first or Example(cells[0, "cell"], source, cells[0, "line"])
+            if len(self.values) < _FEW:
+                self.values.update(cells["cell"].head(_FEW))
+
+
+@dataclass
+class Marks:
+    """The numbers in one file that only a decimal point, only a comma, or either explains."""
+
+    point: Sort = field(default_factory=Sort)
+    comma: Sort = field(default_factory=Sort)
+    either: Sort = field(default_factory=Sort)
+
+
+class Tally:
+    """What the text cells of a column are: numbers of some style, markers, or words."""
+
+    def __init__(self, markers: tuple[str, ...]) -> None:
+        self._markers = ["", *markers]
+        self.numbers, self.words = Sort(), Sort()
+        self.marks: dict[Source, Marks] = {}
+        self.units: dict[str, Sort] = {}
+        self.labels: Counter[str] | None = Counter()
+        self.whole = True  # Every number is an integer.
+        self.plain = True  # Every number is written as programs write them.
+        self.padded = False  # Some integer has a leading zero.
+        self.canonical = True  # Every number is an integer that would be written back the same.
+        self.untidy = False  # Some cell has spaces around it, or nothing else.
+        self.count = 0
+        self.lengths: set[int] = set()
+
+    def add(self, column: pl.Series, lines: pl.Series, source: Source) -> None:
+        cells = _distinct(column, lines)
+        self.untidy |= bool(cells["untidy"].any())
+        cells = cells.filter(pl.col("cell") != "")
+        self.count += int(cells["count"].sum())
+        self._count_labels(cells)
+        cell = cells["cell"]
+        missing = numbers.are_markers(cell) | cell.is_in(self._markers)
+        point, comma = (cell.str.contains(numbers.PATTERNS[mark]) & ~missing for mark in ".,")
+        self.words.add(cells.filter(~(point | comma | missing)), source)
+        marks = self.marks.setdefault(source, Marks())
+        marks.point.add(cells.filter(point & ~comma), source)
+        marks.comma.add(cells.filter(comma & ~point), source)
+        marks.either.add(cells.filter(point & comma & cell.str.contains("[.,]")), source)
+        self._add_numbers(cells.filter(point | comma), source)
+
+    def _add_numbers(self, cells: pl.DataFrame, source: Source) -> None:
+        if cells.is_empty():
+            return
+        self.numbers.add(cells, source)
+        cell = cells["cell"]
+        plain = not numbers.parse_plain(cell, whole=False).has_nulls()
+        self.plain &= plain
+        if self.whole:
+            integers = numbers.parse_plain(cell, whole=True)
+            self.whole = not integers.has_nulls()
+            self.canonical &= bool(integers.cast(pl.String).eq_missing(cell).all())
+        self.padded |= bool(cell.str.contains("^0[0-9]+$").any())
+        self.lengths.update(cell.str.len_bytes().unique())
+        # Zero is zero in any unit, and spreadsheets often write it bare.
+        cells = cells.filter(cell.str.contains("[1-9]"))
+        signs = pl.lit("") if plain else numbers.units(cells["cell"])
+        for (unit,), group in cells.with_columns(unit=signs).group_by("unit", maintain_order=True):
+            self.units.setdefault(unit, Sort()).add(group, source)
+
+    def _count_labels(self, cells: pl.DataFrame) -> None:
+        if self.labels is None or len(self.labels) > MAX_LABELS or cells.height > MAX_LABELS:
+            self.labels = None
+        else:
+            for label, count in cells.select("cell", "count").iter_rows():
+                self.labels[label] += count
+
+
+def _distinct(column: pl.Series, lines: pl.Series) -> pl.DataFrame:
+    """Each different cell, trimmed, with its count and first line, in the order of the file."""
+    cell = pl.col("cell")
+    return (
+        pl.LazyFrame({"cell": column, "line": lines})
+        .group_by("cell")
+        .agg(pl.col("line").min(), count=pl.len())
+        .with_columns(trimmed(cell), untidy=(trimmed(cell) != cell) | (cell == ""))
+        .sort("line")
+        .collect()
+    )
+
+
+def trimmed(cells: pl.Expr) -> pl.Expr:
+    """Without the spaces and the invisible padding that exports leave around a cell."""
+    return cells.str.strip_chars(" \t\n\r\0\u00a0\u200b\u202f\u3000\ufeff")
