@@ -143,3 +143,28 @@ def customers(rows):
         frame[name] = np.array([f"{name}_{k}" for k in range(count)])[level]
         A += rng.normal(0, 0.5, count)[level]
     return frame, codes(A + rng.logistic(size=rows) > 0)
+
+
+def documents(rows, columns, per_row):
+    """Text-like rows of unit length, whose columns are used with Zipf's frequencies."""
+    rng = np.random.default_rng(0)
+    frequency = 1 / (np.arange(columns) + 100)
+    used = rng.choice(columns, rows * per_row, p=frequency / frequency.sum())
+    X = sparse.csr_matrix(
+        (np.full(len(used), per_row**-0.5), used, np.arange(rows + 1) * per_row), (rows, columns)
+    )
+    X.sum_duplicates()
+    return X, draw_labels(X, rng)
+
+
+def many_levels(rows, levels):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((rows, 3))
+    level = rng.permutation(rows) % levels
+    A = X.sum(axis=1) + rng.standard_normal(levels)[level]
+    frame = pd.DataFrame(X).add_prefix("x").assign(level=pd.Categorical(level))
+    return frame, codes(A + rng.logistic(size=rows) > 0)
+
+
+def rounded(X, y):
+    return X.round(3), y

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from scipy import sparse
 from scipy.special import logsumexp
 
 from benchmarks import datasets
@@ -41,6 +42,12 @@ DATA = {
     "path_softmax": lambda: datasets.normals(10_000, 50, correlation=0.5, active=15, classes=5),
     "customers": lambda: datasets.customers(1_000_000),
     "cluster": lambda: datasets.normals(1_000_000, 50, correlation=0.5),
+    "streamed": lambda: datasets.rounded(*datasets.normals(1_600_000, 20, correlation=0.5)),
+    "few_rows": lambda: tall_raw(100_000),
+    "few_nonzeros": lambda: datasets.documents(100_000, 50_000, per_row=10),
+    "many_nonzeros": lambda: datasets.documents(100_000, 50_000, per_row=100),
+    "few_levels": lambda: datasets.many_levels(2_000_000, 100_000),
+    "many_levels": lambda: datasets.many_levels(2_000_000, 1_000_000),
 }
 SHARED_DATA = {"text_l1": "text", "tall_raw_unpenalised": "tall_raw"}
 PENALTIES = {
@@ -51,7 +58,7 @@ PENALTIES = {
     **{name: {"l1_ratio": 1.0} for name in ("path_tall", "path_wide", "path_softmax")},
     **{
         name: {"C": np.inf}
-        for name in ("tall_raw_unpenalised", "five_classes", "customers", "cluster")
+        for name in ("tall_raw_unpenalised", "five_classes", "customers", "cluster", "streamed")
     },
 }
 
@@ -72,6 +79,14 @@ class Problem:
     @property
     def n_classes(self):
         return int(self.y.max()) + 1
+
+    @property
+    def nbytes(self):
+        if sparse.issparse(self.X):
+            return self.X.data.nbytes + self.X.indices.nbytes + self.X.indptr.nbytes
+        if isinstance(self.X, np.ndarray):
+            return self.X.nbytes
+        return int(self.X.memory_usage(deep=True).sum())
 
     def objective(self, coef, intercept):
         """Mean cross-entropy plus the penalty. `coef` is (1, p) for two classes, else (K, p)."""

@@ -1,0 +1,256 @@
+"""The other libraries, each with the data layout that it likes best."""
+
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, SGDClassifier
+from sklearn.preprocessing import StandardScaler
+
+from benchmarks import entrant
+from benchmarks.datasets import FLIGHT_CATEGORIES
+from benchmarks.entrant import HERE, Entrant, OnFrame, allowed_threads
+from benchmarks.problems import load
+
+NO_LIMIT = 100_000  # iterations, so that the tolerance is what stops a run
+
+
+def by_column(X):
+    return X.tocsc() if sparse.issparse(X) else np.asfortranarray(X)
+
+
+class ScikitLearn(Entrant):
+    estimator = LogisticRegression
+
+    def prepare(self, **options):
+        penalty = {"C": self.problem.C, "l1_ratio": self.problem.l1_ratio}
+        self.model = self.estimator(max_iter=NO_LIMIT, random_state=0, **penalty, **options)
+
+    def run(self, tolerance):
+        self.model.set_params(tol=tolerance).fit(self.problem.X, self.problem.y)
+
+
+class OneDal(ScikitLearn):
+    def prepare(self, solver):
+        os.environ["SKLEARNEX_PREVIEW"] = "1"  # without it, newton-cg is scikit-learn's own
+        from sklearnex.linear_model import LogisticRegression
+
+        self.estimator = LogisticRegression
+        super().prepare(solver=solver, n_jobs=allowed_threads())
+
+
+class Liblinear(Entrant):
+    threaded = False
+
+    def prepare(self, flags):
+        from liblinear import liblinearutil
+
+        self.train = liblinearutil.train
+        self.rows = liblinearutil.problem(self.problem.y, sparse.csr_matrix(self.problem.X), bias=1)
+        self.parameter = lambda tolerance: liblinearutil.parameter(
+            f"{flags} -B 1 -c {self.problem.C} -e {tolerance} -q"
+        )
+
+    def run(self, tolerance):
+        self.model = self.train(self.rows, self.parameter(tolerance))
+
+    def objective(self):
+        weights = np.ctypeslib.as_array(self.model.w, (self.problem.X.shape[1] + 1,))
+        weights = weights if self.model.get_labels()[0] == 1 else -weights
+        return self.problem.objective(weights[:-1], weights[-1])
+
+
+class Glum(Entrant):
+    def prepare(self, solver):
+        from glum import GeneralizedLinearRegressor
+
+        self.X = self.layout()
+        self.model = GeneralizedLinearRegressor(
+            family="binomial",
+            alpha=self.problem.alpha,
+            l1_ratio=self.problem.l1_ratio,
+            solver=solver,
+            max_iter=NO_LIMIT,
+        )
+
+    def layout(self):
+        return by_column(self.problem.X)
+
+    def run(self, tolerance):
+        self.model.set_params(gradient_tol=tolerance).fit(self.X, self.problem.y)
+
+
+class GlumOnCategories(OnFrame, Glum):
+    """glum's own layout for the one-hot flights matrix is a frame of categorical columns."""
+
+    def layout(self):
+        return load("flights_frame").X.astype(dict.fromkeys(FLIGHT_CATEGORIES, "category"))
+
+    def activations(self):
+        return self.model.linear_predictor(self.X)
+
+
+class GlumOnStrings(GlumOnCategories):
+    def run(self, tolerance):
+        self.X = self.problem.X.astype(dict.fromkeys(FLIGHT_CATEGORIES, "category"))
+        super().run(tolerance)
+
+
+class Skglm(Entrant):
+    threaded = False
+
+    def prepare(self, solver):
+        from skglm import GeneralizedLinearEstimator, datafits, penalties, solvers
+
+        self.X = by_column(self.problem.X)
+        self.model = GeneralizedLinearEstimator(
+            datafits.Logistic(),
+            penalties.L1_plus_L2(self.problem.alpha, self.problem.l1_ratio),
+            getattr(solvers, solver)(fit_intercept=True, max_iter=1, tol=1e-12),
+        )
+        few = np.linspace(0, len(self.problem.y) - 1, 1000).astype(int)
+        self.model.fit(by_column(self.problem.X[few]), self.problem.y[few])  # compiles
+        self.model.solver.max_iter = NO_LIMIT
+
+    def run(self, tolerance):
+        self.model.solver.tol = tolerance
+        self.model.fit(self.X, self.problem.y)
+
+
+class Sgd(Entrant):
+    """`SGDClassifier`, run for 1 / tolerance epochs: its own stopping rule wastes five."""
+
+    first_tolerance = 1.0
+    threaded = False
+
+    def prepare(self, scale=False, **options):
+        self.scaler = StandardScaler() if scale else None
+        self.model = SGDClassifier(
+            "log_loss", alpha=self.problem.alpha, tol=None, random_state=0, **options
+        )
+
+    def run(self, tolerance):
+        X = self.scaler.fit_transform(self.problem.X) if self.scaler else self.problem.X
+        self.model.set_params(max_iter=max(1, round(1 / tolerance))).fit(X, self.problem.y)
+
+    def objective(self):
+        if not self.scaler:
+            return super().objective()
+        coef = self.model.coef_ / self.scaler.scale_
+        return self.problem.objective(coef, self.model.intercept_ - coef @ self.scaler.mean_)
+
+
+class ScikitLearnCV(entrant.CrossValidation):
+    estimator = LogisticRegressionCV
+
+    def prepare(self, solver):
+        super().prepare(solver=solver, max_iter=NO_LIMIT, n_jobs=allowed_threads())
+        if allowed_threads() > 1:
+            self.run(tolerance=1.0)  # starts joblib's processes
+
+    run = ScikitLearn.run
+
+
+class ScikitLearnPrediction(entrant.Prediction):
+    def estimator(self, tol):
+        return LogisticRegression(solver="newton-cholesky", tol=tol)
+
+
+class Statsmodels(Entrant):
+    def prepare(self, model, method):
+        import statsmodels.api as sm
+
+        self.X = sm.add_constant(self.problem.X)
+        self.method = method
+        self.build = {
+            "GLM": lambda y, X: sm.GLM(y, X, sm.families.Binomial(), hasconst=True),
+            "Logit": lambda y, X: sm.Logit(y, X, check_rank=False, hasconst=True),
+            "MNLogit": lambda y, X: sm.MNLogit(y, X, check_rank=False, hasconst=True),
+        }[model]
+
+    def run(self, tolerance):
+        stop = {
+            "lbfgs": {"pgtol": tolerance, "factr": 1},
+            "bfgs": {"gtol": tolerance},
+            "IRLS": {"rtol": tolerance},
+        }.get(self.method, {"tol": tolerance})
+        model = self.build(self.problem.y, self.X)
+        self.result = model.fit(method=self.method, maxiter=NO_LIMIT, disp=False, **stop)
+        self.standard_errors = self.result.bse
+
+    def objective(self):
+        V = np.atleast_2d(self.result.params.T)
+        V = np.vstack([np.zeros(V.shape[1]), V]) if len(V) > 1 else V
+        return self.problem.objective(V[:, 1:], V[:, 0])
+
+
+class Glmnet(Entrant):
+    """The path in R, which reports the time of the `glmnet` call alone."""
+
+    first_tolerance = 1e-7
+    threaded = False
+
+    def prepare(self, method):
+        self.method = method
+        self.folder = tempfile.TemporaryDirectory()
+        inputs = {"X": self.problem.X.T, "y": self.problem.y, "lambda": self.problem.path_alphas()}
+        for name, values in inputs.items():
+            values.astype(np.float64).tofile(Path(self.folder.name, name))
+
+    def run(self, tolerance):
+        command = ["Rscript", HERE / "scripts" / "glmnet.R", self.method, str(tolerance)]
+        self.own_seconds = float(subprocess.check_output(command, cwd=self.folder.name))
+
+    def objective(self):
+        V = np.fromfile(Path(self.folder.name, "coefficients"))
+        V = V.reshape(-1, 100, 1 + self.problem.X.shape[1]).swapaxes(0, 1)
+        return self.problem.path_objectives(V[..., 1:], V[..., 0])
+
+
+class StatsmodelsScript(Entrant):
+    first_tolerance = None
+
+    def prepare(self):
+        self.command = [sys.executable, HERE / "scripts" / "penguins.py", entrant.PENGUINS]
+
+    def run(self, tolerance):
+        self.printed = subprocess.check_output(self.command)
+
+    def objective(self):
+        return float(self.printed.split()[-1])
+
+
+class ScikitLearnScript(Entrant):
+    def prepare(self, solver, engine):
+        self.folder = tempfile.TemporaryDirectory()
+        self.saved = Path(self.folder.name, "model.pickle")
+        self.arguments = [entrant.as_csv(self.problem), self.saved, engine, solver]
+
+    def run(self, tolerance):
+        script = HERE / "scripts" / "csv_to_model.py"
+        subprocess.check_output([sys.executable, script, *self.arguments, str(tolerance)])
+
+    def objective(self):
+        pipeline = pickle.loads(self.saved.read_bytes())
+        return self.problem.loss(pipeline.decision_function(self.problem.X))
+
+
+class DaskMl(Entrant):
+    threaded = False
+
+    def prepare(self, solver):
+        from dask_ml.linear_model import LogisticRegression
+
+        self.client, self.X, self.y = entrant.on_cluster(self.problem, workers=2)
+        # It has no unpenalised mode, and this C changes the objective by less than 1e-12.
+        self.model = LogisticRegression(C=1e9, solver=solver, max_iter=1)
+        self.model.fit(self.X, self.y)  # the workers import and compile
+
+    def run(self, tolerance):
+        admm = {"abstol": tolerance, "reltol": tolerance} if self.model.solver == "admm" else None
+        self.model.set_params(tol=tolerance, max_iter=1000, solver_kwargs=admm).fit(self.X, self.y)

@@ -1,0 +1,82 @@
+"""Times logitry and the best tuned peers, and checks that every counted run reaches the target."""
+
+import os
+
+import numpy as np
+
+from benchmarks import store
+from benchmarks.tune import rung_of, tolerance_at
+from benchmarks.worker import ONE_THREAD, Worker
+
+LONG = 20  # seconds; a peer's run that takes longer is not repeated
+CHEAP = 10  # seconds; a runner-up that takes less is timed whenever it has a chance
+
+
+def race(name, contest, with_peers=True):
+    tuning = store.read(store.TUNING)[name]
+    with Worker(contest.ours, contest.problem) as worker:
+        worker.run()  # imports and compiles
+        runs = repeat(worker.run)
+    optimum = np.minimum(tuning["optimum"], runs[-1].objective)
+    result = {
+        "seconds": min(run.seconds for run in runs),
+        "gap": max(run.gap(optimum) for run in runs),
+        "passes": runs[-1].passes,
+        "extra_bytes": runs[-1].extra_bytes,
+    }
+    tuned = [
+        {"label": label, **peer} for label, peer in tuning["peers"].items() if "seconds" in peer
+    ]
+    tuned.sort(key=lambda peer: peer["seconds"])
+    peers = time_peers(tuned, contest, optimum) if with_peers else tuned
+    if tuned and not peers:
+        raise RuntimeError("No tuned peer reaches the target on this machine. Tune again.")
+    return result | {"peers": peers}
+
+
+def repeat(run):
+    """One long run, two or three middling ones, or as many short ones as fit in two seconds."""
+    runs = [run()]
+    at_least = 1 if runs[0].seconds > LONG else 2 if runs[0].seconds > 2 else 3
+    while len(runs) < at_least or (sum(r.seconds for r in runs) < 2 and len(runs) < 30):
+        runs.append(run())
+    return runs
+
+
+def time_peers(tuned, contest, optimum):
+    """Timings, fastest first, of the best tuned peer and of each other that could beat it."""
+    timings = []
+    for peer in tuned:
+        entrant = contest.peers[peer["label"]]
+        for threads in sorted({os.cpu_count() if entrant.func.threaded else 1, 1}, reverse=True):
+            if timings and not has_a_chance(peer["seconds"], threads, timings[0]["seconds"]):
+                continue
+            environment = ONE_THREAD if threads == 1 else {}
+            with Worker(entrant, contest.problem, environment) as worker:
+                timing = time_peer(worker, peer["tolerance"], optimum, contest.target)
+            if timing:
+                timings.append({"label": peer["label"], "threads": threads, **timing})
+                timings.sort(key=lambda timing: timing["seconds"])
+    return timings
+
+
+def has_a_chance(tuned_seconds, threads, seconds_to_beat):
+    if tuned_seconds > CHEAP:
+        return tuned_seconds < 0.9 * seconds_to_beat
+    return tuned_seconds / threads < 1.3 * seconds_to_beat
+
+
+def time_peer(worker, tuned_tolerance, optimum, target):
+    """Rounding differs between thread counts, so a peer that just misses may tighten a little."""
+    for tighter in (0, 1, 2, 4, 8):
+        tolerance = tuned_tolerance and tolerance_at(rung_of(tuned_tolerance) + tighter)
+        runs = repeat(lambda tolerance=tolerance: worker.run(tolerance))
+        if reached := [run for run in runs if run.gap(optimum) <= target]:
+            best = min(reached, key=lambda run: run.seconds)
+            return {
+                "tolerance": tolerance,
+                "seconds": best.seconds,
+                "gap": best.gap(optimum),
+                "extra_bytes": reached[-1].extra_bytes,
+            }
+    return None
