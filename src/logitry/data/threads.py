@@ -1,0 +1,112 @@
+"""Our own threads, one block of rows on each, with BLAS held to one so the two do not multiply."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar, copy_context
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+from logitry.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_threads: ContextVar[int] = ContextVar("threads", default=1)
+
+
+class _BlasLimit:
+    """Holds BLAS to one thread while any fit runs. The last fit to end restores the setting."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.holders = 0
+        self.allowed = 1
+        self.limiter: Any = None
+
+    def acquire(self) -> int:
+        """Return the number of threads that BLAS was allowed before any fit began."""
+        with self.lock:
+            if not self.holders:
+                counts = [library.num_threads for library in _blas().lib_controllers]
+                self.allowed = min(filter(None, counts), default=_cores())
+                self.limiter = _blas().limit(limits=1)
+            self.holders += 1
+            return self.allowed
+
+    def release(self) -> None:
+        with self.lock:
+            self.holders = max(self.holders - 1, 0)
+            if not self.holders:
+                self.limiter.restore_original_limits()
+
+    def after_fork(self) -> None:
+        """The child has none of the parent's other threads, so none of their fits either."""
+        self.lock = threading.Lock()
+        _pool.cache_clear()
+        if self.holders:
+            self.holders = 1
+            self.release()
+
+
+@cache
+def _blas() -> Any:
+    import scipy.linalg  # noqa: F401  (SciPy has its own BLAS, which must be loaded to be found.)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="blas")
+
+
+@cache
+def _pool(size: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(size, thread_name_prefix="logitry")
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+_blas_limit = _BlasLimit()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_blas_limit.after_fork)
+
+
+@contextmanager
+def limit_threads(threads: int | None = None) -> Iterator[None]:
+    """Run passes on this many threads. By default, as many as BLAS is allowed."""
+    if threads is not None and (not isinstance(threads, Integral) or threads < 1):
+        raise InputError(f"threads must be a whole number of at least 1, not {threads!r}.")
+    allowed = _blas_limit.acquire()
+    token = _threads.set(min(threads or allowed, _cores()))
+    try:
+        yield
+    finally:
+        _threads.reset(token)
+        _blas_limit.release()
+
+
+def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """Yield results in the order of the items, holding only a few of either at a time."""
+    threads = _threads.get()
+    if threads == 1 or (isinstance(items, list) and len(items) == 1):
+        yield from map(function, items)
+        return
+
+    def run_alone(item: Item) -> Result:
+        _threads.set(1)  # A task that waited for tasks of its own could starve the pool.
+        return function(item)
+
+    pending: deque[Future[Result]] = deque()
+    try:
+        for item in items:
+            pending.append(_pool(threads).submit(copy_context().run, run_alone, item))
+            if len(pending) >= 2 * threads:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        wait([future for future in pending if not future.cancel()])

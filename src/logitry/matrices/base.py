@@ -1,0 +1,165 @@
+"""What every storage kind offers.
+
+A fit needs few things from its n x p matrix X: the products X V and Xᵀ R, and weighted sums of
+squares. The products act on the stored values. The sums of squares act on z = (x - center) * unit,
+because squaring a column that lies far from zero would round its variation away.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+Rows = slice | Array
+
+# Below this much work NumPy finishes before Numba has even been imported.
+KERNEL_WORK = 200_000
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """The change of variables z = (x - center) * unit, for each column."""
+
+    center: Array
+    unit: Array
+
+    @classmethod
+    def identity(cls, n_columns: int) -> "Scaling":
+        return cls(np.zeros(n_columns), np.ones(n_columns))
+
+    def columns(self, indices: Rows) -> "Scaling":
+        return Scaling(self.center[indices], self.unit[indices])
+
+
+class Storage(NamedTuple):
+    """A matrix as the compiled kernels see it: up to three parts, side by side."""
+
+    dense: tuple[Any, ...] | None = None
+    sparse: tuple[Any, ...] | None = None
+    codes: tuple[Any, ...] | None = None
+
+
+class Matrix(ABC):
+    """One block of rows. Coefficient-sized arguments and results are NumPy float64 arrays."""
+
+    shape: tuple[int, int]
+    # Where each column stands in `storage`, if not in its own place.
+    order: Array | None = None
+
+    @property
+    @abstractmethod
+    def n_cells(self) -> int:
+        """The number of stored values."""
+
+    @abstractmethod
+    def dot(self, V: Array) -> Array:
+        """Return X V, of shape (n, width), for V of shape (p, width)."""
+
+    @abstractmethod
+    def tdot(self, R: Array) -> Array:
+        """Return Xᵀ R, of shape (p, width), for R of shape (n, width)."""
+
+    @abstractmethod
+    def grams(self, weights: Array, scaling: Scaling, dtype: DTypeLike = np.float64) -> Array:
+        """Return Σ w_i (1, z_i)(1, z_i)ᵀ for each of m columns of weights: (m, 1 + p, 1 + p).
+
+        `dtype` is the least precision in which the products may be formed.
+        """
+
+    @abstractmethod
+    def column_squares(self, weights: Array, scaling: Scaling) -> Array:
+        """Return Σ_i w_i z_ij² for each of m columns of weights: (p, m)."""
+
+    @abstractmethod
+    def row_squares(self, scaling: Scaling, factors: Array) -> Array:
+        """Return Σ_j factor_j z_ij² for each row: (n,)."""
+
+    @abstractmethod
+    def rows(self, rows: Rows) -> "Matrix":
+        """Return some rows. A slice shares memory with this matrix."""
+
+    @abstractmethod
+    def columns(self, indices: Array) -> "Matrix":
+        """Return the given distinct columns, in that order."""
+
+    @abstractmethod
+    def to_dense(self) -> Array:
+        """Return the values as a float64 array, which the caller must not change."""
+
+    @abstractmethod
+    def join(self, below: list[Any]) -> "Matrix":
+        """Return this matrix with the rows of others of its own kind under it."""
+
+    def to_sparse(self) -> Any:
+        """Return the values as a SciPy CSR array, which the caller must not change."""
+        from scipy.sparse import csr_array
+
+        return csr_array(self.to_dense())
+
+    def storage(self) -> Storage | None:
+        """Return the arrays for the compiled kernels, if those can read this kind."""
+        return None
+
+    def scaling(self) -> Scaling:
+        """Return a rough centre and unit. Kinds that would lose their zeros to it keep (0, 1)."""
+        return Scaling.identity(self.shape[1])
+
+    def for_fitting(self) -> "Matrix":
+        """Return the same values, stored so that sums of squares are accurate."""
+        return self
+
+    def beside(self, array: Array) -> Array:
+        """Return a row-sized NumPy array on the device that holds this matrix."""
+        return array
+
+    def first_non_finite(self) -> tuple[int, int] | None:
+        """Return the row and column of a NaN or infinity, if there is one."""
+        bad_rows = np.flatnonzero(np.isnan(to_numpy(self.dot(np.zeros((self.shape[1], 1))))))
+        if not len(bad_rows):
+            return None
+        row = int(bad_rows[0])
+        return row, int(np.isfinite(self.rows(slice(row, row + 1)).to_dense()).argmin())
+
+    def is_large(self, width: int = 1) -> bool:
+        """Say whether a pass is long enough to be worth a compiled kernel."""
+        return (self.n_cells + 16 * self.shape[0]) * width >= KERNEL_WORK
+
+
+def namespace(array: Any) -> Any:
+    """Return the array-API namespace of an array."""
+    if isinstance(array, np.ndarray):
+        return np
+    from logitry.errors import import_extra
+
+    return import_extra("array_api_compat", "gpu").array_namespace(array)
+
+
+def to_numpy(array: Any) -> Array:
+    """Return an array from any device as a NumPy array."""
+    if isinstance(array, np.ndarray):
+        return array
+    if hasattr(array, "cpu"):  # PyTorch
+        return array.detach().cpu().numpy()
+    if hasattr(array, "get"):  # CuPy
+        return array.get()
+    return np.from_dlpack(array, device="cpu")
+
+
+def take_rows(array: Any, rows: Rows) -> Array:
+    """Return some rows of an array on any device."""
+    if isinstance(rows, slice):
+        return array[slice(*rows.indices(array.shape[0])), ...]
+    if isinstance(array, np.ndarray):
+        return array[rows]
+    xp = namespace(array)
+    return xp.take(array, xp.asarray(rows, device=array.device), axis=0)
+
+
+def frozen(array: Array) -> Array:
+    """Return a read-only view, so that Numba compiles one kernel for both kinds of input."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,50 @@
+"""Products of a tile of coded rows, given as (codes, values or an empty array, p)."""
+
+from typing import Any
+
+import numpy as np
+
+from logitry.matrices.base import Array
+from logitry.matrices.kernels import kernel, ordered_kernel
+
+
+@ordered_kernel
+def forward(matrix: Any, start: int, v: Array, a: Array) -> None:
+    codes, values, _ = matrix
+    for variable in range(codes.shape[1]):
+        for i in range(len(a)):
+            code = codes[start + i, variable]
+            if code >= 0:
+                a[i] += v[np.uint32(code)] * (values[start + i, variable] if len(values) else 1.0)
+
+
+@kernel
+def backward(matrix: Any, start: int, r: Array, g: Array) -> None:
+    codes, values, _ = matrix
+    for i in range(len(r)):
+        for variable in range(codes.shape[1]):
+            code = codes[start + i, variable]
+            if code >= 0:
+                g[np.uint32(code)] += r[i] * (values[start + i, variable] if len(values) else 1.0)
+
+
+@kernel
+def forward_wide(matrix: Any, start: int, V: Array, A: Array) -> None:
+    codes, values, _ = matrix
+    for i in range(len(A)):
+        for variable in range(codes.shape[1]):
+            code = codes[start + i, variable]
+            value = values[start + i, variable] if len(values) else 1.0
+            for k in range(A.shape[1] if code >= 0 else 0):
+                A[i, k] += value * V[code, k]
+
+
+@kernel
+def backward_wide(matrix: Any, start: int, R: Array, G: Array) -> None:
+    codes, values, _ = matrix
+    for i in range(len(R)):
+        for variable in range(codes.shape[1]):
+            code = codes[start + i, variable]
+            value = values[start + i, variable] if len(values) else 1.0
+            for k in range(R.shape[1] if code >= 0 else 0):
+                G[code, k] += value * R[i, k]

@@ -1,0 +1,200 @@
+"""The fused pass: activations, loss and gradient from a single read of the matrix.
+
+Rows go through in tiles small enough to stay in cache between X V and Xᵀ R. With labels, the
+step between those two is the loss, and the rows' curvature can be kept. Without, it multiplies by
+a kept curvature, which gives a Hessian product. Numba drops the branches of absent parts.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from logitry.matrices.base import Array, Matrix, frozen
+from logitry.matrices.kernels import codes as code_tiles
+from logitry.matrices.kernels import dense as dense_tiles
+from logitry.matrices.kernels import kernel, rows
+from logitry.matrices.kernels import sparse as sparse_tiles
+
+NO_LABELS = np.empty(0, dtype=np.int32)
+
+
+def fused_pass(
+    X: Matrix,
+    coefficients: Array,
+    labels: Array = NO_LABELS,
+    weights: Array | None = None,
+    offset: Array | None = None,
+    curvature: Array | None = None,
+) -> tuple[float, Array]:
+    """Return the summed loss and its gradient, or without labels zero and a Hessian product.
+
+    `curvature` is (n, width): p(1 - p) for two classes and p for more, without the weights.
+    """
+    storage, width = X.storage(), coefficients.shape[1]
+    assert storage is not None
+    places = slice(None) if X.order is None else np.append(0, 1 + X.order)
+    V = np.ascontiguousarray(coefficients[places])
+    G = np.zeros(V.shape)
+    nothing = np.empty((0, width))
+    offset = frozen(nothing if offset is None else offset)
+    curvature = nothing if curvature is None else curvature
+    weights = frozen(np.empty(0) if weights is None else weights)
+    shared = (*storage, X.shape[0], _tile_rows(storage.dense, width), frozen(labels), weights)
+    if width == 1:
+        loss = _two_classes(
+            *shared, offset.ravel(), curvature.ravel(), frozen(V.ravel()), G.ravel()
+        )
+    else:
+        loss = _many_classes(*shared, offset, curvature, frozen(V), G)
+    if X.order is not None:
+        G[places] = G.copy()
+    return loss, G
+
+
+def _tile_rows(dense: Any, width: int) -> int:
+    if dense is None:
+        return max(16, 512 // width)
+    _, _, n_columns, by_rows = dense
+    if width > 1:
+        return min(max(32_768 // (n_columns + width), 32), 128)
+    if by_rows:
+        return min(max(2048 // (1 + n_columns) // 16 * 16, 16), 256)
+    return min(max(65_536 // (1 + n_columns) // 16 * 16, 256), 1024)
+
+
+@kernel
+def _ends(dense: Any, sparse: Any) -> tuple[int, int]:
+    """Return where the dense and the sparse columns end, in coefficients led by the intercept."""
+    dense_end = 1
+    if dense is not None:
+        dense_end += dense[2]
+    sparse_end = dense_end
+    if sparse is not None:
+        sparse_end += sparse[3]
+    return dense_end, sparse_end
+
+
+@kernel
+def _two_classes(
+    dense: Any,
+    sparse: Any,
+    codes: Any,
+    n_rows: int,
+    tile: int,
+    labels: Array,
+    weights: Array,
+    offset: Array,
+    curvature: Array,
+    v: Array,
+    g: Array,
+) -> float:
+    dense_end, sparse_end = _ends(dense, sparse)
+    scratch = np.zeros((4, tile))
+    loss = 0.0
+    for start in range(0, n_rows, tile):
+        size = min(tile, n_rows - start)
+        stop = start + size
+        a, losses = scratch[0][:size], scratch[1][:size]
+        h = curvature[start:stop] if len(curvature) else scratch[2][:size]
+        for i in range(size):
+            a[i] = v[0]
+        for i, shift in enumerate(offset[start:stop]):
+            a[i] += shift
+
+        if dense is not None:
+            dense_tiles.forward(dense, start, v[1:dense_end], a)
+        if sparse is not None:
+            sparse_tiles.forward(sparse, start, v[dense_end:sparse_end], a)
+        if codes is not None:
+            code_tiles.forward(codes, start, v[sparse_end:], a)
+
+        if len(labels):
+            rows.logistic(a, labels[start:stop], losses, h, scratch[3])
+        else:
+            for i in range(size):
+                a[i] *= h[i]
+        for i, weight in enumerate(weights[start:stop]):
+            a[i] *= weight
+            losses[i] *= weight
+        tile_loss = tile_residual = 0.0
+        for i in range(size):
+            tile_loss += losses[i]
+            tile_residual += a[i]
+        loss += tile_loss
+        g[0] += tile_residual
+
+        if dense is not None:
+            dense_tiles.backward(dense, start, a, g[1:dense_end])
+        if sparse is not None:
+            sparse_tiles.backward(sparse, start, a, g[dense_end:sparse_end])
+        if codes is not None:
+            code_tiles.backward(codes, start, a, g[sparse_end:])
+    return loss
+
+
+@kernel
+def _add(source: Array, target: Array) -> None:
+    flat_source, flat_target = source.reshape(source.size), target.reshape(target.size)
+    for i in range(len(flat_source)):
+        flat_target[i] += flat_source[i]
+
+
+@kernel
+def _many_classes(
+    dense: Any,
+    sparse: Any,
+    codes: Any,
+    n_rows: int,
+    tile: int,
+    labels: Array,
+    weights: Array,
+    offset: Array,
+    curvature: Array,
+    V: Array,
+    G: Array,
+) -> float:
+    dense_end, sparse_end = _ends(dense, sparse)
+    width = V.shape[1]
+    activations, scratch = np.zeros((tile, width)), np.zeros((2, tile))
+    loaded, dense_gradient = np.zeros((tile, dense_end - 1)), np.zeros((dense_end - 1, width))
+    loss = 0.0
+    for start in range(0, n_rows, tile):
+        size = min(tile, n_rows - start)
+        stop = start + size
+        A, X, losses = activations[:size], loaded[:size], scratch[0][:size]
+        if dense is not None:
+            dense_tiles.load(dense, start, X)
+            np.dot(X, V[1:dense_end], A)
+        for i in range(size):
+            for k in range(width):
+                A[i, k] = V[0, k] + (A[i, k] if dense_end > 1 else 0.0)
+        if len(offset):
+            _add(offset[start:stop], A)
+        if sparse is not None:
+            sparse_tiles.forward_wide(sparse, start, V[dense_end:sparse_end], A)
+        if codes is not None:
+            code_tiles.forward_wide(codes, start, V[sparse_end:], A)
+
+        if len(labels):
+            rows.softmax(A, labels[start:stop], losses, curvature[start:stop], scratch[1])
+        else:
+            rows.softmax_curvature(A, curvature[start:stop])
+        for i, weight in enumerate(weights[start:stop]):
+            losses[i] *= weight
+            for k in range(width):
+                A[i, k] *= weight
+        tile_loss = 0.0
+        for i in range(size):
+            tile_loss += losses[i]
+            for k in range(width):
+                G[0, k] += A[i, k]
+        loss += tile_loss
+
+        if dense is not None:
+            np.dot(X.T, A, dense_gradient)
+            _add(dense_gradient, G[1:dense_end])
+        if sparse is not None:
+            sparse_tiles.backward_wide(sparse, start, A, G[dense_end:sparse_end])
+        if codes is not None:
+            code_tiles.backward_wide(codes, start, A, G[sparse_end:])
+    return loss

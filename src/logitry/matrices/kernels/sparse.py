@@ -1,0 +1,73 @@
+"""Products of a tile of sparse rows, given as (values, column indices, row starts, p)."""
+
+from typing import Any
+
+import numpy as np
+
+from logitry.matrices.base import Array
+from logitry.matrices.kernels import kernel, ordered_kernel
+
+
+@ordered_kernel  # Rows are short, and a vector gather would cost more than it saves.
+def forward(matrix: Any, start: int, v: Array, a: Array) -> None:
+    values, indices, starts, _ = matrix
+    for i in range(len(a)):
+        total = 0.0
+        for cell in range(starts[start + i], starts[start + i + 1]):
+            total += values[cell] * v[indices[cell]]
+        a[i] += total
+
+
+@kernel
+def backward(matrix: Any, start: int, r: Array, g: Array) -> None:
+    values, indices, starts, _ = matrix
+    for i in range(len(r)):
+        residual = r[i]
+        for cell in range(starts[start + i], starts[start + i + 1]):
+            g[indices[cell]] += values[cell] * residual
+
+
+@kernel
+def forward_wide(matrix: Any, start: int, V: Array, A: Array) -> None:
+    values, indices, starts, _ = matrix
+    for i in range(len(A)):
+        for cell in range(starts[start + i], starts[start + i + 1]):
+            value, j = values[cell], indices[cell]
+            for k in range(A.shape[1]):
+                A[i, k] += value * V[j, k]
+
+
+@kernel
+def backward_wide(matrix: Any, start: int, R: Array, G: Array) -> None:
+    values, indices, starts, _ = matrix
+    for i in range(len(R)):
+        for cell in range(starts[start + i], starts[start + i + 1]):
+            value, j = values[cell], indices[cell]
+            for k in range(R.shape[1]):
+                G[j, k] += value * R[i, k]
+
+
+@kernel
+def add_gram(values: Array, indices: Array, starts: Array, weights: Array, half: Array) -> None:
+    """Add to `half` so that half + halfᵀ = Σ w (1, x)(1, x)ᵀ, visiting each pair of cells once."""
+    one = np.uint64(1)
+    for i in range(len(weights)):
+        half[0, 0] += weights[i] / 2
+        for cell in range(starts[i], starts[i + 1]):
+            line, weighted = half[indices[cell] + one], weights[i] * values[cell]
+            line[0] += weighted
+            line[indices[cell] + one] += weighted * values[cell] / 2
+            for other in range(starts[i], cell):
+                line[indices[other] + one] += weighted * values[other]
+
+
+@kernel
+def has_duplicates(indices: Array, starts: Array, n_columns: int) -> bool:
+    """Say whether any row names a column twice, without sorting the rows."""
+    last_row = np.full(n_columns, -1)
+    for i in range(len(starts) - 1):
+        for cell in range(starts[i], starts[i + 1]):
+            if last_row[indices[cell]] == i:
+                return True
+            last_row[indices[cell]] = i
+    return False

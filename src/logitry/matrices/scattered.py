@@ -1,0 +1,49 @@
+"""What sparse rows and category codes share: mostly zeros, so never centred or scaled."""
+
+from abc import abstractmethod
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from logitry.matrices import base
+from logitry.matrices.base import Array, Matrix, Scaling
+from logitry.matrices.dense import Dense
+
+
+class Scattered(Matrix):
+    @abstractmethod
+    def squared(self) -> "Scattered":
+        """Return the matrix of squared values."""
+
+    def grams(self, weights: Array, scaling: Scaling, dtype: DTypeLike = np.float64) -> Array:
+        n_rows, n_columns = self.shape
+        if n_rows * n_columns < base.KERNEL_WORK:
+            return Dense(self.to_dense()).grams(weights, scaling, dtype)
+        if self.n_cells > n_rows * n_columns / 8:  # So full that BLAS wins, a tile at a time.
+            tiles = (slice(start, start + 2048) for start in range(0, n_rows, 2048))
+            result = np.zeros((weights.shape[1], 1 + n_columns, 1 + n_columns))
+            for rows in tiles:
+                result += Dense(self.rows(rows).to_dense()).grams(weights[rows], scaling, dtype)
+            return result
+        from logitry.matrices.kernels.sparse import add_gram
+
+        rows = self.to_sparse()
+        result = np.zeros((weights.shape[1], 1 + n_columns, 1 + n_columns))
+        for gram, weight in zip(result, weights.T, strict=True):
+            add_gram(*compressed(rows), np.array(weight, dtype=np.float64), gram)
+            gram += gram.T.copy()
+        return result
+
+    def column_squares(self, weights: Array, scaling: Scaling) -> Array:
+        return self.squared().tdot(weights)
+
+    def row_squares(self, scaling: Scaling, factors: Array) -> Array:
+        return self.squared().dot(factors[:, None])[:, 0]
+
+
+def compressed(matrix: "object") -> tuple[Array, Array, Array]:
+    """Return the values, indices and line starts of a CSR or CSC matrix, as kernels take them."""
+    data, indices, starts = (getattr(matrix, name) for name in ("data", "indices", "indptr"))
+    # Unsigned indices spare the kernels a test for negative ones.
+    unsigned = indices.view(f"u{indices.itemsize}")
+    return base.frozen(data), base.frozen(unsigned), base.frozen(starts.astype(np.uint64))

@@ -1,0 +1,30 @@
+"""The spread of each column, for penalties that should not depend on units."""
+
+from functools import partial
+
+import numpy as np
+
+from logitry.data.block import Block
+from logitry.matrices import Array, Scaling
+from logitry.objective.blockwise import transposed_map
+from logitry.objective.objective import Objective
+
+
+def standard_deviations(objective: Objective) -> Array:
+    """Return the weighted standard deviations in the objective's coordinates, zero if constant.
+
+    The divisor is the total weight, so that weights equal repeated rows.
+    """
+    coordinates = objective.coordinates
+    sums, squares = objective.dataset.reduce(partial(_sums, scaling=coordinates.scaling))
+    means = coordinates.gradient(sums)[1:, 0] / objective.total_weight
+    squares = squares[:, 0] / objective.total_weight
+    variances = squares - means**2
+    return np.sqrt(np.where(variances > 1e-14 * squares, variances, 0))
+
+
+def _sums(block: Block, scaling: Scaling) -> tuple[Array, Array]:
+    weights = block.X.beside(np.ones(len(block))) if block.weights is None else block.weights
+    return transposed_map(block.X, weights[:, None]), block.X.column_squares(
+        weights[:, None], scaling
+    )

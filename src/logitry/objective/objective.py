@@ -1,0 +1,151 @@
+"""The weighted mean loss plus the penalty, as a function of θ."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from logitry.data.block import Block
+from logitry.data.dataset import Dataset, MemoryDataset, Totals
+from logitry.errors import InputError
+from logitry.matrices import Array, Scaling
+from logitry.objective import blockwise, sampling
+from logitry.objective.coordinates import Coordinates
+from logitry.objective.curvature import Curvature
+from logitry.objective.losses import CROSS_ENTROPY, Loss
+from logitry.objective.penalty import Penalty
+
+
+class Point(NamedTuple):
+    theta: Array
+    value: float  # The whole objective.
+    gradient: Array  # Of its smooth part, and zero where θ is not free.
+    loss: float  # The mean loss alone.
+
+
+@dataclass(frozen=True)
+class Objective:
+    dataset: Dataset
+    totals: Totals
+    coordinates: Coordinates
+    penalty: Penalty
+    loss: Loss = CROSS_ENTROPY
+    # Where this (1 + p, width) mask is false, θ keeps its starting value.
+    free: Array | None = None
+
+    @classmethod
+    def of(cls, dataset: Dataset, fit_intercept: bool = True) -> "Objective":
+        """Return the unpenalised cross-entropy, in coordinates that suit the data."""
+        scaling, free = dataset.head().X.scaling(), None
+        n_columns = len(scaling.unit)
+        if not fit_intercept:
+            size = np.maximum(np.abs(scaling.center), 1 / scaling.unit)
+            scaling = Scaling(np.zeros(n_columns), np.ldexp(2.0, -np.frexp(size)[1]))
+            free = np.ones((1 + n_columns, dataset.width), dtype=bool)
+            free[0] = False
+        return cls(
+            dataset, dataset.totals, Coordinates(scaling), Penalty.none(n_columns), free=free
+        )
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.penalty.l2), self.dataset.width
+
+    @cached_property
+    def total_weight(self) -> float:
+        return float(self.totals.class_weights.sum())
+
+    def origin(self) -> Array:
+        """Return the θ that predicts each class's share for every row."""
+        theta = np.zeros(self.shape)
+        shares = self.totals.class_weights / self.total_weight
+        logs = np.log(np.where(shares > 0, shares, 1e-3 * shares[shares > 0].min()))
+        if self.loss is CROSS_ENTROPY:
+            theta[0] = logs[1] - logs[0] if self.shape[1] == 1 else logs - logs[0]
+        return self.project(theta)
+
+    def evaluate(self, theta: Array) -> Point:
+        """Make one pass. A θ so far out that it overflows gets an infinite value."""
+        coefficients = self.coordinates.coefficients(theta)
+        summed, gradient = self.dataset.reduce(
+            partial(blockwise.loss_and_gradient, loss=self.loss, coefficients=coefficients)
+        )
+        loss = summed / self.total_weight
+        if not np.isfinite(loss + gradient.sum()):
+            self._require_finite_data()
+            loss = np.inf
+        ridge = self.penalty.l2 * theta
+        value = loss + float(np.vdot(ridge, theta)) / 2 + self.penalty.lasso(theta)
+        return Point(theta, value, self.mean_gradient(gradient, ridge), loss)
+
+    def mean_gradient(self, summed: Array, ridge: Array) -> Array:
+        """Turn a sum over rows, in the data's units, into a mean in θ plus the ridge, in place."""
+        gradient = self.coordinates.gradient(summed)
+        gradient /= self.total_weight
+        gradient += ridge
+        if self.free is not None:
+            gradient *= self.free
+        return gradient
+
+    def curvature(self, theta: Array) -> Curvature:
+        coefficients = self.coordinates.coefficients(theta)
+        curved = partial(blockwise.curved, loss=self.loss, coefficients=coefficients)
+        return Curvature(self, self.dataset.transform(curved))
+
+    @cached_property
+    def balanced(self) -> Array:
+        """(1 + p, 1): the rows of θ that may be taken to sum to zero over the classes.
+
+        Softmax ignores a shift common to all classes, and a ridge prefers the shift that centres.
+        """
+        rows = (self.penalty.l1 == 0) & (self.shape[1] > 1 and self.loss.shift_invariant)
+        return rows if self.free is None else rows & self.free.all(axis=1, keepdims=True)
+
+    def project(self, direction: Array) -> Array:
+        """Remove the parts of a direction that are fixed or have no effect, in place."""
+        width = self.shape[1]
+        if width > 1:
+            direction -= (direction @ np.full((width, 1), 1 / width)) * self.balanced
+        if self.free is not None:
+            direction *= self.free
+        return direction
+
+    def restricted(self, columns: Array) -> "Objective":
+        """Return the objective in the intercept and some columns, the others being zero."""
+        rows = np.concatenate([[0], 1 + columns])
+        dataset = self.dataset.transform(partial(Block.columns, indices=columns))
+        if isinstance(dataset, MemoryDataset):
+            n_cells = sum(block.X.n_cells for block in dataset.blocks)
+        else:
+            n_cells = self.totals.n_cells * len(columns) // max(self.shape[0] - 1, 1)
+        return replace(
+            self,
+            dataset=dataset,
+            totals=self.totals._replace(n_cells=n_cells),
+            coordinates=self.coordinates.columns(columns),
+            penalty=self.penalty.rows(rows),
+            free=None if self.free is None else self.free[rows],
+        )
+
+    def sampled(self, n_rows: int) -> "Objective":
+        """Return the objective on about this many rows, reweighted and gathered in memory."""
+        rates = sampling.class_rates(self.totals.class_weights, n_rows)
+        blocks = self.dataset.reduce(partial(sampling.sample_by_class, rates=rates))
+        dataset = MemoryDataset(sampling.regroup(blocks), self.dataset.n_classes)
+        return replace(self, dataset=dataset, totals=dataset.totals)
+
+    def _require_finite_data(self) -> None:
+        """A NaN or infinity spoils the gradient, so the data need not be searched in advance."""
+        first_row = 0
+        for n_rows, found in self.dataset.reduce(_first_non_finite):
+            if found:
+                raise InputError(
+                    f"X contains NaN or infinity at row {first_row + found[0]}, column {found[1]} "
+                    f"(counted from 0). Fill such cells in or leave their rows out."
+                )
+            first_row += n_rows
+
+
+def _first_non_finite(block: Block) -> list[tuple[int, tuple[int, int] | None]]:
+    return [(len(block), block.X.first_non_finite())]

@@ -1,0 +1,131 @@
+"""Approximations of the inverse Hessian. They set the speed of a solver, never its answer."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+from scipy.linalg import lapack
+
+from logitry.data.threads import ordered_map
+from logitry.matrices import Array
+from logitry.objective.curvature import Curvature
+
+# Below this pivot, the rounding of float32 products could hide a real direction.
+FLOAT32_PIVOT = 1e-4
+
+
+class Cholesky:
+    """Solves H x = g for a positive semidefinite H, whatever the units of its coordinates.
+
+    Coordinates without curvature, or outside `free`, get zero. If H is singular to rounding, just
+    enough is added to its diagonal, and `smallest_pivot` is zero. H is overwritten.
+    """
+
+    def __init__(self, hessian: Array, free: Array | None = None) -> None:
+        diagonal = hessian.diagonal()
+        wanted = np.ones(len(diagonal), dtype=bool) if free is None else free
+        usable = wanted & (diagonal > 1e-300) & (diagonal < np.inf)
+        self.unit = np.divide(1, np.sqrt(np.abs(diagonal)), np.zeros(len(diagonal)), where=usable)
+        hessian *= self.unit
+        hessian *= self.unit[:, None]
+        if not np.isfinite(hessian.sum()):
+            hessian[:], usable = 0, np.zeros_like(usable)
+        for jitter in (0.0, *(10.0**power for power in range(-14, 1, 2)), len(diagonal)):
+            hessian.flat[:: len(hessian) + 1] = 1 + jitter
+            self.factor, failure = lapack.dpotrf(hessian.T, lower=True, clean=False)
+            pivot = 0 if failure else float(self.factor.diagonal().min()) ** 2
+            if pivot > 1e-15:
+                break
+        self.smallest_pivot = pivot if not jitter and (usable == wanted).all() else 0.0
+
+    def solve(self, gradient: Array) -> Array:
+        return self.unit * lapack.dpotrs(self.factor, self.unit * gradient, lower=True)[0]
+
+
+class Preconditioner(ABC):
+    def __init__(self, curvature: Curvature, diagonal: Array) -> None:
+        self.objective, self.diagonal = curvature.objective, diagonal
+
+    @abstractmethod
+    def solve(self, gradient: Array) -> Array:
+        """Return about H⁻¹ g."""
+
+    def holds_at(self, theta: Array) -> bool:
+        """Say whether the curvature that this was built from is still there at another point.
+
+        A far-out row can hold nearly all of a column's curvature, and lose it within a few small
+        steps. Until then it makes the gap look tiny, even to an exact Newton step.
+        """
+        holds = self.objective.curvature(theta).diagonal >= 0.1 * self.diagonal
+        return bool(
+            holds.all() if self.objective.free is None else holds[self.objective.free].all()
+        )
+
+
+class WholeHessian(Preconditioner):
+    """Exact when built in float64 from all rows."""
+
+    def __init__(self, curvature: Curvature, rough: bool = False, n_rows: int | None = None):
+        objective = curvature.objective
+        size, width = objective.shape
+        free = None if objective.free is None else objective.free.ravel()
+        for dtype in (np.float32, np.float64) if rough else (np.float64,):
+            hessian = curvature.matrix(dtype, n_rows)
+            diagonal = hessian.diagonal().reshape(size, width).copy()
+            if width > 1:
+                _stiffen_shifts(
+                    hessian.reshape(size, width, size, width), diagonal, objective.balanced
+                )
+            self.cholesky = Cholesky(hessian, free)
+            if self.cholesky.smallest_pivot > FLOAT32_PIVOT:
+                break
+        super().__init__(curvature, diagonal if n_rows is None else curvature.diagonal)
+
+    def solve(self, gradient: Array) -> Array:
+        step = self.cholesky.solve(gradient.ravel()).reshape(gradient.shape)
+        return self.objective.project(step)
+
+
+def _stiffen_shifts(hessian: Array, diagonal: Array, balanced: Array) -> None:
+    """Give curvature to the shifts that softmax ignores. Steps never take them, so none changes."""
+    rows = np.flatnonzero(balanced)
+    hessian[rows, :, rows, :] += (diagonal[rows].mean(axis=1) / diagonal.shape[1])[:, None, None]
+
+
+class ClassBlocks(Preconditioner):
+    """One block of the Hessian for each class, ignoring how the classes pull on each other."""
+
+    def __init__(self, curvature: Curvature, n_rows: int | None = None) -> None:
+        super().__init__(curvature, curvature.diagonal)
+        free = self.objective.free
+        for dtype in (np.float32, np.float64):
+            blocks = curvature.class_blocks(dtype, n_rows)
+            masks = [None] * len(blocks) if free is None else list(free.T)
+            pairs = zip(blocks, masks, strict=True)
+            self.factors = list(ordered_map(lambda pair: Cholesky(*pair), pairs))
+            if min(factor.smallest_pivot for factor in self.factors) > FLOAT32_PIVOT:
+                break
+
+    def solve(self, gradient: Array) -> Array:
+        steps = [factor.solve(g) for factor, g in zip(self.factors, gradient.T, strict=True)]
+        return self.objective.project(np.column_stack(steps))
+
+
+class CentredDiagonal(Preconditioner):
+    """The diagonal that the Hessian would have if the columns were centred, which they never are."""
+
+    def __init__(self, curvature: Curvature) -> None:
+        super().__init__(curvature, curvature.diagonal)
+        sums, free = curvature.intercept_row, self.objective.free
+        centres = sums[0] > 0 if free is None else (sums[0] > 0) & free[0]
+        self.means = sums * np.divide(1, sums[0], np.zeros(len(centres)), where=centres)
+        self.means[0] = 0
+        spread = np.maximum(self.diagonal - self.means * sums, 1e-14 * self.diagonal)
+        usable = spread > 1e-300 if free is None else (spread > 1e-300) & free
+        self.inverse = np.divide(1, spread, np.zeros(spread.shape), where=usable)
+
+    def solve(self, gradient: Array) -> Array:
+        step = self.means * -gradient[0]
+        step += gradient
+        step *= self.inverse
+        step[0] -= np.einsum("jk,jk->k", self.means, step)
+        return self.objective.project(step)

@@ -1,0 +1,43 @@
+"""Seeded samples of rows, reweighted so that their sums estimate the sums over all rows.
+
+Samples only ever supply a starting point or a preconditioner. A poor one costs time, not accuracy.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from logitry.data.block import Block
+from logitry.matrices import Array
+from logitry.matrices.base import to_numpy
+
+
+def draw(chances: Array) -> tuple[Array, Array]:
+    """Keep each row with its chance. Return the rows kept, and the factors that undo the draw."""
+    rows = np.flatnonzero(np.random.default_rng(len(chances)).random(len(chances)) < chances)
+    return rows, 1 / np.minimum(chances[rows], 1)
+
+
+def class_rates(class_weights: Array, n_rows: int) -> Array:
+    """Return the chance per unit of weight in each class. Rare classes get more than their share."""
+    roots = np.sqrt(class_weights)
+    return np.divide(n_rows / roots.sum(), roots, out=np.zeros(len(roots)), where=roots > 0)
+
+
+def sample_by_class(block: Block, rates: Array) -> list[Block]:
+    weights = None if block.weights is None else to_numpy(block.weights)
+    chances = rates.take(to_numpy(block.labels))
+    rows, factors = draw(chances if weights is None else chances * weights)
+    return [
+        replace(block.rows(rows), weights=factors if weights is None else factors * weights[rows])
+    ]
+
+
+def regroup(blocks: list[Block]) -> list[Block]:
+    """Join neighbouring blocks until each is large enough for the compiled kernels."""
+    groups: list[list[Block]] = [[]]
+    for block in blocks:
+        if sum(member.X.n_cells + 16 * len(member) for member in groups[-1]) >= 250_000:
+            groups.append([])
+        groups[-1].append(block)
+    return [Block.join(group) for group in groups]

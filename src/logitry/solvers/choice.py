@@ -1,0 +1,50 @@
+"""Solvers by name, and the one that `solver="auto"` picks."""
+
+from logitry.errors import InputError, suggestion
+from logitry.objective import Objective
+from logitry.objective.costs import Costs
+from logitry.solvers.coordinate_descent import CoordinateDescent
+from logitry.solvers.driver import Solver
+from logitry.solvers.gradient_descent import GradientDescent
+from logitry.solvers.lbfgs import LBFGS
+from logitry.solvers.newton import Newton
+from logitry.solvers.newton_cg import NewtonCG
+from logitry.solvers.preconditioning import Plan
+from logitry.solvers.sgd import SGD
+
+SOLVERS: dict[str, type[Solver]] = {
+    kind.name: kind for kind in (Newton, NewtonCG, LBFGS, CoordinateDescent, GradientDescent, SGD)
+}
+# Exact Newton gives a certificate, so it is preferred while a step takes under this many ns.
+QUICK_NEWTON = 400_000
+# Past this, the Hessian alone would take gigabytes.
+MAX_NEWTON_COEFFICIENTS = 12_000
+
+
+def choose_solver(wanted: str | Solver, objective: Objective) -> Solver:
+    if wanted == "auto":
+        return _automatic(objective)
+    if not isinstance(wanted, Solver):
+        if not isinstance(wanted, str) or wanted not in SOLVERS:
+            names = ["auto", *SOLVERS]
+            raise InputError(
+                f"solver must be one of {', '.join(names)}, or a solver object, not {wanted!r}."
+                + suggestion(str(wanted), names)
+            )
+        wanted = SOLVERS[wanted]()
+    size = Costs.of(objective).n_coefficients
+    if isinstance(wanted, Newton) and size > MAX_NEWTON_COEFFICIENTS:
+        raise InputError(
+            f"solver='newton' stores the whole Hessian, and {size:,} coefficients are more than "
+            f"its limit of {MAX_NEWTON_COEFFICIENTS:,}. Use solver='auto' or 'newton-cg'."
+        )
+    return wanted
+
+
+def _automatic(objective: Objective) -> Solver:
+    costs = Costs.of(objective)
+    if not objective.penalty.is_smooth:
+        return CoordinateDescent()
+    if costs.hessian(costs.n_rows) <= QUICK_NEWTON:
+        return Newton()
+    return NewtonCG() if Plan.of(objective).kind == "diagonal" else LBFGS()

@@ -1,0 +1,5 @@
+from logitry.solvers.newton import Newton
+
+
+class GradientDescent(Newton):
+    name = "gd"

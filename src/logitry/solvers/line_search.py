@@ -1,0 +1,50 @@
+"""How far to go along a direction, on a convex function whose values are blurred by rounding."""
+
+import numpy as np
+
+from logitry.matrices import Array
+from logitry.objective import Objective, Point
+
+SUFFICIENT_DECREASE = 1e-4
+# A change in value below this share may be rounding, so the slope decides in its place.
+BLUR = 1e-7
+MAX_TRIALS = 40
+
+
+def line_search(
+    objective: Objective, start: Point, direction: Array, flatness: float = 0.9, length: float = 1.0
+) -> Point | None:
+    """Return a lower point at which the slope has risen to `flatness` times its first value.
+
+    Return None if the direction leads to no lower point.
+    """
+    first_slope = float(np.vdot(start.gradient, direction))
+    if not first_slope < 0:
+        return None
+    best, short, long = None, 0.0, np.inf
+    for _ in range(MAX_TRIALS):
+        trial = objective.evaluate(start.theta + length * direction)
+        slope, change = float(np.vdot(trial.gradient, direction)), trial.value - start.value
+        is_lower = change <= SUFFICIENT_DECREASE * length * first_slope
+        looks_lower = abs(change) <= BLUR * start.value and slope <= -0.8 * first_slope
+        if not (is_lower or looks_lower) or (best and trial.value > best.value):
+            if best:
+                return best
+            long, length = length, length * _shrink(length * first_slope, change)
+        elif slope >= flatness * first_slope or length >= 1e6 * max(short, 1):
+            return trial
+        else:
+            best, short = trial, length
+            length = (short + long) / 2 if long < np.inf else length * _grow(first_slope, slope)
+    return best
+
+
+def _shrink(predicted: float, change: float) -> float:
+    """Aim for the lowest point of the parabola that matches what was seen, within limits."""
+    if not predicted < change < np.inf:
+        return 0.01
+    return min(max(predicted / (2 * (predicted - change)), 0.01), 0.5)
+
+
+def _grow(first_slope: float, slope: float) -> float:
+    return min(max(first_slope / (first_slope - slope), 2), 10) if slope > first_slope else 10

@@ -1,0 +1,100 @@
+"""Hessian-free Newton for wide data: each step is found by conjugate gradients on H Δ = -g.
+
+Only products with H are needed, so nothing larger than the coefficients is ever stored.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import blas, eigvalsh_tridiagonal
+
+from logitry.matrices import Array
+from logitry.objective import Curvature, Objective, Point
+from logitry.objective.preconditioners import CentredDiagonal, Preconditioner
+from logitry.solvers.driver import Gap, Iterate, Solver
+from logitry.solvers.line_search import line_search
+
+MAX_PRODUCTS = 500
+
+
+class Solved(NamedTuple):
+    direction: Array
+    softest: float  # The least eigenvalue of the preconditioned H that was seen.
+
+
+def conjugate_gradients(
+    curvature: Curvature, preconditioner: Preconditioner, gradient: Array, share: float
+) -> Solved:
+    """Solve H Δ = -g until the squared preconditioned residual falls to a share of its start."""
+    step, residual = np.zeros(gradient.shape), -gradient
+    search = preconditioner.solve(residual)
+    size = first_size = float(np.vdot(residual, search))
+    lengths: list[float] = []
+    ratios: list[float] = []
+    while size > share * first_size and len(lengths) < MAX_PRODUCTS:
+        product = curvature.product(search)
+        bend = float(np.vdot(search, product))
+        if not bend > 0:
+            break
+        lengths.append(size / bend)
+        blas.daxpy(search.ravel(), step.ravel(), a=lengths[-1])
+        blas.daxpy(product.ravel(), residual.ravel(), a=-lengths[-1])
+        solved = preconditioner.solve(residual)
+        previous, size = size, float(np.vdot(residual, solved))
+        ratios.append(max(size / previous, 0.0))
+        blas.daxpy(search.ravel(), solved.ravel(), a=ratios[-1])
+        search = solved
+    return (
+        Solved(step, _least_eigenvalue(np.array(lengths), np.array(ratios)))
+        if lengths
+        else Solved(search, 1.0)
+    )
+
+
+def _least_eigenvalue(lengths: Array, ratios: Array) -> float:
+    """The steps of conjugate gradients spell out the Lanczos tridiagonal form of H."""
+    diagonal = 1 / lengths + np.append(0, (ratios / lengths)[:-1])
+    beside = (np.sqrt(ratios) / lengths)[:-1]
+    if not np.isfinite(diagonal.sum()):
+        return 1.0
+    least = eigvalsh_tridiagonal(diagonal, beside, select="i", select_range=(0, 0))[0]
+    return max(float(least), 1e-16)
+
+
+@dataclass(frozen=True)
+class NewtonCG(Solver):
+    """Newton's method on Hessian products. Suits sparse, categorical and very wide data."""
+
+    name = "newton-cg"
+    max_iter = 200
+
+    def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
+        point: Point | None = objective.evaluate(objective.origin() if start is None else start)
+        softest = 1.0
+        while point:
+            curvature = objective.curvature(point.theta)
+            preconditioner = CentredDiagonal(curvature)
+            # g·H⁻¹g / 2 is at most this, if no direction is softer than those seen so far.
+            size = float(np.vdot(point.gradient, preconditioner.solve(point.gradient)))
+            gap = size / (2 * softest)
+            yield Iterate(point, gap, partial(estimate_gap, curvature, preconditioner, point, tol))
+
+            # Solve roughly while far away, and at the end no better than tol needs.
+            distance = gap / point.value
+            share = min(0.1, max(distance**0.5, 0.3 * tol / distance)) if distance > 0 else 0.1
+            direction, seen = conjugate_gradients(curvature, preconditioner, point.gradient, share)
+            softest = min(seen, 4 * softest)
+            point = line_search(objective, point, direction, flatness=0.25)
+
+
+def estimate_gap(
+    curvature: Curvature, preconditioner: Preconditioner, point: Point, tol: float
+) -> Gap:
+    """Estimate the gap from a rough Newton step, unless that step undoes its own curvature."""
+    direction, _ = conjugate_gradients(curvature, preconditioner, point.gradient, 0.1)
+    if not preconditioner.holds_at(point.theta + 10 * direction):
+        return Gap(np.inf)
+    return Gap(abs(float(np.vdot(point.gradient, direction))))
