@@ -2,7 +2,9 @@
 
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from difflib import get_close_matches
 from importlib import import_module
 from types import FrameType, ModuleType
@@ -40,8 +42,24 @@ class DataWarning(LogitryWarning):
     """Rows or columns were left out, or were read in a way that deserves a look."""
 
 
+_record: ContextVar[list[str] | None] = ContextVar("record", default=None)
+
+
+@contextmanager
+def recorded_warnings() -> Iterator[list[str]]:
+    """Collect the text of our warnings as they are issued. Other threads' fits stay apart."""
+    messages: list[str] = []
+    token = _record.set(messages)
+    try:
+        yield messages
+    finally:
+        _record.reset(token)
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Issue a warning that points at the caller's own line, however deep inside logitry we are."""
+    if (messages := _record.get()) is not None:
+        messages.append(message)
     frame: FrameType | None = sys._getframe()
     level = 1
     while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "logitry":

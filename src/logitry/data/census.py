@@ -1,0 +1,234 @@
+"""What one pass over the rows must find out before any of them can be encoded.
+
+A census is taken of each chunk and the results are added, so a class or a level may first appear
+in the last chunk. Rows of weight zero are no rows at all: they bring no level and no class.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from logitry.data.bases import Distribution
+from logitry.data.calls import Mention
+from logitry.data.columns import Kind, Label, Numbers, SparseRows
+from logitry.data.design import refuse_missing
+from logitry.data.formula import Formula
+from logitry.data.schema import fractions, proportions, read_weights
+from logitry.data.table import Table
+from logitry.errors import InputError
+
+Key = TypeVar("Key")
+
+
+@dataclass(frozen=True)
+class Request:
+    """What the user asked to be fitted, in terms of columns."""
+
+    formula: Formula
+    weights: str | None = None
+    offset: tuple[str, ...] = ()
+    cluster: str | None = None
+    categorical: frozenset[str] = frozenset()
+    drop_missing: bool = True
+
+    @property
+    def outcome(self) -> str:
+        return self.formula.outcome.name
+
+    @property
+    def columns(self) -> list[str]:
+        roles = [name for name in (self.weights, *self.offset, self.cluster) if name is not None]
+        return list(dict.fromkeys([self.outcome, *self.formula.predictors, *roles]))
+
+    def declares(self, mention: Mention) -> bool:
+        """Whether the user said that this variable is categorical."""
+        is_listed = not mention.function and mention.expression.column in self.categorical
+        return is_listed or mention.function == "C"
+
+
+@dataclass(frozen=True, eq=False)
+class Levels:
+    """The values seen in a column, and their order if the column has one of its own."""
+
+    seen: Sequence[Label]
+    order: Sequence[Label] | None = None
+
+    @staticmethod
+    def of(table: Table, name: str) -> Levels:
+        labels = table[name].labels
+        seen = labels.present()
+        if labels.kind == "number" and (np.inf in seen or -np.inf in seen):
+            raise InputError(f"Column {name!r} holds an infinity, which cannot be a category.")
+        return Levels(seen, labels.levels if labels.ordered else None)
+
+    def __add__(self, other: Levels) -> Levels:
+        if not self.seen or not other.seen:
+            return self if self.seen else other
+        seen = list(dict.fromkeys([*self.seen, *other.seen]))
+        return Levels(seen, self.order if self.order == other.order else None)
+
+    def in_order(self) -> list[Label]:
+        if self.order is None:
+            return sorted(self.seen)
+        return list(filter(set(self.seen).__contains__, self.order))
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """The weight of each class in some rows. Proportions count towards the classes 0 and 1."""
+
+    count: int
+    weights: dict[Label, float]
+
+    def __add__(self, other: Outcomes) -> Outcomes:
+        return Outcomes(self.count + other.count, _add(self.weights, other.weights))
+
+
+@dataclass(frozen=True, eq=False)
+class Variables:
+    """What the predictors need to learn. `categories` are the columns not stored as numbers."""
+
+    kinds: dict[str, Kind]
+    categories: frozenset[str]
+    levels: dict[str, Levels]
+    distributions: dict[Mention, Distribution]
+
+    @staticmethod
+    def of(
+        table: Table, request: Request, rows: np.ndarray | None, weights: np.ndarray | None
+    ) -> Variables:
+        """Look at the picked `rows`, whose `weights` these are."""
+        if not table.n_rows or (rows is not None and not rows.any()):
+            return Variables({}, frozenset(), {}, {})
+        kinds = {name: table[name].kind for name in request.formula.predictors}
+        categories = frozenset(name for name in kinds if not isinstance(table[name], Numbers))
+        levels, distributions = {}, {}
+        for mention in request.formula.mentions:
+            name, names = mention.expression.column, mention.expression.columns
+            if mention.function not in ("", "C"):
+                values = mention.expression.evaluate(table.select(names).take(rows))
+                distributions[mention] = Distribution.of(values, weights)
+            elif name is not None and (name in categories or request.declares(mention)):
+                levels[name] = _levels(table.select(names).take(rows), name)
+        return Variables(kinds, categories, levels, distributions)
+
+    def __add__(self, other: Variables) -> Variables:
+        for name in self.kinds.keys() & other.kinds.keys():
+            if self.kinds[name] != other.kinds[name]:
+                raise InputError(
+                    f"Column {name!r} is of the kind {self.kinds[name]} in some rows and "
+                    f"{other.kinds[name]} in others. Give it one type throughout."
+                )
+        return Variables(
+            self.kinds | other.kinds,
+            self.categories | other.categories,
+            _add(self.levels, other.levels),
+            _add(self.distributions, other.distributions),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Census:
+    n_rows: int
+    n_dropped: int
+    missing: dict[str, int]
+    kept: Outcomes
+    dropped: Outcomes
+    classes: Levels
+    proportional: bool
+    clusters: Levels
+    variables: Variables
+
+    @staticmethod
+    def of(table: Table, request: Request) -> Census:
+        weights = read_weights(table, request.weights)
+        n_rows = table.n_rows
+        if weights is not None and not weights.all():
+            table, weights = table.take(weights != 0), weights[weights != 0]
+        if not request.drop_missing:
+            refuse_missing(table, request.columns, ', or pass missing="drop"')
+        masks = {name: table[name].missing for name in request.columns}
+        missing = {name: int(mask.sum()) for name, mask in masks.items() if mask is not None}
+        complete = table.complete(missing)
+
+        roles = table.select(
+            name for name in (request.outcome, request.weights, request.cluster) if name is not None
+        )
+        kept = roles.take(complete)
+        dropped = roles.take(slice(0) if complete is None else ~complete)
+        dropped = dropped.take(dropped.complete(roles.columns.keys() - {request.cluster}))
+        outcomes, proportional = _outcomes(kept, request), _is_proportional(kept, request)
+        return Census(
+            n_rows=n_rows - (table.n_rows - kept.n_rows),
+            n_dropped=table.n_rows - kept.n_rows,
+            missing=missing,
+            kept=outcomes,
+            dropped=_outcomes(dropped, request),
+            classes=Levels(list(outcomes.weights))
+            if proportional
+            else Levels.of(kept, request.outcome),
+            proportional=proportional,
+            clusters=Levels([]) if request.cluster is None else Levels.of(kept, request.cluster),
+            variables=Variables.of(table, request, complete, read_weights(kept, request.weights)),
+        )
+
+    def __add__(self, other: Census) -> Census:
+        return Census(
+            self.n_rows + other.n_rows,
+            self.n_dropped + other.n_dropped,
+            _add(self.missing, other.missing),
+            self.kept + other.kept,
+            self.dropped + other.dropped,
+            self.classes + other.classes,
+            self.proportional or other.proportional,
+            self.clusters + other.clusters,
+            self.variables + other.variables,
+        )
+
+
+def _levels(table: Table, name: str) -> Levels:
+    column = table[name]
+    if isinstance(column, SparseRows):
+        return Levels(np.unique(column.matrix.indices).tolist())
+    return Levels.of(table, name)
+
+
+def _is_proportional(table: Table, request: Request) -> bool:
+    """Whether the outcome holds proportions. Any other continuous outcome is refused."""
+    name = request.outcome
+    fractional = None if request.declares(request.formula.outcome) else fractions(table, name)
+    if fractional is None:
+        return False
+    in_range = proportions(table, name) is not None
+    if in_range and request.weights is not None:
+        return True
+    remedy = (
+        "If it is a proportion, name the column that holds the number of trials with weights=."
+        if in_range
+        else "Logistic regression predicts classes, or proportions from 0 to 1 with weights=."
+    )
+    raise InputError(
+        f"The outcome {name!r} is continuous: it is {table.numbers(name)[fractional][0]:g} in "
+        f"{table.where(fractional).partition(' and ')[0]}. {remedy} "
+        "If its values are classes, list it in categorical=."
+    )
+
+
+def _outcomes(table: Table, request: Request) -> Outcomes:
+    weights = read_weights(table, request.weights)
+    if _is_proportional(table, request) and weights is not None:
+        share = table.numbers(request.outcome)
+        return Outcomes(table.n_rows, {0: float(weights @ (1 - share)), 1: float(weights @ share)})
+    labels = table[request.outcome].labels
+    totals = zip(labels.levels, labels.totals(weights).tolist(), strict=True)
+    return Outcomes(table.n_rows, {label: total for label, total in totals if total})
+
+
+def _add(first: dict[Key, Any], second: dict[Key, Any]) -> dict[Key, Any]:
+    return first | {
+        key: first[key] + value if key in first else value for key, value in second.items()
+    }

@@ -1,0 +1,218 @@
+"""One column of a table, in plain NumPy, whatever library it came from.
+
+Text is dictionary-encoded once, on the way in. Everything after that (finding the levels, matching
+them with a model's, dropping rows) touches each distinct value once and otherwise moves integers.
+"""
+
+from __future__ import annotations
+
+import datetime
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from functools import cached_property
+from numbers import Real
+from typing import Any, Literal
+
+import numpy as np
+
+from logitry.errors import InputError
+
+Label = bool | int | float | str
+Kind = Literal["number", "boolean", "text", "date", "sparse"]
+
+_LARGEST_EXACT_INTEGER = 2**53
+
+
+@dataclass(frozen=True, eq=False)
+class Labels:
+    """Row i holds `levels[codes[i]]`, or is missing where the code is -1."""
+
+    codes: np.ndarray
+    levels: Sequence[Label]
+    kind: Kind
+    ordered: bool = False
+
+    @property
+    def labels(self) -> Labels:
+        return self
+
+    @cached_property
+    def missing(self) -> np.ndarray | None:
+        return _any_or_none(self.codes < 0)
+
+    def take(self, rows: np.ndarray | slice) -> Labels:
+        return replace(self, codes=self.codes[rows])
+
+    def totals(self, weights: np.ndarray | None = None) -> np.ndarray:
+        """The weight of each level."""
+        return np.bincount(self.codes + 1, weights, minlength=len(self.levels) + 1)[1:]
+
+    def present(self) -> list[Label]:
+        """The levels that some row holds."""
+        return [self.levels[code] for code in np.flatnonzero(self.totals()).tolist()]
+
+
+@dataclass(frozen=True, eq=False)
+class Numbers:
+    """Integers or floats, with NaN for a missing value."""
+
+    values: np.ndarray
+    kind: Kind = "number"
+
+    @cached_property
+    def finite(self) -> bool:
+        return self.values.dtype.kind != "f" or bool(np.isfinite(self.values).all())
+
+    @cached_property
+    def missing(self) -> np.ndarray | None:
+        return None if self.finite else _any_or_none(np.isnan(self.values))
+
+    @cached_property
+    def labels(self) -> Labels:
+        """The same column as categories."""
+        known = self.values if self.missing is None else self.values[~self.missing]
+        distinct, codes = _factorize(known)
+        if self.missing is not None:
+            codes, known_codes = np.full(len(self.values), -1, np.int32), codes
+            codes[~self.missing] = known_codes
+        return Labels(codes, [as_label(value) for value in distinct.tolist()], "number")
+
+    def take(self, rows: np.ndarray | slice) -> Numbers:
+        return Numbers(self.values[rows])
+
+
+@dataclass(frozen=True, eq=False)
+class SparseRows:
+    """A sparse vector in each row, as an svmlight file holds."""
+
+    matrix: Any
+    kind: Kind = "sparse"
+    missing: None = None
+
+    @property
+    def labels(self) -> Labels:
+        raise InputError("A column of sparse features cannot be used as categories.")
+
+    def take(self, rows: np.ndarray | slice) -> SparseRows:
+        return SparseRows(self.matrix[rows])
+
+
+Column = Numbers | Labels | SparseRows
+
+
+def as_label(value: Any) -> Label:
+    """A level or class as a plain Python value. 2.0 is 2, so that it is spelled `race[2]`."""
+    if isinstance(value, np.generic):
+        value = str(value) if isinstance(value, np.datetime64) else value.item()
+    if isinstance(value, bool | int):
+        return value
+    if isinstance(value, Real | Decimal):
+        number = float(value)
+        return int(number) if number.is_integer() and abs(number) < 2**63 else number
+    return value.isoformat() if isinstance(value, datetime.date) else str(value)
+
+
+def from_values(name: str, values: Any) -> Column:
+    """Convert a list or a one-dimensional array."""
+    if not isinstance(values, list | tuple):
+        array = np.asanyarray(values)
+        if array.ndim != 1:
+            raise InputError(
+                f"Column {name!r} must be one-dimensional, not of shape {array.shape}."
+            )
+        if not isinstance(array, np.ma.MaskedArray):
+            if array.dtype.kind in "iuf":
+                return Numbers(array)
+            if array.dtype.kind == "b":
+                return Labels(array.astype(np.int32), [False, True], "boolean")
+        values = array.astype("M8[us]").tolist() if array.dtype.kind == "M" else array.tolist()
+    if all(type(value) is float for value in values):
+        return Numbers(np.array(values, dtype=float))
+    seen: dict[Any, int] = {}
+    try:
+        codes = [seen.setdefault(value, len(seen)) for value in values]
+    except TypeError:
+        raise unusable(name, "lists or other containers") from None
+    return from_codes(name, np.array(codes, np.int32), list(seen))
+
+
+def from_codes(
+    name: str, codes: np.ndarray, values: list[Any], *, declared: bool = False
+) -> Column:
+    """Convert dictionary-encoded objects. Numbers stay categories only if `declared` to be such."""
+    if set(map(type, values)) == {str}:
+        return Labels(codes, values, "text")
+    known = np.array([not _is_missing(value) for value in values], dtype=bool)
+    if not known.all():
+        codes = recode(codes, np.where(known, np.cumsum(known) - 1, -1))
+        values = [value for value, keep in zip(values, known, strict=True) if keep]
+    kind, levels = _common_kind(name, values), [as_label(value) for value in values]
+    if kind != "number" or (declared and levels) or not all(map(_fits_a_float, levels)):
+        return Labels(codes, levels, kind)
+    return Numbers(np.array([*levels, np.nan], dtype=float)[codes])
+
+
+def recode(codes: np.ndarray, new_codes: Any) -> np.ndarray:
+    """Replace each code by its entry in `new_codes`; -1 stays -1."""
+    lookup = np.empty(len(new_codes) + 1, np.int32)
+    lookup[:-1], lookup[-1] = new_codes, -1
+    return lookup.take(codes)
+
+
+def unusable(name: str, content: object) -> InputError:
+    return InputError(
+        f"Column {name!r} holds {content}, which cannot be used. "
+        "Convert it to numbers or text, or leave it out with exclude=."
+    )
+
+
+def _common_kind(name: str, values: list[Any]) -> Kind:
+    examples = {_kind_of(name, value): value for value in values}
+    if len(examples) > 1:
+        first, second = list(examples.values())[:2]
+        raise InputError(
+            f"Column {name!r} mixes kinds of value, such as {first!r} and {second!r}. "
+            "Correct the stray values, or convert the column to text."
+        )
+    return next(iter(examples), "number")
+
+
+def _kind_of(name: str, value: Any) -> Kind:
+    if isinstance(value, bool | np.bool_):
+        return "boolean"
+    if isinstance(value, str):
+        return "text"
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta | np.datetime64):
+        return "date"
+    if isinstance(value, Real | Decimal):
+        return "number"
+    raise unusable(name, f"values of type {type(value).__name__}")
+
+
+def _is_missing(value: Any) -> bool:
+    # pandas' NA has no truth value, so it is known by name.
+    return value is None or type(value).__name__ == "NAType" or bool(value != value)
+
+
+def _fits_a_float(level: Any) -> bool:
+    return isinstance(level, float) or abs(level) <= _LARGEST_EXACT_INTEGER
+
+
+def _factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the sorted distinct values and each row's index among them."""
+    if len(values):
+        low, high = values.min().item(), values.max().item()
+        # Whole numbers in a narrow range, the usual case, need no sort.
+        if max(-low, high) <= _LARGEST_EXACT_INTEGER and high - low <= 4 * len(values):
+            integers = values.astype(np.int64)
+            if values.dtype.kind != "f" or (integers == values).all():
+                integers -= int(low)
+                present = np.bincount(integers) > 0
+                return np.flatnonzero(present) + int(low), recode(integers, np.cumsum(present) - 1)
+    distinct, codes = np.unique(values, return_inverse=True)
+    return distinct, codes.astype(np.int32)
+
+
+def _any_or_none(mask: np.ndarray) -> np.ndarray | None:
+    return mask if mask.any() else None

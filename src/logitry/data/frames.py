@@ -1,0 +1,166 @@
+"""Columns out of pandas, Polars, Arrow and dicts, without importing a library the user has not."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from logitry.data.columns import (
+    Column,
+    Labels,
+    Numbers,
+    SparseRows,
+    from_codes,
+    from_values,
+    unusable,
+)
+from logitry.errors import InputError
+
+# Below this many rows, a Python loop beats the fixed cost of a library's hash table.
+_FEW_ROWS = 64
+
+
+def is_frame(data: Any) -> bool:
+    return (
+        isinstance(data, Mapping)
+        or _is(data, "pandas", "DataFrame")
+        or _is(data, "polars", "LazyFrame")
+        or (hasattr(data, "__arrow_c_stream__") and not _is(data, "pandas", "Series"))
+        or (isinstance(data, np.ndarray) and data.dtype.names is not None)
+    )
+
+
+def as_frame(data: Any) -> Any:
+    """Return a pandas frame, a Polars frame or a dict. Arrow data is wrapped, not copied."""
+    if isinstance(data, np.ndarray):
+        return {name: data[name] for name in data.dtype.names or ()}
+    if isinstance(data, Mapping) or _is(data, "pandas", "DataFrame") or _library(data) == "polars":
+        return data
+    import polars as pl
+
+    try:
+        return pl.DataFrame(data)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"The Arrow data cannot be read: {error}") from error
+
+
+def names_of(frame: Any) -> list[str]:
+    if _library(frame) == "polars":
+        return (
+            frame.collect_schema().names() if _is(frame, "polars", "LazyFrame") else frame.columns
+        )
+    names = [str(key) for key in frame]
+    if len(set(names)) < len(names):
+        name = Counter(names).most_common(1)[0][0]
+        raise InputError(f"More than one column is named {name!r}. Give each its own name.")
+    return names
+
+
+def columns_of(frame: Any, names: list[str]) -> tuple[dict[str, Column], int]:
+    """Convert the named columns, and count the rows."""
+    if _is(frame, "polars", "LazyFrame"):
+        frame = (frame.select(names) if names else frame).collect()
+    if _library(frame) == "polars":
+        return {name: _from_polars(name, frame.get_column(name)) for name in names}, len(frame)
+    keys = {str(key): key for key in frame}
+    if not isinstance(frame, Mapping):
+        return {name: _from_pandas(name, frame[keys[name]]) for name in names}, len(frame)
+    if all(np.isscalar(value) or value is None for value in frame.values()):
+        frame = {key: [value] for key, value in frame.items()}
+    n_rows = _common_length(frame)
+    return {name: as_column(name, frame[keys[name]]) for name in names}, n_rows
+
+
+def as_column(name: str, values: Any) -> Column:
+    """Convert a series, an array or a list."""
+    library = _library(values)
+    if library == "pyarrow":
+        import polars as pl
+
+        return _from_polars(name, pl.Series(values))
+    if library == "polars":
+        return _from_polars(name, values)
+    return _from_pandas(name, values) if library == "pandas" else from_values(name, values)
+
+
+def _common_length(frame: Mapping[Any, Any]) -> int:
+    names_by_length = {}
+    for name, values in frame.items():
+        if isinstance(values, str) or not hasattr(values, "__len__") or np.isscalar(values):
+            raise InputError(f"Column {name!r} must be a list or an array with one value per row.")
+        names_by_length[len(values)] = name
+    if len(names_by_length) > 1:
+        lengths = ", ".join(f"{name!r} has {n:,}" for n, name in names_by_length.items())
+        raise InputError(f"The columns differ in length: {lengths}.")
+    return next(iter(names_by_length), 0)
+
+
+def _from_pandas(name: str, series: Any) -> Column:
+    dtype = series.dtype
+    if dtype.name == "category":
+        array = getattr(series, "array", series)
+        values = array.categories.tolist()
+        if values and _library(values[0]) == "pandas":  # Intervals from `cut`, and periods.
+            values = [str(value) for value in values]
+        column = from_codes(name, array.codes.astype(np.int32), values, declared=True)
+        return replace(column, ordered=dtype.ordered) if isinstance(column, Labels) else column
+    if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+        return from_values(name, series.to_numpy())
+    if dtype.kind == "f":
+        return Numbers(series.to_numpy(dtype=float, na_value=np.nan))
+    if len(series) < _FEW_ROWS:
+        return from_values(name, series.tolist())
+    try:
+        codes, distinct = series.factorize()
+    except (TypeError, NotImplementedError):
+        raise unusable(name, "lists or other containers") from None
+    return from_codes(name, codes.astype(np.int32), distinct.tolist())
+
+
+def _from_polars(name: str, series: Any) -> Column:
+    import polars as pl
+
+    dtype = series.dtype
+    if dtype.is_float() or (dtype.is_integer() and dtype != pl.Int128 and not series.has_nulls()):
+        return Numbers(series.to_numpy())
+    if dtype.is_decimal() or (dtype.is_integer() and _fits_floats(series)):
+        return Numbers(series.cast(pl.Float64).to_numpy())
+    if dtype == pl.Enum:
+        return Labels(_codes(series.to_physical()), dtype.categories.to_list(), "text", True)
+    if dtype.is_nested():
+        from logitry.data.files import SPARSE, to_csr
+
+        if dtype != SPARSE:
+            raise unusable(name, f"values of type {dtype}")
+        return SparseRows(to_csr(series))
+    if len(series) < _FEW_ROWS or dtype in (pl.Object, pl.Null):
+        return from_values(name, series.to_list())
+    if dtype in (pl.String, pl.Categorical):
+        # A dictionary of its own numbers the values from 0, in one pass.
+        categories = pl.Categories.random()
+        coded = series.cast(pl.String).cast(pl.Categorical(categories))
+        return from_codes(name, _codes(coded.to_physical()), categories.to_series().to_list())
+    distinct = series.drop_nulls().unique().sort()
+    return from_codes(name, _codes(series.rank("dense") - 1), distinct.to_list())
+
+
+def _fits_floats(integers: Any) -> bool:
+    return max(-(integers.min() or 0), integers.max() or 0) <= 2**53
+
+
+def _codes(series: Any) -> np.ndarray:
+    import polars as pl
+
+    return series.cast(pl.Int32).fill_null(-1).to_numpy()
+
+
+def _library(data: Any) -> str:
+    return type(data).__module__.partition(".")[0]
+
+
+def _is(data: Any, library: str, name: str) -> bool:
+    return any(
+        base.__name__ == name and base.__module__.startswith(library) for base in type(data).__mro__
+    )

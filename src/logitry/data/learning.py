@@ -1,0 +1,237 @@
+"""From a census of the rows to a schema: the classes, the levels, and how each effect is coded."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from logitry.data.bases import learn_basis
+from logitry.data.calls import Mention
+from logitry.data.census import Census, Request, Variables
+from logitry.data.columns import Label
+from logitry.data.design import Design, Effect, effect_names, refuse_missing
+from logitry.data.formula import Formula
+from logitry.data.predictors import Factor, Features, Numeric, Predictor, columns_used
+from logitry.data.schema import Schema
+from logitry.data.table import OUTCOME, Table, listing, reads_as_number
+from logitry.errors import InputError, suggestion
+
+MAX_CLASSES = 10_000
+
+# Given an effect's name and the columns it uses, says whether a penalty applies to it.
+IsPenalised = Callable[[str, set[str]], bool]
+
+
+def learn_schema(
+    census: Census,
+    request: Request,
+    is_penalised: IsPenalised,
+    reference: Any = None,
+    text: str | None = None,
+) -> Schema:
+    classes = _classes(census, request)
+    ordered = _with_first(classes, reference, f"The outcome {request.outcome!r} has no class")
+    offset = request.offset
+    if len(offset) == len(classes):  # Each offset follows its class.
+        offset = tuple(offset[classes.index(label)] for label in ordered)
+    design = _design(census.variables, request, is_penalised)
+    if not design.effects and not request.formula.intercept:
+        raise InputError("The formula has no terms and no intercept, so there is nothing to fit.")
+    kinds = census.variables.kinds
+    return Schema(
+        design,
+        tuple(ordered),
+        request.formula.intercept,
+        request.outcome,
+        request.weights,
+        offset,
+        request.cluster,
+        text,
+        tuple(
+            name
+            for name, levels in design.inputs.items()
+            if kinds[name] == "boolean" and not levels
+        ),
+    )
+
+
+def learn_design(
+    table: Table, weights: np.ndarray | None = None, every_level: bool = True
+) -> Design:
+    """A design in which every column of a table is a term, and none may miss a value."""
+    refuse_missing(table, table.columns)
+    terms = tuple((Mention.of_column(name),) for name in table.columns)
+    request = Request(Formula(Mention.of_column(OUTCOME), terms))
+    variables = Variables.of(table, request, None if weights is None else weights > 0, None)
+    return _design(variables, request, lambda name, columns: every_level)
+
+
+def _classes(census: Census, request: Request) -> list[Label]:
+    name, classes = request.outcome, census.classes.in_order()
+    if not classes:
+        raise InputError(_why_no_rows(census))
+    if len(classes) == 1:
+        after = f", once {census.n_dropped:,} incomplete rows are dropped" if census.missing else ""
+        raise InputError(
+            f"The outcome {name!r} has only one class, {classes[0]!r}{after}. "
+            "A fit needs rows of at least two."
+        )
+    if census.proportional and classes != [0, 1]:
+        raise InputError(f"The outcome {name!r} holds proportions, but also values outside 0 to 1.")
+    if len(classes) > MAX_CLASSES:
+        raise InputError(
+            f"The outcome {name!r} has {len(classes):,} different values, past the limit of "
+            f"{MAX_CLASSES:,} classes. Is it continuous, or an identifier?"
+        )
+    if len(classes) > max(20, census.kept.count / 2) and not request.declares(
+        request.formula.outcome
+    ):
+        raise InputError(
+            f"The outcome {name!r} has {len(classes):,} different values in {census.kept.count:,} "
+            "rows, so it looks continuous or like an identifier. "
+            "If its values are classes, list it in categorical=."
+        )
+    return classes
+
+
+def _why_no_rows(census: Census) -> str:
+    if census.n_dropped:
+        worst = max(census.missing, key=census.missing.__getitem__)
+        return (
+            f"No rows are left to fit: all {census.n_dropped:,} miss a value, and "
+            f"{census.missing[worst]:,} of them miss {worst!r}. Leave it out or fill it in."
+        )
+    return "There are no rows to fit" + (": every weight is zero." if census.n_rows else ".")
+
+
+def _with_first(levels: list[Label], first: Any, complaint: str) -> list[Label]:
+    """Move one level to the front. It may be given by its spelling, as a command line must."""
+    if first is None:
+        return levels
+    spellings = [str(level) for level in levels]
+    if isinstance(levels[0], bool):
+        spellings, first = (
+            [text.lower() for text in spellings],
+            first.lower() if isinstance(first, str) else first,
+        )
+    if np.isscalar(first) and first in levels:
+        place = levels.index(first)
+    elif str(first) in spellings:
+        place = spellings.index(str(first))
+    else:
+        hint = suggestion(str(first), spellings[:1000]) or f" It has {listing(levels)}."
+        raise InputError(f"{complaint} {first!r} in the rows used.{hint}")
+    return [levels[place], *levels[:place], *levels[place + 1 :]]
+
+
+def _design(variables: Variables, request: Request, is_penalised: IsPenalised) -> Design:
+    # `race` and `C(race)` are one predictor if the column is text, so terms may merge here.
+    mentions = request.formula.mentions
+    references = _references(mentions)
+    numbers: dict[Predictor, int] = {}
+    number_of = {
+        mention: numbers.setdefault(
+            _predictor(mention, variables, request, references), len(numbers)
+        )
+        for mention in mentions
+    }
+    predictors = tuple(numbers)
+    unique: dict[frozenset[int], tuple[int, ...]] = {}
+    for term in request.formula.terms:
+        members = tuple(dict.fromkeys(number_of[mention] for mention in term))
+        unique.setdefault(frozenset(members), members)
+    terms = sorted(unique.values(), key=len)
+
+    margins = _Margins(predictors, request.formula.intercept)
+    effects = []
+    for name, members in zip(effect_names(predictors, terms), terms, strict=True):
+        columns = {column for i in members for column in columns_used(predictors[i])}
+        effects.append(Effect(members, () if is_penalised(name, columns) else margins.add(members)))
+    design = Design(predictors, tuple(effects))
+    if len(design.variables) < len(effects) or (
+        request.formula.intercept and "Intercept" in design.variables
+    ):
+        raise InputError(
+            "Two terms would have the same name, because a column is called 'Intercept' or is "
+            "spelled like another term. Rename that column."
+        )
+    return design
+
+
+class _Margins:
+    """R's rule for a coding of full rank.
+
+    A factor in a term omits its reference level if the rest of that term, its margin, is already
+    spanned: by an earlier term with the same numbers and at least the same factors.
+    """
+
+    def __init__(self, predictors: Sequence[Predictor], intercept: bool) -> None:
+        self._factors = {i for i, p in enumerate(predictors) if isinstance(p, Factor)}
+        # The factors of earlier terms, filed under their numbers and under each one of the factors.
+        self._earlier: dict[Any, list[frozenset[int]]] = defaultdict(list)
+        if intercept:
+            self.add(())
+
+    def add(self, members: tuple[int, ...]) -> tuple[int, ...]:
+        """Add a term, and return the factors that omit their reference level in it."""
+        factors = frozenset(i for i in members if i in self._factors)
+        numbers = frozenset(members) - factors
+        contrasts = tuple(i for i in sorted(factors) if self._spans(numbers, factors - {i}))
+        for key in (None, *factors):
+            self._earlier[numbers, key].append(factors)
+        return contrasts
+
+    def _spans(self, numbers: frozenset[int], factors: frozenset[int]) -> bool:
+        candidates = min((self._earlier[numbers, key] for key in (None, *factors)), key=len)
+        return any(factors <= earlier for earlier in candidates)
+
+
+def _references(mentions: list[Mention]) -> dict[str, Any]:
+    references: dict[str, Any] = {}
+    for mention in mentions:
+        if mention.function == "C" and mention.options:
+            level = dict(mention.options)["ref"]
+            if references.setdefault(mention.name, level) != level:
+                raise InputError(f"The formula gives {mention.name!r} two reference levels.")
+    return references
+
+
+def _predictor(
+    mention: Mention, variables: Variables, request: Request, references: dict[str, Any]
+) -> Predictor:
+    if mention in variables.distributions:
+        basis = learn_basis(mention, variables.distributions[mention])
+        return Numeric(mention.name, mention.expression, basis)
+    name, declared = mention.expression.column, request.declares(mention)
+    if name is None or not (declared or name in variables.categories):
+        return Numeric(mention.name, mention.expression)
+    kind, levels = variables.kinds[name], variables.levels[name].in_order()
+    if kind == "sparse":
+        return Features(name, tuple(map(int, levels)))
+    if kind == "date" and not declared:
+        raise InputError(
+            f"Column {name!r} holds dates or times. Derive numbers from it, leave it out, or list "
+            "it in categorical= to make each value a level."
+        )
+    if kind == "text" and not declared and variables.levels[name].order is None:
+        _refuse_numbers_as_text(name, levels)
+    return Factor(
+        name, tuple(_with_first(levels, references.get(name), f"Column {name!r} has no level"))
+    )
+
+
+def _refuse_numbers_as_text(name: str, levels: list[Any]) -> None:
+    """One stray word makes a reader take a whole column for text. That must not pass unseen."""
+    sample = levels[:: len(levels) // 1000 + 1]
+    numbers = [level for level in sample if reads_as_number(level)]
+    is_code = any(number[0] == "0" and number[1:2].isdigit() for number in numbers)
+    if len(numbers) < max(20, 0.9 * len(sample)) or is_code:
+        return
+    stray = next((level for level in levels if not reads_as_number(level)), None)
+    if stray is not None or any("." in number for number in numbers):
+        cause = "" if stray is None else f", because of values such as {stray!r}"
+        raise InputError(
+            f"Column {name!r} holds numbers but is stored as text{cause}. Convert it to numbers, "
+            "or list it in categorical= if its values are categories."
+        )

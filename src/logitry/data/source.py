@@ -1,0 +1,107 @@
+"""Where tables come from. Data in memory is the case of one chunk.
+
+Fitting and predicting only ever hand a source pure functions of one table, so they do not know
+how many chunks there are or where they live.
+"""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from logitry.data.block import Block
+from logitry.data.dataset import Dataset, MemoryDataset
+from logitry.data.frames import as_frame, is_frame, names_of
+from logitry.data.table import Table, as_table, is_labelled
+from logitry.errors import InputError, suggestion
+
+Result = TypeVar("Result")
+
+
+class Source(Protocol):
+    def reduce(self, function: Callable[[Table], Result]) -> Result:
+        """Apply a function to every chunk and add up the results, in order."""
+
+    def map(self, function: Callable[[Table], np.ndarray]) -> Any:
+        """Apply a function that gives one entry per row, and join the results."""
+
+    def tables(self) -> Iterator[Table]:
+        """The chunks, one at a time."""
+
+    def dataset(self, encode: Callable[[Table], Block], n_classes: int) -> Dataset:
+        """Encode every chunk, for a solver to pass over many times."""
+
+
+@dataclass(frozen=True)
+class MemorySource:
+    table: Table
+
+    def reduce(self, function: Callable[[Table], Result]) -> Result:
+        return function(self.table)
+
+    def map(self, function: Callable[[Table], np.ndarray]) -> np.ndarray:
+        return function(self.table)
+
+    def tables(self) -> Iterator[Table]:
+        yield self.table
+
+    def dataset(self, encode: Callable[[Table], Block], n_classes: int) -> Dataset:
+        return MemoryDataset.of(encode(self.table), n_classes)
+
+
+def locate(data: Any, read_options: Mapping[str, Any] | None = None) -> Any:
+    """Turn paths into `Files` and Arrow data into a frame. Anything else stays as it is."""
+    is_paths = _is_path(data) or (
+        isinstance(data, list | tuple) and len(data) > 0 and all(map(_is_path, data))
+    )
+    if not is_paths and not read_options:
+        return as_frame(data) if is_frame(data) else data
+    from logitry.data.files import Files, ReadOptions
+
+    known = [option.name for option in fields(ReadOptions)]
+    for name in read_options or ():
+        if name not in known:
+            raise InputError(f"There is no option {name!r}.{suggestion(name, known)}")
+        if not is_paths:
+            raise InputError(f"{name}= says how to read a file, but the data is not a path.")
+    return Files(data, ReadOptions(**(read_options or {})))
+
+
+def column_names(data: Any) -> list[str] | None:
+    """The names of the columns of located data, or None if it is an array."""
+    if _is_files(data):
+        return list(data.columns)
+    if isinstance(data, Table):
+        return None if data.matrix is not None else list(data.columns)
+    if is_labelled(data):
+        return column_names(locate(data[0]))
+    return names_of(data) if is_frame(data) else None
+
+
+def open_source(
+    data: Any,
+    kinds: Mapping[str, Any],
+    memory_limit: int | str | None = None,
+    keep_empty_rows: bool = False,
+) -> Source:
+    """Open the columns named in `kinds`. A kind says how a file's text is read; None detects it."""
+    if _is_files(data):
+        given = {name: kind for name, kind in kinds.items() if kind}
+        data = data.read(list(kinds), given, keep_empty_rows=keep_empty_rows)
+    return MemorySource(as_table(data, list(kinds)))
+
+
+def file_notices(data: Any) -> list[str]:
+    """What a reader has had to say about these files, perhaps before this fit began."""
+    return list(data.notices) if _is_files(data) else []
+
+
+def _is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def _is_files(data: Any) -> bool:
+    # Asking by module keeps the readers, and Polars, from loading for those who pass arrays.
+    return type(data).__module__.startswith("logitry.data.files")

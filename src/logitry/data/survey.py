@@ -1,0 +1,147 @@
+"""Which columns should not predict when the user names only a target.
+
+A profile of each column is small and adds up over chunks, so the verdict does not depend on how
+the rows were cut or ordered.
+"""
+
+from __future__ import annotations
+
+import re
+import zlib
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from logitry.data.columns import Column, Kind, Labels, Numbers
+from logitry.data.schema import read_weights
+from logitry.data.table import Table
+
+_SKETCH_SIZE = 4096
+_FEWEST_ROWS_TO_JUDGE = 10
+_SHORTEST_ROW_COUNTER = 100
+
+_IDENTIFIER_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uid|uuid|key|no|nr|num|number|index|row|rowid|rownames?|record|serial|obs)$"
+    r"|^id[\W_]|^unnamed|^$)|[a-z]I[Dd]$"
+)
+_DATE = re.compile(
+    r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])(\d\d?|[A-Za-z]{3})\3\d{4}|\d\d?/\d\d?/\d\d)"
+    r"([ T]\d\d?:\d\d.*)?"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Profile:
+    """`sketch` holds the smallest hashes of the values: their spacing tells how many there are."""
+
+    count: int = 0
+    kind: Kind = "number"
+    low: float = np.inf
+    high: float = -np.inf
+    total: float = 0.0
+    whole: bool = True
+    sketch: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
+    dates: bool = True
+    sentences: int = 0
+
+    def __add__(self, other: Profile) -> Profile:
+        return Profile(
+            self.count + other.count,
+            self.kind if self.count else other.kind,
+            min(self.low, other.low),
+            max(self.high, other.high),
+            self.total + other.total,
+            self.whole and other.whole,
+            np.union1d(self.sketch, other.sketch)[:_SKETCH_SIZE],
+            self.dates and other.dates,
+            self.sentences + other.sentences,
+        )
+
+    @property
+    def distinct(self) -> float:
+        if len(self.sketch) < _SKETCH_SIZE:
+            return len(self.sketch)
+        return (_SKETCH_SIZE - 1) * 2.0**64 / float(self.sketch[-1])
+
+    def objection(self, name: str) -> str | None:
+        """Why this column should be left out, if it should."""
+        if self.count == 0:
+            return "empty"
+        if self.low == self.high or self.distinct == 1:
+            return "constant"
+        if self.kind == "date" or (self.kind == "text" and self.dates):
+            return "dates"
+        if self.count < _FEWEST_ROWS_TO_JUDGE or not self.whole:
+            return None
+        if 2 * self.sentences > self.count and 2 * self.distinct > self.count:
+            return "free text"
+        named = self.kind == "text" or _IDENTIFIER_NAME.search(name)
+        if (named and self.distinct >= 0.9 * self.count) or self._counts_rows():
+            return "identifier-like"
+        return None
+
+    def _counts_rows(self) -> bool:
+        return (
+            self.count >= _SHORTEST_ROW_COUNTER
+            and self.high - self.low + 1 == self.count
+            and abs(2 * self.total / (self.count * (self.low + self.high) or 1) - 1) < 1e-12
+        )
+
+
+@dataclass(frozen=True)
+class Survey:
+    profiles: dict[str, Profile]
+
+    @staticmethod
+    def of(table: Table, names: list[str], weights: str | None) -> Survey:
+        row_weights = read_weights(table, weights)
+        if row_weights is not None and not row_weights.all():
+            table = table.select(names).take(row_weights != 0)
+        return Survey({name: _profile(name, table[name]) for name in names})
+
+    def __add__(self, other: Survey) -> Survey:
+        return Survey({name: mine + other.profiles[name] for name, mine in self.profiles.items()})
+
+    def left_out(self) -> dict[str, str]:
+        """The columns that should not predict, each with the reason."""
+        objections = {name: profile.objection(name) for name, profile in self.profiles.items()}
+        return {name: reason for name, reason in objections.items() if reason}
+
+
+def _profile(name: str, column: Column) -> Profile:
+    if isinstance(column, Labels):
+        return _profile_labels(column)
+    if not isinstance(column, Numbers):
+        return Profile(column.matrix.shape[0], column.kind, whole=False)
+    values = column.values if column.missing is None else column.values[~column.missing]
+    if not len(values):
+        return Profile()
+    count, low, high = len(values), float(values.min()), float(values.max())
+    if not (low.is_integer() and high.is_integer() and (values == np.floor(values)).all()):
+        return Profile(count, "number", low, high, whole=False)
+    hashes = (values + 0.0).astype(float).view(np.uint64) if _IDENTIFIER_NAME.search(name) else []
+    return Profile(count, "number", low, high, values.sum(dtype=float), sketch=_sketch(hashes))
+
+
+def _profile_labels(column: Labels) -> Profile:
+    totals = column.totals()
+    texts = [str(level) for level in column.present()]
+    is_sentence = np.array([text.count(" ") >= 3 for text in texts], dtype=bool)
+    return Profile(
+        int(totals.sum()),
+        column.kind,
+        sketch=_sketch([zlib.crc32(text.encode(errors="replace")) for text in texts]),
+        dates=all(map(_DATE.fullmatch, texts)),
+        sentences=int(totals[totals > 0][is_sentence].sum()),
+    )
+
+
+def _sketch(keys: np.ndarray | list[int]) -> np.ndarray:
+    """Scatter keys evenly over 64 bits (the SplitMix64 mixer), and keep the smallest."""
+    hashes = np.array(keys, dtype=np.uint64)
+    if len(hashes):
+        for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+            hashes = (hashes ^ (hashes >> shift)) * multiplier
+        hashes = np.sort(hashes ^ (hashes >> 31))
+        hashes = hashes[np.append(True, hashes[1:] != hashes[:-1])]
+    return hashes[:_SKETCH_SIZE].copy()

@@ -1,0 +1,178 @@
+"""A chunk of rows in memory: named columns, or one matrix whose columns have no names."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from logitry.data.columns import Column, Label, Labels, Numbers, from_values
+from logitry.data.frames import as_column, as_frame, columns_of, is_frame, names_of
+from logitry.errors import InputError, suggestion
+from logitry.matrices import Matrix, as_matrix
+from logitry.matrices.base import to_numpy
+from logitry.matrices.convert import is_device_array
+
+# The names under which the members of a tuple (X, y, weights) become columns.
+OUTCOME, WEIGHTS = "(y)", "(weights)"
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """`positions` holds each row's place in the user's data, so that errors can point at it."""
+
+    columns: dict[str, Column]
+    positions: range | np.ndarray
+    matrix: Matrix | None = None
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, name: str) -> Column:
+        if name not in self.columns:
+            require([name], self.columns)
+        return self.columns[name]
+
+    def starting_at(self, first_row: int) -> Table:
+        """The same rows, as a chunk that follows `first_row` others."""
+        return replace(self, positions=range(first_row, first_row + self.n_rows))
+
+    def select(self, names: Iterable[str]) -> Table:
+        return replace(self, columns={name: self[name] for name in names})
+
+    def take(self, rows: np.ndarray | slice | None) -> Table:
+        """The rows picked by indices, a mask or a slice; all of them for None."""
+        if rows is None:
+            return self
+        positions = self.positions
+        if not isinstance(rows, slice):
+            rows = np.flatnonzero(rows) if rows.dtype == bool else rows
+            if isinstance(positions, range):
+                positions = np.arange(positions.start, positions.stop, positions.step)
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        matrix = None if self.matrix is None else self.matrix.rows(rows)
+        return Table(columns, positions[rows], matrix)  # type: ignore[index]
+
+    def with_value(self, name: str, value: Label) -> Table:
+        """The same rows, with one column set to a constant."""
+        constant = from_values(name, [value]).take(np.zeros(self.n_rows, np.intp))
+        return replace(self, columns={**self.columns, name: constant})
+
+    def numbers(self, name: str) -> np.ndarray:
+        """A column as floats: NaN where missing, and never infinite."""
+        column = self[name]
+        if isinstance(column, Numbers):
+            if not column.finite and (infinite := np.isinf(column.values)).any():
+                raise InputError(
+                    f"Column {name!r} is infinite in {self.where(infinite)}. "
+                    "Correct the value or mark it as missing."
+                )
+            return column.values.astype(float, copy=False)
+        if isinstance(column, Labels) and column.kind in ("number", "boolean"):
+            try:
+                return np.array([*column.levels, np.nan], dtype=float)[column.codes]
+            except OverflowError:
+                raise InputError(f"Column {name!r} holds a number that is too large.") from None
+        values = column.labels.present()
+        if not values:
+            return np.full(self.n_rows, np.nan)
+        example = next((value for value in values if not reads_as_number(value)), values[0])
+        raise InputError(
+            f"Column {name!r} must hold numbers, but holds {column.kind} such as {example!r}."
+        )
+
+    def complete(self, names: Iterable[str]) -> np.ndarray | None:
+        """A mask of the rows with a value in each named column, or None if that is every row."""
+        masks = [mask for name in names if (mask := self[name].missing) is not None]
+        return ~np.logical_or.reduce(masks) if masks else None
+
+    def where(self, mask: np.ndarray) -> str:
+        """Name the first of some rows, for an error message."""
+        others = int(mask.sum()) - 1
+        first = f"row {self.positions[int(mask.argmax())] + 1:,} (counting from 1)"
+        return f"{first} and {others:,} more" if others else first
+
+
+def as_table(data: Any, names: Sequence[str] | None = None) -> Table:
+    """Convert a frame (only the named columns), a matrix, or a tuple (X, y) or (X, y, weights)."""
+    if isinstance(data, Table):
+        return data if names is None or data.matrix is not None else data.select(names)
+    if is_frame(data):
+        frame = as_frame(data)
+        known = names_of(frame)
+        require(names or (), known)
+        columns, n_rows = columns_of(frame, known if names is None else list(names))
+        return Table(columns, range(n_rows))
+    if is_labelled(data):
+        return _with_outcome(data, names)
+    matrix = _as_finite_matrix(data)
+    return Table({}, range(matrix.shape[0]), matrix)
+
+
+def is_labelled(data: Any) -> bool:
+    """Whether `data` is a tuple (X, y) or (X, y, weights)."""
+    return (
+        isinstance(data, tuple) and len(data) in (2, 3) and (is_frame(data[0]) or _is_2d(data[0]))
+    )
+
+
+def require(names: Iterable[str], known: Collection[str]) -> None:
+    """Refuse the first name that is not a column."""
+    lookup = set(known)
+    for name in names:
+        if name in (OUTCOME, WEIGHTS) and name not in lookup:
+            raise InputError("This model was fitted on arrays, so give its rows as a tuple (X, y).")
+        if name not in lookup:
+            hint = suggestion(name, known) or f" The columns are {listing(known)}."
+            raise InputError(f"There is no column named {name!r}.{hint if known else ''}")
+
+
+def listing(values: Collection[Any], most: int = 8) -> str:
+    """Quote the first few of some values."""
+    shown = ", ".join(repr(value) for value, _ in zip(values, range(most), strict=False))
+    return f"{shown} and {len(values) - most:,} more" if len(values) > most else shown
+
+
+def reads_as_number(value: Label) -> bool:
+    try:
+        return bool(np.isfinite(float(value)))
+    except (ValueError, OverflowError):
+        return False
+
+
+def _is_2d(data: Any) -> bool:
+    return (len(data.shape) if hasattr(data, "shape") else np.ndim(data)) == 2
+
+
+def _with_outcome(data: tuple[Any, ...], names: Sequence[str] | None) -> Table:
+    table = as_table(data[0], names and [name for name in names if name not in (OUTCOME, WEIGHTS)])
+    columns = dict(table.columns)
+    for name, values in zip((OUTCOME, WEIGHTS), data[1:], strict=False):
+        if values is not None:
+            if len(values) != table.n_rows:
+                raise InputError(
+                    f"X has {table.n_rows:,} rows but {name[1:-1]} has {len(values):,}."
+                )
+            columns[name] = as_column(name, values)
+    return replace(table, columns=columns)
+
+
+def _as_finite_matrix(data: Any) -> Matrix:
+    is_sparse = hasattr(data, "tocsr")
+    if not (is_sparse or hasattr(data, "shape") or isinstance(data, list | tuple)):
+        raise InputError(
+            "Rows must be a data frame, a dict of columns, a path, or a two-dimensional array of "
+            f"numbers, not this {type(data).__name__}."
+        )
+    matrix = as_matrix(to_numpy(data) if is_device_array(data) else data)
+    if not np.isfinite(data.tocsr().data if is_sparse else matrix.to_dense()).all():
+        cells = matrix.to_sparse().tocoo()
+        first = np.isfinite(cells.data).argmin()
+        raise InputError(
+            f"The array holds {cells.data[first]} at [{cells.row[first]}, {cells.col[first]}]. "
+            "Remove or fill in every NaN and infinity."
+        )
+    return matrix

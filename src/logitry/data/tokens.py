@@ -1,0 +1,171 @@
+"""The words of a formula, and the arithmetic that may appear inside its function calls."""
+
+import math
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from logitry.data.expressions import FUNCTIONS, NAME, PRECEDENCE, Expression
+from logitry.errors import InputError, suggestion
+
+MAX_LENGTH = 1_000_000
+MAX_NESTING = 100
+
+_TOKEN = re.compile(
+    rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
+       | (?P<name>{NAME})
+       | (?P<quoted>`(?:[^`]|``)*+`|"(?:[^"]|"")*+"|'(?:[^']|'')*+')
+       | (?P<symbol>\*\*|[<>=!]=|[-+*/:^~(),=.<>\[\]])
+       | (?P<stray>\S)""",
+    re.VERBOSE,
+)
+_QUOTE_IT = "Put a column name with unusual characters in backticks, as in `blood pressure`."
+
+
+class Token(NamedTuple):
+    kind: str
+    text: str
+    position: int
+
+
+class Tokens:
+    """A cursor over the tokens of a formula."""
+
+    def __init__(self, text: str) -> None:
+        if len(text) > MAX_LENGTH:
+            raise InputError(f"The formula is longer than the limit of {MAX_LENGTH:,} characters.")
+        self._text = text
+        self._tokens = [*map(_token, _TOKEN.finditer(text)), Token("end", "", len(text))]
+        self._index = 0
+        self._nesting = 0
+
+    def peek(self, ahead: int = 0) -> Token:
+        return self._tokens[min(self._index + ahead, len(self._tokens) - 1)]
+
+    def next(self) -> Token:
+        token = self.peek()
+        self._index += 1
+        return token
+
+    def at(self, *symbols: str, ahead: int = 0) -> bool:
+        token = self.peek(ahead)
+        return token.kind == "symbol" and token.text in symbols
+
+    def accept(self, *symbols: str) -> str | None:
+        """Consume the next token if it is one of these symbols."""
+        return self.next().text if self.at(*symbols) else None
+
+    def expect(self, symbol: str) -> None:
+        if not self.accept(symbol):
+            raise self.unexpected(repr(symbol))
+
+    def expect_end(self) -> None:
+        if self.peek().kind != "end":
+            raise self.unexpected("an operator")
+
+    def function(self) -> str | None:
+        """The name of the function that is called next, if one is."""
+        is_call = self.peek().kind == "name" and self.at("(", ahead=1)
+        return self.peek().text.removeprefix("np.") if is_call else None
+
+    @contextmanager
+    def nested(self) -> Iterator[None]:
+        self._nesting += 1
+        self.check_nesting(self._nesting)
+        yield
+        self._nesting -= 1
+
+    def check_nesting(self, depth: int) -> None:
+        if depth > MAX_NESTING:
+            raise self.error(f"It is nested deeper than the limit of {MAX_NESTING} levels.")
+
+    def unexpected(self, wanted: str) -> InputError:
+        token = self.peek()
+        found = "the end" if token.kind == "end" else repr(token.text[:40])
+        hint = f" {_QUOTE_IT}" if token.kind in ("name", "number", "stray") else ""
+        return self.error(f"Expected {wanted} but found {found}.{hint}")
+
+    def error(self, problem: str) -> InputError:
+        position = self.peek().position
+        nearby = self._text[max(0, position - 30) : position + 30]
+        return InputError(f"Bad formula at character {position + 1}, near {nearby!r}. {problem}")
+
+
+def _token(match: re.Match[str]) -> Token:
+    kind, text = match.lastgroup or "", match.group()
+    if kind == "quoted":
+        text = text[1:-1].replace(text[0] * 2, text[0])
+    elif text == "**":
+        text = "^"
+    return Token(kind, text, match.start())
+
+
+def parse_expression(text: str) -> Expression:
+    tokens = Tokens(text)
+    expression = read_expression(tokens)
+    tokens.expect_end()
+    return expression
+
+
+def read_expression(tokens: Tokens, level: int = 1) -> Expression:
+    """Read operands while the operators between them bind at least as tightly as `level`."""
+    with tokens.nested():
+        left = _read_operand(tokens)
+        while tokens.peek().kind == "symbol" and PRECEDENCE.get(tokens.peek().text, 0) >= level:
+            symbol = tokens.next().text
+            right = read_expression(tokens, PRECEDENCE[symbol] + (symbol != "^"))
+            left = Expression(symbol, (left, right))
+            # Spelling may add a bracket per level, and the spelling must parse again.
+            tokens.check_nesting(2 * left.depth)
+        return left
+
+
+def read_call(tokens: Tokens, other_functions: tuple[str, ...] = ()) -> Expression:
+    """Read a call such as `log(x + 1)`."""
+    name = tokens.function() or ""
+    if name == "Q":
+        tokens.next()
+        tokens.expect("(")
+        expression = Expression.of_column(read_name(tokens))
+    elif name in FUNCTIONS:
+        tokens.next()
+        tokens.expect("(")
+        expression = Expression(name, (read_expression(tokens),))
+        tokens.check_nesting(2 * expression.depth)
+    else:
+        known = [*FUNCTIONS, *other_functions]
+        hint = suggestion(name, known) or f" The functions allowed here are {', '.join(known)}."
+        raise tokens.error(f"There is no function {name[:40]!r}.{hint}")
+    tokens.expect(")")
+    return expression
+
+
+def read_name(tokens: Tokens) -> str:
+    if tokens.function() == "Q":
+        with tokens.nested():
+            return read_call(tokens).value
+    if tokens.peek().kind not in ("name", "quoted"):
+        raise tokens.unexpected("a column name")
+    return tokens.next().text
+
+
+def read_number(tokens: Tokens) -> float:
+    sign = -1 if tokens.accept("-") else 1
+    if tokens.peek().kind != "number" or not math.isfinite(float(tokens.peek().text)):
+        raise tokens.unexpected("a finite number")
+    return sign * float(tokens.next().text)
+
+
+def _read_operand(tokens: Tokens) -> Expression:
+    if tokens.accept("-"):
+        return Expression("negate", (read_expression(tokens, PRECEDENCE["negate"]),))
+    if tokens.accept("("):
+        inner = read_expression(tokens)
+        tokens.expect(")")
+        return inner
+    if tokens.function():
+        return read_call(tokens)
+    if tokens.peek().kind == "number":
+        return Expression("number", value=read_number(tokens))
+    return Expression.of_column(read_name(tokens))

@@ -1,0 +1,150 @@
+"""Tables in, model out."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, overload
+
+import numpy as np
+
+from logitry.data.threads import limit_threads
+from logitry.errors import InputError, recorded_warnings
+from logitry.fitting.estimate import estimate
+from logitry.fitting.options import Options
+from logitry.fitting.preparation import prepare
+from logitry.model import Model
+from logitry.solvers import Solver
+
+
+def fit(
+    data: Any,
+    formula: str | None = None,
+    *,
+    target: str | None = None,
+    weights: str | None = None,
+    offset: str | Sequence[str] | None = None,
+    reference: Any = None,
+    exclude: str | Sequence[str] | None = None,
+    categorical: str | Sequence[str] | None = None,
+    missing: Literal["drop", "error"] = "drop",
+    alpha: float | Literal["cv", "cv-1se"] = 0.0,
+    l1_ratio: float = 0.0,
+    standardize: bool = True,
+    penalty_factor: Mapping[str, float] | None = None,
+    firth: bool = False,
+    cov: Literal["model", "HC0", "cluster"] = "model",
+    cluster: str | None = None,
+    solver: str | Solver = "auto",
+    tol: float = 1e-8,
+    max_iter: int | None = None,
+    threads: int | None = None,
+    progress: bool = False,
+    memory_limit: int | str | None = None,
+    **read_options: Any,
+) -> Model:
+    """Fit a logistic regression, or a softmax regression if there are more than two classes.
+
+    data: a pandas, Polars, Arrow or Dask frame, a dict of columns, or paths or globs.
+    formula: such as "default ~ log(income) + age * job".
+    target: the outcome column, in place of a formula. The other columns predict it, except
+        identifiers, free text, dates and constants.
+    weights: a column of frequencies. With it, an outcome from 0 to 1 is a proportion.
+    offset: a column added to the activation of every class but the reference, or one per class.
+    reference: the class that the others are compared with. By default, the first.
+    exclude, categorical: columns to leave out, and columns whose values are categories.
+    missing: "drop" incomplete rows and say how many, or raise an "error".
+    alpha: the strength of the penalty, or "cv" or "cv-1se" to choose it by cross-validation.
+    l1_ratio: 0 is ridge and 1 is lasso.
+    standardize: penalise numeric terms on the scale of their standard deviation.
+    penalty_factor: a multiple of the penalty for each variable named; 0 leaves it unpenalised.
+    firth: reduce the bias, which also gives finite estimates on separated data.
+    cov, cluster: the kind of standard errors, and the column that says which rows belong together.
+    solver: "auto", "newton", "lbfgs", "cd", "gd", "sgd", or a configured solver.
+    tol: stop once (objective - optimum) / objective is at most this.
+    max_iter, threads, progress: limits on iterations and threads, and whether to print progress.
+    memory_limit: bytes, or text such as "500MB". Larger files are streamed.
+    read_options: how to read files, where that is not detected: format, delimiter, decimal,
+        encoding, sheet, header_row, na, numeric, keep_case.
+    """
+    options = Options.of(locals())
+    with limit_threads(threads), recorded_warnings() as notices:
+        problem = prepare(data, options, notices)
+        settings, curve = problem.settings, None
+        if options.is_validated:
+            from logitry.fitting.validation import validation_curve
+
+            curve = validation_curve(problem.dataset, settings)
+            settings = replace(settings, alpha=curve.best if alpha == "cv" else curve.one_se)
+        result = estimate(problem.dataset, settings, problem.names)
+        return problem.model(result, settings.alpha, validation=curve)
+
+
+@dataclass(frozen=True, repr=False)
+class ModelPath(Sequence[Model]):
+    """The models along a range of `alpha`, from the strongest penalty to the weakest."""
+
+    models: tuple[Model, ...]
+
+    @property
+    def alphas(self) -> np.ndarray:
+        return np.array([model.alpha for model in self.models])
+
+    def __len__(self) -> int:
+        return len(self.models)
+
+    @overload
+    def __getitem__(self, index: int) -> Model: ...
+    @overload
+    def __getitem__(self, index: slice) -> "ModelPath": ...
+    def __getitem__(self, index: int | slice) -> "Model | ModelPath":
+        return ModelPath(self.models[index]) if isinstance(index, slice) else self.models[index]
+
+    def __repr__(self) -> str:
+        span = f", alpha from {self[0].alpha:.3g} to {self[-1].alpha:.3g}" if self.models else ""
+        return f"<ModelPath: {len(self)} models{span}>"
+
+
+def fit_path(
+    data: Any,
+    formula: str | None = None,
+    *,
+    alphas: Sequence[float] | np.ndarray | None = None,
+    n_alphas: int | None = None,
+    **options: Any,
+) -> ModelPath:
+    """Fit a penalised model at each of a range of `alpha`, each starting from the one before.
+
+    alphas: the values to use. By default, `n_alphas` (100) of them fall geometrically from the
+        smallest at which a lasso zeroes every coefficient.
+    options: those of `fit`, except `alpha`. Pass `l1_ratio=1` for the lasso.
+    """
+    from logitry.fitting.path import alpha_grid, estimate_path
+
+    if "alpha" in options:
+        raise InputError("fit_path takes alphas=, a list of values, and not alpha=.")
+    grid = _checked_grid(alphas, n_alphas)
+    arguments = inspect.signature(fit).bind(data, formula, alpha=1.0, **options)
+    arguments.apply_defaults()
+    checked = Options.of(arguments.arguments)
+    with limit_threads(checked.threads), recorded_warnings() as notices:
+        problem = prepare(data, checked, notices)
+        if grid is None:
+            grid = alpha_grid(problem.dataset, problem.settings, n_alphas or 100)
+        results = estimate_path(problem.dataset, problem.settings, grid)
+        return ModelPath(tuple(map(problem.model, results, grid)))
+
+
+def _checked_grid(alphas: Any, n_alphas: Any) -> np.ndarray | None:
+    if alphas is None:
+        if n_alphas is not None and (not isinstance(n_alphas, int | np.integer) or n_alphas < 1):
+            raise InputError(f"n_alphas must be a whole number of at least 1, not {n_alphas!r}.")
+        return None
+    if n_alphas is not None:
+        raise InputError("Give alphas or n_alphas, not both.")
+    try:
+        grid = np.array(alphas, dtype=float)
+    except (TypeError, ValueError):
+        grid = np.empty(0)
+    if grid.ndim != 1 or not len(grid) or not (np.isfinite(grid) & (grid > 0)).all():
+        raise InputError("alphas must be a list of positive numbers. For alpha=0, use fit.")
+    return -np.sort(-grid)

@@ -1,0 +1,65 @@
+"""Tell the user which rows and columns a fit did without."""
+
+import math
+
+from logitry.data.census import Census, Outcomes
+from logitry.errors import DataWarning, warn
+
+_MOST_NAMED = 12
+# A difference in outcome rate is marked if it is both large and unlikely to be chance.
+_MARKED_ODDS_RATIO = 1.5
+_MARKED_Z = 3.0
+
+
+def warn_of_left_out_columns(left_out: dict[str, str]) -> None:
+    columns = _some([f"{name!r} ({reason})" for name, reason in left_out.items()])
+    warn(
+        f"Left out {_count(len(left_out), 'column')}: {columns}. To use one, name it in a formula "
+        "or list it in categorical=; to silence this, list it in exclude=.",
+        DataWarning,
+    )
+
+
+def warn_of_dropped_rows(census: Census) -> None:
+    if not census.n_dropped:
+        return
+    worst_first = sorted(census.missing.items(), key=lambda item: -item[1])
+    columns = _some([f"{count:,} in {name!r}" for name, count in worst_first])
+    warn(
+        f"Dropped {census.n_dropped:,} of {_count(census.n_rows + census.n_dropped, 'row')} for "
+        f"missing values: {columns}. To keep them, fill in the values or leave the column out.",
+        DataWarning,
+    )
+    if difference := _marked_difference(census.kept, census.dropped):
+        warn(
+            f"The dropped rows differ in outcome: {difference}. The fit may not hold for rows like "
+            "them; consider filling in the values, or making 'missing' a level of its own.",
+            DataWarning,
+        )
+
+
+def _marked_difference(kept: Outcomes, dropped: Outcomes) -> str | None:
+    """Describe the class whose rate differs most surely between the two sets of rows."""
+    if not dropped.count:
+        return None
+    marked = []
+    kept_total, dropped_total = sum(kept.weights.values()), sum(dropped.weights.values())
+    for label in kept.weights | dropped.weights:
+        usual = kept.weights.get(label, 0) / kept_total
+        rate = dropped.weights.get(label, 0) / dropped_total
+        pooled = (usual * kept.count + rate * dropped.count) / (kept.count + dropped.count)
+        error = math.sqrt(max(pooled * (1 - pooled), 0) * (1 / kept.count + 1 / dropped.count))
+        low, high = sorted((rate * (1 - usual), usual * (1 - rate)))
+        if high > _MARKED_ODDS_RATIO * low and abs(rate - usual) > _MARKED_Z * error > 0:
+            text = f"{rate:.1%} of them are {label!r}, against {usual:.1%} of the rows used"
+            marked.append((round((rate - usual) / error, 9), text))
+    return max(marked, key=lambda pair: (abs(pair[0]), pair))[1] if marked else None
+
+
+def _some(items: list[str]) -> str:
+    rest = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
+    return ", ".join(items[:_MOST_NAMED]) + rest
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -1,0 +1,182 @@
+"""From the user's data and column options to a schema and a dataset.
+
+Up to three passes, each a pure function of one chunk: a survey picks the predictors (only under
+`target=`), a census finds classes, levels and knots, and the schema encodes the rows.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from logitry.data.calls import Mention
+from logitry.data.census import Census, Request
+from logitry.data.dataset import Dataset
+from logitry.data.design import Design
+from logitry.data.formula import Formula, parse_formula
+from logitry.data.learning import learn_schema
+from logitry.data.predictors import Factor
+from logitry.data.schema import Schema
+from logitry.data.source import Source, column_names, file_notices, locate, open_source
+from logitry.data.survey import Survey
+from logitry.data.table import require
+from logitry.errors import InputError
+from logitry.fitting.estimate import Estimate, Names, Settings
+from logitry.fitting.notices import warn_of_dropped_rows, warn_of_left_out_columns
+from logitry.fitting.options import Options
+from logitry.model import Model
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What a solver needs, and what its estimate needs to become a model."""
+
+    schema: Schema
+    dataset: Dataset
+    settings: Settings
+    facts: Mapping[str, Any]
+    notices: list[str]  # It grows while the fit runs.
+
+    @property
+    def names(self) -> Names:
+        return Names(self.schema.design.terms, self.schema.classes)
+
+    def model(self, result: Estimate, alpha: float, **facts: Any) -> Model:
+        settings, notices = replace(self.settings, alpha=alpha), tuple(dict.fromkeys(self.notices))
+        return Model._from_estimate(
+            self.schema, result, settings, self.dataset, notices=notices, **self.facts, **facts
+        )
+
+
+def prepare(data: Any, options: Options, notices: list[str]) -> Problem:
+    data = locate(data, options.read_options)
+    request = _request(data, options)
+    source = open_source(data, _kinds(request), options.memory_limit)
+    notices[:0] = file_notices(data)
+    left_out: dict[str, str] = {}
+    if options.formula is None:
+        request, left_out = _without_unfit_columns(source, request)
+    census = source.reduce(partial(Census.of, request=request))
+    schema = learn_schema(census, request, options.is_penalised, options.reference, options.formula)
+    assert isinstance(schema.design, Design)
+    settings = options.settings(schema.design, schema.intercept)
+    warn_of_dropped_rows(census)
+    encode = partial(schema.encode, clusters=_clusters(census, request))
+    facts = {
+        "n_rows": census.n_rows,
+        "n_dropped": census.n_dropped,
+        "dropped": census.missing,
+        "left_out": left_out,
+    }
+    return Problem(schema, source.dataset(encode, len(schema.classes)), settings, facts, notices)
+
+
+def _request(data: Any, options: Options) -> Request:
+    columns = column_names(data)
+    if columns is None or isinstance(data, tuple):
+        raise InputError(
+            "fit needs named columns: a data frame, a dict of columns or a path, not this "
+            f"{type(data).__name__}. For arrays, use logitry.LogisticRegression."
+        )
+    weights = _name("weights", options.weights, columns)
+    cluster = _name("cluster", options.cluster, columns)
+    offset = _names("offset", options.offset, columns)
+    exclude = _names("exclude", options.exclude, columns)
+    categorical = _names("categorical", options.categorical, columns)
+    reserved = {name for name in (weights, cluster, *offset, *exclude) if name is not None}
+    formula = _formula(options, columns, reserved)
+    request = Request(
+        formula, weights, offset, cluster, frozenset(categorical), options.missing == "drop"
+    )
+    _refuse_conflicts(request, exclude)
+    return request
+
+
+def _formula(options: Options, columns: list[str], reserved: set[str]) -> Formula:
+    if (options.formula is None) == (options.target is None):
+        raise InputError(
+            "Give either a formula, such as 'y ~ age + job', or the outcome's name as target=."
+        )
+    if options.formula is not None:
+        if not isinstance(options.formula, str):
+            raise InputError(f"A formula is text, not a {type(options.formula).__name__}.")
+        return parse_formula(options.formula, columns, reserved)
+    target = _name("target", options.target, columns) or ""
+    predictors = (name for name in columns if name != target and name not in reserved)
+    return Formula(Mention.of_column(target), _main_effects(predictors))
+
+
+def _main_effects(names: Iterable[str]) -> tuple[tuple[Mention, ...], ...]:
+    return tuple((Mention.of_column(name),) for name in names)
+
+
+def _name(option: str, value: Any, columns: list[str]) -> str | None:
+    if value is None:
+        return None
+    if not isinstance(value, str | int) or isinstance(value, bool):
+        raise InputError(f"{option}= takes the name of a column, not a {type(value).__name__}.")
+    require([str(value)], columns)
+    return str(value)
+
+
+def _names(option: str, value: Any, columns: list[str]) -> tuple[str, ...]:
+    is_several = isinstance(value, Iterable) and not isinstance(value, str)
+    names = list(value) if is_several else [] if value is None else [value]
+    for name in names:
+        if not isinstance(name, str | int):
+            raise InputError(f"{option}= takes names of columns, not values such as {name!r:.40}.")
+    require(map(str, names), columns)
+    return tuple(map(str, names))
+
+
+def _refuse_conflicts(request: Request, exclude: tuple[str, ...]) -> None:
+    formula = request.formula
+    if request.outcome in (request.weights, request.cluster, *request.offset):
+        raise InputError(
+            f"The outcome {request.outcome!r} cannot be the weights, offset or cluster."
+        )
+    if used := set(exclude) & set(request.columns):
+        raise InputError(f"Column {min(used)!r} is excluded, but the fit is also told to use it.")
+    can_be_categories = {
+        m.name for m in (formula.outcome, *formula.mentions) if m.function in ("", "C")
+    }
+    if idle := request.categorical - can_be_categories:
+        raise InputError(
+            f"categorical= lists {min(idle)!r}, which is neither the outcome nor a term of its own."
+        )
+
+
+def _kinds(request: Request) -> dict[str, Any]:
+    """How a file's columns must be read: as the user declared, or else as they look (None)."""
+    kinds: dict[str, Any] = dict.fromkeys(request.columns)
+    if request.cluster is not None and request.cluster not in request.formula.predictors:
+        kinds[request.cluster] = "category"
+    mentions = (request.formula.outcome, *request.formula.mentions)
+    kinds |= {mention.name: "category" for mention in mentions if request.declares(mention)}
+    numbers = [name for name in (request.weights, *request.offset) if name is not None]
+    return kinds | dict.fromkeys(numbers, "number")
+
+
+def _without_unfit_columns(source: Source, request: Request) -> tuple[Request, dict[str, str]]:
+    predictors = request.formula.predictors
+    candidates = [name for name in predictors if name not in request.categorical]
+    left_out = source.reduce(
+        partial(Survey.of, names=candidates, weights=request.weights)
+    ).left_out()
+    if not left_out:
+        return request, {}
+    warn_of_left_out_columns(left_out)
+    terms = _main_effects(name for name in predictors if name not in left_out)
+    return replace(request, formula=replace(request.formula, terms=terms)), left_out
+
+
+def _clusters(census: Census, request: Request) -> Factor | None:
+    """The clusters are numbered for this fit alone: a model keeps no trace of them."""
+    if request.cluster is None:
+        return None
+    clusters = census.clusters.in_order()
+    if len(clusters) < 2:
+        raise InputError(
+            f"Column {request.cluster!r} holds only one cluster; at least two are needed."
+        )
+    return Factor(request.cluster, tuple(clusters))

@@ -1,0 +1,41 @@
+"""A few sums that tell the training rows from other rows, in any order and any chunking.
+
+They are weighted sums over rows, so three copies of a row match that row with weight 3. They
+cannot be turned back into rows.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from logitry.data.block import Block
+from logitry.data.dataset import Dataset
+
+
+def fingerprint(dataset: Dataset, parameters: np.ndarray) -> tuple[float, ...]:
+    # The fitted direction sees each column at its own scale, whatever its units. The arbitrary
+    # one sees the columns whose coefficients happen to be zero.
+    mixture = _irregular(parameters.shape[1])
+    directions = np.column_stack([parameters[1:] @ mixture, _irregular(len(parameters) - 1)])
+    return tuple(dataset.reduce(partial(_sums, directions, mixture)).tolist())
+
+
+def same_rows(first: tuple[float, ...], second: tuple[float, ...]) -> bool:
+    """Compare up to rounding, relative to the sums of magnitudes in the second half of each."""
+    sums, scales = np.reshape(first, (2, -1))
+    return bool((np.abs(sums - np.reshape(second, (2, -1))[0]) <= 1e-10 * scales).all())
+
+
+def _sums(directions: np.ndarray, mixture: np.ndarray, block: Block) -> np.ndarray:
+    scores = np.array(block.X.dot(directions), dtype=float)
+    if block.offset is not None:
+        scores += (block.offset @ mixture)[:, None]
+    # A curved function, so that values swapped between rows change the sum.
+    features = np.column_stack([np.ones(len(scores)), np.arcsinh(scores)])
+    tags = np.sqrt(2.0 + block.labels) * (1.0 if block.weights is None else block.weights)
+    return np.concatenate([tags @ features, tags @ (1 + np.abs(features))])
+
+
+def _irregular(size: int) -> np.ndarray:
+    """Fixed numbers from 1 to 2 with no simple relation between them."""
+    return 1 + np.sqrt(np.arange(size) + np.pi) * 1000 % 1

@@ -1,0 +1,172 @@
+"""Every kind of frame, and every way of cutting it into chunks, gives one schema and one matrix."""
+
+import datetime
+import pickle
+import subprocess
+import sys
+from functools import reduce
+from operator import add
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import logitry
+from logitry.data.census import Census, Request
+from logitry.data.formula import parse_formula
+from logitry.data.learning import learn_design, learn_schema
+from logitry.data.survey import Survey
+from logitry.data.table import as_table
+
+
+def columns(n):
+    rng = np.random.default_rng(n)
+
+    def with_gaps(values):
+        return [None if rng.random() < 0.05 else value for value in values.tolist()]
+
+    return {
+        "y": with_gaps(rng.choice(["no", "yes"], n)),
+        "x": with_gaps(rng.normal(size=n)),
+        "count": with_gaps(rng.integers(0, 4, n)),
+        "flag": with_gaps(rng.random(n) < 0.5),
+        "text": with_gaps(rng.choice(["b", "B", "a", "é", "10", "9"], n)),
+    }
+
+
+def schema_of(chunks, formula="y ~ x * text + C(count) + flag + ns(x, 3)"):
+    request = Request(parse_formula(formula, list(chunks[0].columns)))
+    census = reduce(add, (Census.of(chunk, request) for chunk in chunks))
+    return learn_schema(census, request, lambda name, columns: False)
+
+
+FRAMES = {
+    "pandas": pd.DataFrame,
+    "pandas objects": lambda data: pd.DataFrame(data, dtype=object),
+    "pandas nullable": lambda data: pd.DataFrame(data).convert_dtypes(),
+    "pandas category": lambda data: pd.DataFrame(data).astype({"text": "category"}),
+    "pandas series": lambda data: {name: pd.Series(values) for name, values in data.items()},
+    "polars": pl.DataFrame,
+    "polars lazy": pl.LazyFrame,
+    "polars category": lambda data: pl.DataFrame(data).cast({"text": pl.Categorical}),
+    "arrays": lambda data: {name: np.array(values) for name, values in data.items()},
+    "arrow": lambda data: pytest.importorskip("pyarrow").table(data),
+}
+
+
+@pytest.mark.parametrize("n", [50, 300])
+@pytest.mark.parametrize("kind", FRAMES)
+def test_every_frame_encodes_like_a_dict(kind, n):
+    data = columns(n)
+    expected, table = schema_of([as_table(data)]), as_table(FRAMES[kind](data))
+    assert schema_of([table]) == expected
+    assert expected.design.inputs["text"] == ("10", "9", "B", "a", "b", "é")
+    assert "flag[True]" in expected.design.terms
+    block, wanted = expected.encode(table), expected.encode(as_table(data))
+    np.testing.assert_array_equal(block.X.to_dense(), wanted.X.to_dense())
+    np.testing.assert_array_equal(block.labels, wanted.labels)
+    assert len(block.labels) == len(pd.DataFrame(data).dropna())
+
+
+def test_chunks_give_the_schema_of_the_whole():
+    frame = pl.DataFrame(columns(300)).sort("y", "text")
+    chunks = [as_table(frame[start:stop]) for start, stop in [(0, 0), (0, 1), (1, 150), (150, 300)]]
+    schema = schema_of(chunks)
+    assert schema == schema_of([as_table(frame)])
+    encode = pickle.loads(pickle.dumps(schema.encode))
+    np.testing.assert_array_equal(
+        np.vstack([encode(chunk).X.to_dense() for chunk in chunks]),
+        encode(as_table(frame)).X.to_dense(),
+    )
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.Categorical(["mid", "low", "high"], ["low", "mid", "unused", "high"], ordered=True),
+        pl.Series(["mid", "low", "high"], dtype=pl.Enum(["low", "mid", "unused", "high"])),
+    ],
+)
+def test_an_ordered_categorical_keeps_its_order(column):
+    assert learn_design(as_table({"g": column})).terms == ("g[low]", "g[mid]", "g[high]")
+
+
+def test_an_unordered_categorical_is_sorted_and_its_numbers_are_levels():
+    column = pd.Categorical([10, 9, 2], categories=[9, 10, 2])
+    assert learn_design(as_table({"g": column})).terms == ("g[2]", "g[9]", "g[10]")
+
+
+@pytest.mark.parametrize("frame", [dict, pl.DataFrame, lambda d: pd.DataFrame(d, dtype=object)])
+def test_huge_integers_stay_distinct_levels(frame):
+    levels = (2**60, 2**60 + 1)
+    table = as_table(frame({"y": [0, 1, 1] * 30, "g": [*levels, None] * 30}))
+    assert schema_of([table], "y ~ C(g)").design.inputs["g"] == levels
+
+
+def test_many_levels_are_never_expanded():
+    n = 200_000
+    table = as_table(pl.DataFrame({"g": pl.int_range(n, eager=True).cast(pl.String)}))
+    matrix = learn_design(table).matrix(table)
+    assert matrix.shape == (n, n)
+    assert sorted(matrix.dot(np.arange(n, dtype=float)[:, None])[:, 0]) == list(range(n))
+
+
+def test_pandas_needs_no_pyarrow():
+    program = (
+        "import sys; sys.modules['pyarrow'] = None; import pandas, logitry\n"
+        "frame = pandas.DataFrame({'y': list('nyynny') * 20, 'g': list('abab') * 30})\n"
+        "print(logitry.fit(frame, 'y ~ g').terms)"
+    )
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert result.stdout.strip() == "('g[b]',)", result.stderr
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ({"a": [1, 2], "b": [1]}, "differ in length"),
+        ({"a": [1, 2], "b": 3}, "one value per row"),
+        ({"a": [1, "two"]}, "mixes kinds of value"),
+        ({"a": np.zeros((2, 2))}, "one-dimensional"),
+        ({"a": [[1], [2]]}, "lists"),
+        ({"a": [1j]}, "complex"),
+        (pl.DataFrame({"a": [[1], [2]]}), "List"),
+        (pd.DataFrame([[1, 2]], columns=["a", "a"]), "More than one column"),
+        (np.array([[1, np.nan]]), r"nan at \[0, 1\]"),
+        (np.ones(3), "one row per example"),
+        ([[1, 2], [3]], "rectangle"),
+        (None, "Rows must be"),
+    ],
+)
+def test_unusable_data_is_refused(data, message):
+    with pytest.raises(logitry.InputError, match=message):
+        as_table(data)
+
+
+def test_the_survey_finds_unfit_columns_in_any_chunking():
+    n, rng = 6000, np.random.default_rng(0)
+    days = [datetime.date(2024, 1, 1) + datetime.timedelta(int(d)) for d in rng.integers(0, 30, n)]
+    unfit = {
+        "email": ([f"u{i}@x.org" for i in range(n)], "identifier-like"),
+        "customer_id": (rng.permutation(10 * n)[:n], "identifier-like"),
+        "counter": (np.arange(n) + 1001, "identifier-like"),
+        "note": ([f"rang us about order {i % 4000}" for i in range(n)], "free text"),
+        "day": (days, "dates"),
+        "day_text": ([day.strftime("%d/%m/%Y") for day in days], "dates"),
+        "one": ([7] * n, "constant"),
+        "same": (["x", None] * (n // 2), "constant"),
+        "nothing": ([None] * n, "empty"),
+    }
+    fit = {
+        "income": rng.permutation(10 * n)[:n],
+        "x": rng.normal(size=n),
+        "store_id": rng.integers(0, 9, n),
+        "town": [f"town {i % 900}" for i in range(n)],
+    }
+    frame = pl.DataFrame({name: values for name, (values, _) in unfit.items()} | fit)
+    for size in (n, 700):
+        surveys = (
+            Survey.of(as_table(part), frame.columns, None) for part in frame.iter_slices(size)
+        )
+        assert reduce(add, surveys).left_out() == {name: why for name, (_, why) in unfit.items()}
