@@ -64,6 +64,12 @@ class Curvature:
         sums = self.objective.coordinates.gradient(self.blocks.reduce(_column_sums))
         return sums / self.objective.total_weight
 
+    def holding(self, objective: "Objective") -> "Curvature":
+        """Return this curvature for an objective that differs only in which coefficients are free."""
+        other = Curvature(objective, self.blocks)
+        other.__dict__.update(diagonal=self.diagonal, intercept_row=self.intercept_row)
+        return other
+
     def reach(self, step: Array) -> float:
         """Return the largest share by which a step shrinks any row's linearised probability.
 

@@ -10,15 +10,19 @@ from logitry.objective.blockwise import transposed_map
 from logitry.objective.objective import Objective
 
 
+def column_moments(objective: Objective) -> tuple[Array, Array]:
+    """Return each column's weighted mean and mean square, in the objective's coordinates."""
+    coordinates, weight = objective.coordinates, objective.total_weight
+    sums, squares = objective.dataset.reduce(partial(_sums, scaling=coordinates.scaling))
+    return coordinates.gradient(sums)[1:, 0] / weight, squares[:, 0] / weight
+
+
 def standard_deviations(objective: Objective) -> Array:
-    """Return the weighted standard deviations in the objective's coordinates, zero if constant.
+    """Return the standard deviations in the objective's coordinates, and zero if constant.
 
     The divisor is the total weight, so that weights equal repeated rows.
     """
-    coordinates = objective.coordinates
-    sums, squares = objective.dataset.reduce(partial(_sums, scaling=coordinates.scaling))
-    means = coordinates.gradient(sums)[1:, 0] / objective.total_weight
-    squares = squares[:, 0] / objective.total_weight
+    means, squares = column_moments(objective)
     variances = squares - means**2
     return np.sqrt(np.where(variances > 1e-14 * squares, variances, 0))
 

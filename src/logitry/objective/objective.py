@@ -79,6 +79,14 @@ class Objective:
         value = loss + float(np.vdot(ridge, theta)) / 2 + self.penalty.lasso(theta)
         return Point(theta, value, self.mean_gradient(gradient, ridge), loss)
 
+    def repriced(self, other: "Objective", point: Point) -> Point:
+        """Return a point of an objective that differs only in its penalty, without a pass."""
+        theta, ridge = point.theta, self.penalty.l2 * point.theta
+        change = ridge - other.penalty.l2 * theta
+        gradient = point.gradient + (change if self.free is None else change * self.free)
+        value = point.loss + float(np.vdot(ridge, theta)) / 2 + self.penalty.lasso(theta)
+        return Point(theta, value, gradient, point.loss)
+
     def mean_gradient(self, summed: Array, ridge: Array) -> Array:
         """Turn a sum over rows, in the data's units, into a mean in θ plus the ridge, in place."""
         gradient = self.coordinates.gradient(summed)

@@ -25,6 +25,10 @@ class Penalty:
         """Return the part that has no gradient at zero."""
         return 0.0 if self.is_smooth else float((self.l1.T @ np.abs(theta)).sum())
 
+    def lasso_change(self, before: Array, after: Array) -> float:
+        """Subtract coefficient by coefficient, so that a tiny change is not lost to rounding."""
+        return float((self.l1.T @ (np.abs(after) - np.abs(before))).sum())
+
     def times(self, factor: float) -> "Penalty":
         return Penalty(self.l1 * factor, self.l2 * factor)
 

@@ -71,10 +71,7 @@ class WholeHessian(Preconditioner):
         for dtype in (np.float32, np.float64) if rough else (np.float64,):
             hessian = curvature.matrix(dtype, n_rows)
             diagonal = hessian.diagonal().reshape(size, width).copy()
-            if width > 1:
-                _stiffen_shifts(
-                    hessian.reshape(size, width, size, width), diagonal, objective.balanced
-                )
+            stiffen_shifts(hessian, objective.balanced)
             self.cholesky = Cholesky(hessian, free)
             if self.cholesky.smallest_pivot > FLOAT32_PIVOT:
                 break
@@ -85,10 +82,13 @@ class WholeHessian(Preconditioner):
         return self.objective.project(step)
 
 
-def _stiffen_shifts(hessian: Array, diagonal: Array, balanced: Array) -> None:
+def stiffen_shifts(hessian: Array, balanced: Array) -> None:
     """Give curvature to the shifts that softmax ignores. Steps never take them, so none changes."""
-    rows = np.flatnonzero(balanced)
-    hessian[rows, :, rows, :] += (diagonal[rows].mean(axis=1) / diagonal.shape[1])[:, None, None]
+    rows, size = np.flatnonzero(balanced), len(balanced)
+    if len(rows):
+        width = len(hessian) // size
+        stiffness = hessian.diagonal().reshape(size, width)[rows].mean(axis=1) / width
+        hessian.reshape(size, width, size, width)[rows, :, rows, :] += stiffness[:, None, None]
 
 
 class ClassBlocks(Preconditioner):

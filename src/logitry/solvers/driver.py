@@ -97,7 +97,6 @@ def solve(
                 if iterate.gap <= tol * point.value:
                     gap = iterate.verify()
                     if gap.size <= tol * point.value:
-                        status = "converged"
                         break
                 if point.value < best_value * (1 - 1e-14) or iterate.gap < best_gap / 2:
                     best_value, best_gap, last_gain = point.value, iterate.gap, iteration
@@ -109,6 +108,8 @@ def solve(
         except Stalled as stall:
             reason = str(stall)
         gap = gap or iterate.verify()
+    if gap.size <= tol * point.value < np.inf:
+        status = "converged"
 
     # The optimum is not negative, so the relative gap is at most one.
     relative = min(max(gap.size, 0.0) / point.value, 1.0) if 0 < point.value < np.inf else 1.0

@@ -25,9 +25,9 @@ def line_search(
     for _ in range(MAX_TRIALS):
         trial = objective.evaluate(start.theta + length * direction)
         slope, change = float(np.vdot(trial.gradient, direction)), trial.value - start.value
-        is_lower = change <= SUFFICIENT_DECREASE * length * first_slope
-        looks_lower = abs(change) <= BLUR * start.value and slope <= -0.8 * first_slope
-        if not (is_lower or looks_lower) or (best and trial.value > best.value):
+        if not _is_lower(start, trial, length, first_slope, slope) or (
+            best and trial.value > best.value
+        ):
             if best:
                 return best
             long, length = length, length * _shrink(length * first_slope, change)
@@ -37,6 +37,29 @@ def line_search(
             best, short = trial, length
             length = (short + long) / 2 if long < np.inf else length * _grow(first_slope, slope)
     return best
+
+
+def proximal_search(objective: Objective, start: Point, target: Array) -> Point | None:
+    """Return the target if it is low enough, or else a lower point on the way to it."""
+    direction, length = target - start.theta, 1.0
+    lasso = objective.penalty.lasso_change(start.theta, target)
+    promised = float(np.vdot(start.gradient, direction)) + lasso
+    if not promised < 0:
+        return None
+    for _ in range(MAX_TRIALS):
+        trial = objective.evaluate(target if length == 1 else start.theta + length * direction)
+        slope = float(np.vdot(trial.gradient, direction)) + lasso
+        if _is_lower(start, trial, length, promised, slope):
+            return trial
+        length *= _shrink(length * promised, trial.value - start.value)
+    return None
+
+
+def _is_lower(start: Point, trial: Point, length: float, first_slope: float, slope: float) -> bool:
+    change = trial.value - start.value
+    if abs(change) <= BLUR * start.value and slope <= -0.8 * first_slope:
+        return True
+    return change <= SUFFICIENT_DECREASE * length * first_slope
 
 
 def _shrink(predicted: float, change: float) -> float:

@@ -17,8 +17,6 @@ from logitry.objective.preconditioners import CentredDiagonal, Preconditioner
 from logitry.solvers.driver import Gap, Iterate, Solver
 from logitry.solvers.line_search import line_search
 
-MAX_PRODUCTS = 500
-
 
 class Solved(NamedTuple):
     direction: Array
@@ -26,7 +24,11 @@ class Solved(NamedTuple):
 
 
 def conjugate_gradients(
-    curvature: Curvature, preconditioner: Preconditioner, gradient: Array, share: float
+    curvature: Curvature,
+    preconditioner: Preconditioner,
+    gradient: Array,
+    share: float,
+    max_products: int = 500,
 ) -> Solved:
     """Solve H Δ = -g until the squared preconditioned residual falls to a share of its start."""
     step, residual = np.zeros(gradient.shape), -gradient
@@ -34,7 +36,7 @@ def conjugate_gradients(
     size = first_size = float(np.vdot(residual, search))
     lengths: list[float] = []
     ratios: list[float] = []
-    while size > share * first_size and len(lengths) < MAX_PRODUCTS:
+    while size > share * first_size and len(lengths) < max_products:
         product = curvature.product(search)
         bend = float(np.vdot(search, product))
         if not bend > 0:

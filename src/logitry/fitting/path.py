@@ -1,0 +1,57 @@
+"""Fits along a descending range of penalties, each starting from the one before."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from logitry.data.dataset import Dataset
+from logitry.errors import InputError
+from logitry.fitting.estimate import Estimate, Settings, conclude, minimize, unit_penalty
+from logitry.matrices import Array
+from logitry.objective import Objective
+from logitry.solvers import CoordinateDescent, choose_solver
+from logitry.solvers.coordinate_descent import Workspace
+
+# A ridge zeroes nothing, so its grid starts where this much lasso would zero everything.
+LEAST_L1_RATIO = 1e-3
+
+
+def alpha_grid(
+    dataset: Dataset, settings: Settings, n_alphas: int = 100, min_ratio: float | None = None
+) -> Array:
+    """Return a geometric grid, down from the least alpha that zeroes every penalised coefficient."""
+    objective = Objective.of(dataset, settings.fit_intercept)
+    l1 = unit_penalty(objective, replace(settings, l1_ratio=1.0)).l1[:, 0]
+    if not l1.any():
+        raise InputError("No column is penalised, so there is no range of alpha to search.")
+    unpenalised = np.flatnonzero(l1 == 0)
+    exact = Settings(tol=1e-13)
+    theta = np.zeros(objective.shape)
+    theta[unpenalised] = minimize(objective.restricted(unpenalised[1:] - 1), exact).point.theta
+    pulls = np.abs(objective.evaluate(theta).gradient).max(axis=1)
+    largest = (pulls[l1 > 0] / l1[l1 > 0]).max() / max(settings.l1_ratio, LEAST_L1_RATIO)
+    if min_ratio is None:
+        min_ratio = 1e-4 if objective.totals.n_rows > objective.shape[0] else 1e-2
+        min_ratio *= 1 if settings.l1_ratio >= LEAST_L1_RATIO else 1e-2
+    # The margin keeps rounding from letting a coefficient in at the first alpha.
+    return (largest or 1.0) * (1 + 1e-9) * np.geomspace(1, min_ratio, n_alphas)
+
+
+def estimate_path(
+    dataset: Dataset, settings: Settings, alphas: Iterable[float], start: Array | None = None
+) -> Iterator[Estimate]:
+    """Yield the estimate at each positive alpha. `settings.alpha` is not used."""
+    objective = Objective.of(dataset, settings.fit_intercept)
+    penalty, workspace = unit_penalty(objective, settings), Workspace()
+    theta = None if start is None else objective.coordinates.theta(start)
+    for index, alpha in enumerate(alphas):
+        objective = replace(objective, penalty=penalty.times(float(alpha)))
+        if theta is not None and index == 0:
+            theta = objective.project(theta)
+        solver = choose_solver(settings.solver, objective)
+        solver = workspace if isinstance(solver, CoordinateDescent) else solver
+        solution = minimize(objective, replace(settings, solver=solver), theta)
+        theta = solution.point.theta
+        yield conclude(objective, solution)
+        dataset.passes.count = 0

@@ -1,0 +1,198 @@
+"""The subproblem of a proximal Newton step: minimise a quadratic plus the L1 penalty.
+
+Coordinate descent quickly finds which coefficients are zero, but crawls when columns are
+correlated. A linear solve on the non-zero ones has the opposite virtues. So the two alternate.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from logitry.data.dataset import MemoryDataset
+from logitry.matrices import Array, Device
+from logitry.matrices.scattered import compressed
+from logitry.objective import Curvature, Objective, Point
+from logitry.objective.preconditioners import CentredDiagonal, Cholesky, stiffen_shifts
+from logitry.solvers.newton_cg import conjugate_gradients
+
+
+class Quadratic(ABC):
+    """The curvature of a model of the smooth part. Arrays are shaped like θ."""
+
+    objective: Objective
+    diagonal: Array
+    rounds: int
+
+    @abstractmethod
+    def product(self, direction: Array) -> Array: ...
+
+    @abstractmethod
+    def sweep(self, theta: Array, slope: Array) -> tuple[Array, Array]:
+        """Return a lower point, in which any coefficient may have left or reached zero, and its slope."""
+
+    @abstractmethod
+    def solve(self, support: Array, slope: Array, share: float) -> Array:
+        """Return the Newton step for some coefficients, accurate to a share of its squared residual."""
+
+    def minimize(self, point: Point, share: float) -> Array:
+        """Return a θ whose violation of the model's optimality is a share of that at the point."""
+        theta, slope = point.theta, point.gradient
+        target = share * self.violation(theta, slope)
+        for _ in range(self.rounds):
+            theta, slope = self.sweep(theta, slope)
+            left = self.violation(theta, slope)
+            if left <= target:
+                break
+            theta, slope = self._support_step(theta, slope, target / left)
+            if self.violation(theta, slope) <= target:
+                break
+        return theta
+
+    def violation(self, theta: Array, slope: Array) -> float:
+        """Return the squared size of the smallest subgradient, in units of the curvature."""
+        l1 = self.objective.penalty.l1
+        least = np.where(theta == 0, np.maximum(np.abs(slope) - l1, 0), slope + l1 * np.sign(theta))
+        usable = (
+            self.diagonal > 0
+            if self.objective.free is None
+            else self.objective.free & (self.diagonal > 0)
+        )
+        return float(np.sum(least[usable] ** 2 / self.diagonal[usable]))
+
+    def _support_step(self, theta: Array, slope: Array, share: float) -> tuple[Array, Array]:
+        """Take a Newton step with the signs held, stopping coefficients at zero."""
+        l1, free, signs = self.objective.penalty.l1, self.objective.free, np.sign(theta)
+        support = (theta != 0) | (l1 == 0)
+        support = support if free is None else support & free
+        tilted = (slope + l1 * signs) * support
+        step = self.solve(support, tilted, share)
+        heads_to_zero = (l1 > 0) & (step * signs < 0)
+        arrivals = np.divide(-theta, step, np.full(theta.shape, np.inf), where=heads_to_zero)
+        first = min(float(arrivals.min()), 1.0)
+        for length in (*(t for t in (1.0, 0.3, 0.03) if t > first), first):
+            moved = np.where(arrivals <= length, 0, theta + length * step)
+            change = self.product(moved - theta)
+            if np.vdot(moved - theta, tilted + change / 2) < 0:
+                return moved, slope + change
+        return theta, slope
+
+
+class StoredHessian(Quadratic):
+    """For few coefficients. It needs no rows once built, and secant updates keep it current."""
+
+    rounds = 100
+
+    def __init__(self, curvature: Curvature) -> None:
+        self.objective = objective = curvature.objective
+        self.matrix = curvature.matrix()
+        stiffen_shifts(self.matrix, objective.balanced)
+        self.ridge = objective.penalty.l2
+
+    @property
+    def diagonal(self) -> Array:  # type: ignore[override]
+        return self.matrix.diagonal().reshape(self.objective.shape)
+
+    def serve(self, objective: Objective) -> None:
+        """Serve the same loss under another penalty."""
+        change = np.repeat(objective.penalty.l2 - self.objective.penalty.l2, objective.shape[1])
+        self.matrix.flat[:: len(self.matrix) + 1] += change
+        self.objective = objective
+
+    def learn(self, before: Point, after: Point) -> None:
+        """Make the BFGS update, if the change in gradient is believable and not rounding."""
+        s, y = (after.theta - before.theta).ravel(), (after.gradient - before.gradient).ravel()
+        expected = self.matrix @ s
+        seen, foreseen = s @ y, s @ expected
+        if foreseen > 1e-24 * after.value and 0.1 * foreseen < seen < 10 * foreseen:
+            pair = np.stack([y / np.sqrt(seen), expected / np.sqrt(foreseen)])
+            self.matrix += (pair.T * [1, -1]) @ pair
+
+    def product(self, direction: Array) -> Array:
+        return (self.matrix @ direction.ravel()).reshape(direction.shape)
+
+    def sweep(self, theta: Array, slope: Array) -> tuple[Array, Array]:
+        from logitry.matrices.kernels.descent import sweep_gram
+
+        theta, slope, free = theta.copy(), slope.copy(), self.objective.free
+        l1 = np.repeat(self.objective.penalty.l1, theta.shape[1])
+        free = np.ones(theta.size, dtype=bool) if free is None else free.ravel()
+        sweep_gram(self.matrix, l1, free, 20, theta.ravel(), slope.ravel())
+        return theta, slope
+
+    def solve(self, support: Array, slope: Array, share: float) -> Array:
+        step, chosen = np.zeros(slope.shape), np.flatnonzero(support)
+        if len(chosen):
+            step[support] = -Cholesky(self.matrix[chosen].take(chosen, axis=1)).solve(
+                slope[support]
+            )
+        return step
+
+
+class HessianProducts(Quadratic):
+    """For many coefficients. Sweeps read the columns if those are in memory."""
+
+    rounds = 5
+
+    def __init__(self, curvature: Curvature, columns: Any) -> None:
+        self.objective, self.curvature, self.columns = curvature.objective, curvature, columns
+        self.diagonal = curvature.diagonal
+
+    def product(self, direction: Array) -> Array:
+        return self.curvature.product(direction)
+
+    def sweep(self, theta: Array, slope: Array) -> tuple[Array, Array]:
+        if self.columns is None:
+            return self._shrink_all(theta, slope)
+        from logitry.matrices.kernels.descent import sweep_columns
+
+        objective, blocks = self.objective, self.curvature.blocks
+        assert isinstance(blocks, MemoryDataset)
+        shares = np.concatenate([block.curvature.values.T for block in blocks.blocks], axis=1)
+        weights = [block.curvature.weights for block in blocks.blocks]
+        h = shares * (1 if weights[0] is None else np.concatenate(weights)) / objective.total_weight
+        shares = shares if theta.shape[1] > 1 else shares[:0]
+        bend = self.diagonal if objective.free is None else self.diagonal * objective.free
+        l1, l2, moved = objective.penalty.l1.ravel(), objective.penalty.l2.ravel(), theta.copy()
+        h, shares = np.ascontiguousarray(h), np.ascontiguousarray(shares)
+        sweep_columns(*self.columns, h, shares, l1, l2, bend, slope, 3, moved)
+        return moved, slope + self.product(moved - theta)
+
+    def _shrink_all(self, theta: Array, slope: Array) -> tuple[Array, Array]:
+        """Take every coordinate's step at once, as short as it must be to descend."""
+        penalty, usable = self.objective.penalty, self.diagonal > 0
+        for length in 0.25 ** np.arange(12):
+            rates = np.divide(length, self.diagonal, np.zeros(theta.shape), where=usable)
+            rates = rates if self.objective.free is None else rates * self.objective.free
+            moved = theta - rates * slope
+            moved = np.sign(moved) * np.maximum(np.abs(moved) - rates * penalty.l1, 0)
+            change = self.product(moved - theta)
+            if np.vdot(moved - theta, slope + change / 2) + penalty.lasso_change(theta, moved) < 0:
+                return moved, slope + change
+        return theta, slope
+
+    def solve(self, support: Array, slope: Array, share: float) -> Array:
+        held = self.curvature.holding(replace(self.objective, free=support))
+        return conjugate_gradients(held, CentredDiagonal(held), slope, share, 40).direction
+
+
+def compressed_columns(objective: Objective) -> Any:
+    """Return the intercept and the columns in θ's coordinates for sweeps, if they are in memory."""
+    from scipy import sparse
+
+    dataset, scaling = objective.dataset, objective.coordinates.scaling
+    if not isinstance(dataset, MemoryDataset) or isinstance(dataset.head().X, Device):
+        return None
+    columns = sparse.vstack([block.X.to_sparse() for block in dataset.blocks], format="csr").tocsc()
+    ones = sparse.csc_array(np.ones((columns.shape[0], 1)))
+    columns = sparse.hstack([ones, columns], format="csc", dtype=np.float64)
+    if scaling.center.any() or (scaling.unit != 1).any():
+        change = sparse.block_array(
+            [
+                [[[1.0]], -(scaling.center * scaling.unit)[None]],
+                [None, sparse.diags_array(scaling.unit)],
+            ]
+        )
+        columns = (columns @ change).tocsc()
+    return compressed(columns)
