@@ -138,12 +138,14 @@ def test_unfit_columns_are_left_out_before_rows_are_dropped(data):
 
 
 def test_a_file_gives_the_fit_of_its_frame(data, tmp_path):
-    data["g"] = np.array(["007", "07", "7"])[np.unique(data["g"], return_inverse=True)[1]]
+    data["g"] = np.array(["007", "070", "700"])[np.unique(data["g"], return_inverse=True)[1]]
     data["flag"] = data["z"] > 0
     frame, path = pl.DataFrame(data), tmp_path / "rows.csv"
     frame.write_csv(path, separator=";")
     formula = "y ~ x + g + C(w) + I(flag * x)"
-    model = fit(path, formula, delimiter=";")
+    with pytest.warns(DataWarning, match="leading zeros"):
+        model = fit(path, formula, delimiter=";")
+    assert len(model.notices) == 1
     assert model.terms == fit(frame, formula).terms
     assert_allclose(model.predict_proba(str(path)), fit(frame, formula).predict_proba(frame))
 

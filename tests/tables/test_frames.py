@@ -154,6 +154,7 @@ def test_the_survey_finds_unfit_columns_in_any_chunking():
         "note": ([f"rang us about order {i % 4000}" for i in range(n)], "free text"),
         "day": (days, "dates"),
         "day_text": ([day.strftime("%d/%m/%Y") for day in days], "dates"),
+        "pay": (["?", *map(str, rng.normal(size=n - 1).round(6))], "numbers stored as text"),
         "one": ([7] * n, "constant"),
         "same": (["x", None] * (n // 2), "constant"),
         "nothing": ([None] * n, "empty"),

@@ -15,7 +15,6 @@ import numpy as np
 from logitry.data.bases import Distribution
 from logitry.data.calls import Mention
 from logitry.data.columns import Kind, Label, Numbers, SparseRows
-from logitry.data.design import refuse_missing
 from logitry.data.formula import Formula
 from logitry.data.schema import fractions, proportions, read_weights
 from logitry.data.table import Table
@@ -150,7 +149,7 @@ class Census:
         if weights is not None and not weights.all():
             table, weights = table.take(weights != 0), weights[weights != 0]
         if not request.drop_missing:
-            refuse_missing(table, request.columns, ', or pass missing="drop"')
+            table.refuse_missing(request.columns, ', or pass missing="drop"')
         masks = {name: table[name].missing for name in request.columns}
         missing = {name: int(mask.sum()) for name, mask in masks.items() if mask is not None}
         complete = table.complete(missing)

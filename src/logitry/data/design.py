@@ -1,31 +1,28 @@
 """From the columns of a table to the columns of the model.
 
-Each effect of a formula is a product of predictors. Its numbers multiply; its factors combine into
-one code per row, and are never expanded into indicator columns. All effects without a factor share
-one dense array.
+A design lists predictors, and effects that are products of them. It names the model's columns, says
+which belong to each effect, and builds their matrix.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from itertools import accumulate, product
+from functools import cached_property
 from math import prod
-from typing import Any
 
 import numpy as np
 
 from logitry.data.columns import Label
+from logitry.data.encoding import Product, encode
 from logitry.data.formula import MAX_ORDER
 from logitry.data.predictors import Factor, Features, Numeric, Predictor, Unknown, columns_used
 from logitry.data.table import Table
 from logitry.errors import InputError
-from logitry.matrices import Codes, Dense, Matrix, Sparse, stack
+from logitry.matrices import Codes, Dense, Matrix, stack
 
 MAX_COLUMNS = 20_000_000
-
-_IGNORE_UNKNOWN = ' To give such a level no effect, pass unknown="ignore".'
 
 
 @dataclass(frozen=True)
@@ -44,13 +41,8 @@ class Design:
     effects: tuple[Effect, ...]
 
     def __post_init__(self) -> None:
-        for effect in self.effects:
-            self._check(effect)
         if self.n_columns > MAX_COLUMNS:
-            widest = max(
-                self.variables,
-                key=lambda name: self.variables[name].stop - self.variables[name].start,
-            )
+            _, widest = max((span.stop - span.start, name) for name, span in self.variables.items())
             raise InputError(
                 f"The model would have more than the limit of {MAX_COLUMNS:,} terms, "
                 f"most of them from {widest}."
@@ -87,8 +79,7 @@ class Design:
     @property
     def indicators(self) -> np.ndarray:
         """Which columns only mark a level or a cell, and so have no units."""
-        pure = [not self._of_kind(effect, Numeric | Features) for effect in self.effects]
-        return np.array(pure, dtype=bool).repeat(np.diff(self._starts))
+        return self._per_column([not p.numbers and not p.features for p in self._products])
 
     def columns_of(self, effect: Effect) -> set[str]:
         return {name for i in effect.predictors for name in columns_used(self.predictors[i])}
@@ -96,84 +87,66 @@ class Design:
     def matrix(self, table: Table, unknown: Unknown = "error") -> Matrix:
         if table.matrix is not None:
             return _given_matrix(self, table.matrix)
-        refuse_missing(table, self.inputs)
-        return self._assemble(table, unknown, None)
+        table.refuse_missing(self.inputs)
+        return stack(encode(self._products, table, unknown), self._order)
 
     def derivative(self, table: Table, name: str) -> Matrix:
         """The derivative of `matrix(table)` with respect to one numeric input."""
         if self.is_plain:
             return _unit_column(self, table, name)
-        return self._assemble(table, "error", name)
-
-    def _assemble(self, table: Table, unknown: Unknown, by: str | None) -> Matrix:
-        encoded = _Encoded(self.predictors, table, unknown)
-        dense_width = sum(self._width(e) for e in self.effects if self._is_dense(e))
-        dense = np.empty((table.n_rows, dense_width), order="F")
-        parts: list[Matrix] = [Dense(dense)] if dense_width or not self.effects else []
-        filled = 0
-        for effect in self.effects:
-            numbers = encoded.numbers(self._of_kind(effect, Numeric), by)
-            if self._is_dense(effect):
-                dense[:, filled : (filled := filled + numbers.shape[1])] = numbers
-            elif factors := self._of_kind(effect, Factor):
-                codes, n_cells = encoded.cells(factors, effect.contrasts)
-                scales = [None] if numbers is None else np.ascontiguousarray(numbers.T)
-                parts += [Codes(codes, n_cells, values) for values in scales]
-            else:
-                features = self.predictors[effect.predictors[0]].values(table)
-                parts.append(Sparse(features if by is None else 0 * features))
-        return stack(parts, self._order)
+        return stack(encode(self._products, table, "error", name), self._order)
 
     @cached_property
-    def _order(self) -> np.ndarray | None:
-        """Where each term is stored, once the dense columns have been gathered at the front."""
-        coded = np.array([not self._is_dense(effect) for effect in self.effects], dtype=bool)
-        if (coded == np.sort(coded)).all():
-            return None
-        return np.argsort(np.argsort(coded.repeat(np.diff(self._starts)), kind="stable"))
+    def _products(self) -> list[Product]:
+        return [self._product(effect) for effect in self.effects]
 
     @cached_property
     def _starts(self) -> list[int]:
-        return [0, *accumulate(map(self._width, self.effects))]
+        return [0, *itertools.accumulate(product.width for product in self._products)]
 
-    def _width(self, effect: Effect) -> int:
-        return prod(self.predictors[i].width - (i in effect.contrasts) for i in effect.predictors)
+    @cached_property
+    def _order(self) -> np.ndarray:
+        """Where each term is stored, once the dense columns have been gathered at the front."""
+        coded = self._per_column([not product.is_dense for product in self._products])
+        return np.where(coded, np.sum(~coded) + np.cumsum(coded), np.cumsum(~coded)) - 1
 
-    def _is_dense(self, effect: Effect) -> bool:
-        return all(isinstance(self.predictors[i], Numeric) for i in effect.predictors)
-
-    def _of_kind(self, effect: Effect, kind: Any) -> list[int]:
-        return [i for i in effect.predictors if isinstance(self.predictors[i], kind)]
+    def _per_column(self, per_effect: list[bool]) -> np.ndarray:
+        return np.array(per_effect, dtype=bool).repeat(np.diff(self._starts))
 
     def _names(self, effect: Effect) -> list[str]:
         """Levels vary faster than curves and, within each kind, the first predictor fastest."""
-        slowest_first = [
-            *self._of_kind(effect, Factor),
-            *self._of_kind(effect, Numeric | Features),
-        ][::-1]
-        names = [self.predictors[i].names[i in effect.contrasts :] for i in slowest_first]
+        names = {i: self.predictors[i].names[i in effect.contrasts :] for i in effect.predictors}
         if len(names) == 1:
-            return names[0]
+            return names[effect.predictors[0]]
+        factors = [i for i in names if isinstance(self.predictors[i], Factor)]
+        slowest_first = [*factors, *(i for i in names if i not in factors)][::-1]
         as_written = [slowest_first.index(i) for i in effect.predictors]
-        return [":".join(cell[place] for place in as_written) for cell in product(*names)]
+        cells = itertools.product(*(names[i] for i in slowest_first))
+        return [":".join(cell[place] for place in as_written) for cell in cells]
 
-    def _check(self, effect: Effect) -> None:
-        members = set(effect.predictors)
-        if not 0 < len(members) == len(effect.predictors) <= MAX_ORDER or not all(
-            0 <= i < len(self.predictors) for i in members
-        ):
+    def _product(self, effect: Effect) -> Product:
+        members = {
+            i: self.predictors[i] for i in effect.predictors if 0 <= i < len(self.predictors)
+        }
+        if not 0 < len(members) == len(effect.predictors) <= MAX_ORDER:
             raise InputError("An effect must be a product of a few distinct predictors.")
-        if len(members) > 1 and self._of_kind(effect, Features):
+        if not all(isinstance(members.get(i), Factor) for i in effect.contrasts):
+            raise InputError("Only a factor of an effect can omit its reference level.")
+        product = Product(
+            [p for p in members.values() if isinstance(p, Numeric)],
+            [(p, i in effect.contrasts) for i, p in members.items() if isinstance(p, Factor)],
+            [p for p in members.values() if isinstance(p, Features)],
+            prod(p.width - (i in effect.contrasts) for i, p in members.items()),
+        )
+        if product.features and len(members) > 1:
             raise InputError("Sparse features cannot be part of an interaction.")
-        for i in effect.contrasts:
-            factor = self.predictors[i] if i in members else None
-            if not isinstance(factor, Factor):
-                raise InputError("Only a factor of an effect can omit its reference level.")
-            if factor.width == 1:
+        for factor, omits in product.factors:
+            if omits and factor.width == 1:
                 raise InputError(
                     f"Column {factor.column!r} is {factor.levels[0]!r} in every row used, so it "
                     "cannot predict. Take it out of the formula, or leave it out with exclude=."
                 )
+        return product
 
 
 @dataclass(frozen=True)
@@ -203,10 +176,17 @@ class PlainDesign:
     def inputs(self) -> dict[str, tuple[Label, ...] | None]:
         return dict.fromkeys(self.terms)
 
+    def require_names_or_array(self, columns: list[str]) -> None:
+        if self.names is None and self.n_columns and "x0" not in columns:
+            raise InputError(
+                "This model does not know its columns' names, so it cannot match them with a "
+                "table's. Pass an array, or name the columns x0, x1, ..."
+            )
+
     def matrix(self, table: Table, unknown: Unknown = "error") -> Matrix:
         if table.matrix is not None:
             return _given_matrix(self, table.matrix)
-        refuse_missing(table, self.inputs)
+        table.refuse_missing(self.inputs)
         columns = np.array([table.numbers(name) for name in self.terms])
         return Dense(columns.reshape(self.n_columns, table.n_rows).T)
 
@@ -222,70 +202,6 @@ def effect_names(predictors: Sequence[Predictor], effects: Sequence[Sequence[int
         for p in predictors
     ]
     return [":".join(names[i] for i in effect) for effect in effects]
-
-
-def refuse_missing(table: Table, names: Iterable[str], remedy: str = "") -> None:
-    for name in names:
-        if (missing := table[name].missing) is not None:
-            raise InputError(
-                f"Column {name!r} is missing (NaN or null) in {table.where(missing)}. "
-                f"Fill in or remove such rows{remedy}."
-            )
-
-
-class _Encoded:
-    """The predictors of one table, each worked out once however many effects use it."""
-
-    def __init__(self, predictors: Sequence[Any], table: Table, unknown: Unknown) -> None:
-        self._predictors, self._table, self._unknown = predictors, table, unknown
-        self._known: dict[int, np.ndarray] = {}
-
-    def numbers(self, members: list[int], by: str | None) -> Any:
-        """Every product of one curve from each member, or its derivative; None stands for ones."""
-        with np.errstate(all="ignore"):
-            values = [self._encode(i) for i in members]
-            result = reduce(_row_products, values) if values else None
-            if by is not None:
-                result = np.zeros((self._table.n_rows, 1) if result is None else result.shape)
-                for k, predictor in enumerate(self._predictors[i] for i in members):
-                    if by in predictor.expression.columns:
-                        slope = predictor.derivative(self._table, by)
-                        result += reduce(_row_products, [*values[:k], slope, *values[k + 1 :]])
-        if len(members) > 1 or (members and self._predictors[members[0]].basis):
-            self._refuse_overflow(result, members)
-        return result
-
-    def cells(self, members: list[int], contrasts: tuple[int, ...]) -> tuple[np.ndarray, int]:
-        """One code for each row's combination of levels, and the number of combinations."""
-        cells, n_cells = None, 1
-        for i in members:
-            codes = np.maximum(self._encode(i) - 1, -1) if i in contrasts else self._encode(i)
-            if cells is not None:
-                codes = np.where((cells < 0) | (codes < 0), -1, cells + n_cells * codes)
-            cells, n_cells = codes, n_cells * (self._predictors[i].width - (i in contrasts))
-        return np.asarray(cells, np.int32), n_cells
-
-    def _encode(self, i: int) -> np.ndarray:
-        predictor = self._predictors[i]
-        if i in self._known:
-            return self._known[i]
-        if isinstance(predictor, Factor):
-            self._known[i] = predictor.codes(self._table, self._unknown, _IGNORE_UNKNOWN)
-        elif predictor.basis:
-            self._known[i] = predictor.values(self._table)
-        else:  # Cheap to redo, and keeping it could hold a second copy of the whole table.
-            return predictor.values(self._table)
-        return self._known[i]
-
-    def _refuse_overflow(self, values: Any, members: list[int]) -> None:
-        if not np.isfinite(values).all():
-            name = ":".join(self._predictors[i].name for i in members)
-            where = self._table.where(~np.isfinite(values).all(axis=1))
-            raise InputError(f"{name} overflows in {where}. Correct or rescale its columns.")
-
-
-def _row_products(fast: np.ndarray, slow: np.ndarray) -> np.ndarray:
-    return (slow[:, :, None] * fast[:, None, :]).reshape(len(fast), fast.shape[1] * slow.shape[1])
 
 
 def _given_matrix(design: Design | PlainDesign, matrix: Matrix) -> Matrix:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ import numpy as np
 from logitry.data.bases import learn_basis
 from logitry.data.calls import Mention
 from logitry.data.census import Census, Request, Variables
-from logitry.data.columns import Label
-from logitry.data.design import Design, Effect, effect_names, refuse_missing
+from logitry.data.columns import Label, as_label
+from logitry.data.design import Design, Effect, effect_names
 from logitry.data.formula import Formula
 from logitry.data.predictors import Factor, Features, Numeric, Predictor, columns_used
 from logitry.data.schema import Schema
@@ -60,7 +61,7 @@ def learn_design(
     table: Table, weights: np.ndarray | None = None, every_level: bool = True
 ) -> Design:
     """A design in which every column of a table is a term, and none may miss a value."""
-    refuse_missing(table, table.columns)
+    table.refuse_missing(table.columns)
     terms = tuple((Mention.of_column(name),) for name in table.columns)
     request = Request(Formula(Mention.of_column(OUTCOME), terms))
     variables = Variables.of(table, request, None if weights is None else weights > 0, None)
@@ -77,6 +78,8 @@ def _classes(census: Census, request: Request) -> list[Label]:
             f"The outcome {name!r} has only one class, {classes[0]!r}{after}. "
             "A fit needs rows of at least two."
         )
+    if not sum(census.kept.weights.values()) < 1e300:
+        raise InputError(f"The weights in {request.weights!r} are too large. Scale them down.")
     if census.proportional and classes != [0, 1]:
         raise InputError(f"The outcome {name!r} holds proportions, but also values outside 0 to 1.")
     if len(classes) > MAX_CLASSES:
@@ -115,8 +118,8 @@ def _with_first(levels: list[Label], first: Any, complaint: str) -> list[Label]:
             [text.lower() for text in spellings],
             first.lower() if isinstance(first, str) else first,
         )
-    if np.isscalar(first) and first in levels:
-        place = levels.index(first)
+    if isinstance(first, str | Real | np.bool_) and as_label(first) in levels:
+        place = levels.index(as_label(first))
     elif str(first) in spellings:
         place = spellings.index(str(first))
     else:

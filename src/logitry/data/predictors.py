@@ -16,6 +16,12 @@ from logitry.errors import InputError, suggestion
 Unknown = Literal["error", "ignore"]
 
 
+def checked(unknown: Unknown) -> Unknown:
+    if unknown not in ("error", "ignore"):
+        raise InputError(f"unknown is 'error' or 'ignore', not {unknown!r}.")
+    return unknown
+
+
 @dataclass(frozen=True)
 class Numeric:
     """Arithmetic on columns, which a basis may turn into several curves."""
@@ -81,9 +87,9 @@ class Factor:
         if isinstance(self.levels[0], str) != isinstance(labels.levels[0], str):
             places = [self._index_by_spelling.get(str(level), -1) for level in labels.levels]
         codes = recode(labels.codes, places)
-        unseen = codes < 0
+        unseen = (codes < 0) & (labels.codes >= 0)
         if unknown == "error" and unseen.any():
-            level = labels.take(unseen.argmax(keepdims=True)).present()[0]
+            level = labels.levels[labels.codes[unseen.argmax()]]
             near = suggestion(str(level), map(str, self.levels[:1000]))
             raise InputError(
                 f"Column {self.column!r} holds {level!r}, which the model has never seen, in "

@@ -79,14 +79,13 @@ class Schema:
         """The rows that count: those that miss nothing and whose weight is not zero."""
         weights = read_weights(table, WEIGHTS if WEIGHTS in table.columns else self.weights)
         roles = (self.outcome, self.cluster, OUTCOME)
-        masks = [
+        masks = (
             self.complete(table),
             table.complete(name for name in roles if name in table.columns),
             None if weights is None else weights > 0,
-        ]
-        masks = [mask for mask in masks if mask is not None and not mask.all()]
-        if masks:
-            kept = np.logical_and.reduce(masks)
+        )
+        if binding := [mask for mask in masks if mask is not None and not mask.all()]:
+            kept = np.logical_and.reduce(binding)
             table, weights = table.take(kept), None if weights is None else weights[kept]
         return Rows(table, weights, self.offsets(table))
 

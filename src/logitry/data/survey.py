@@ -24,6 +24,7 @@ _IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])(id|uid|uuid|key|no|nr|num|number|index|row|rowid|rownames?|record|serial|obs)$"
     r"|^id[\W_]|^unnamed|^$)|[a-z]I[Dd]$"
 )
+_NUMERAL = re.compile(r"-?(0|[1-9]\d*)([.,]\d+)?")
 _DATE = re.compile(
     r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])(\d\d?|[A-Za-z]{3})\3\d{4}|\d\d?/\d\d?/\d\d)"
     r"([ T]\d\d?:\d\d.*)?"
@@ -43,6 +44,7 @@ class Profile:
     sketch: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
     dates: bool = True
     sentences: int = 0
+    numerals: int = 0
 
     def __add__(self, other: Profile) -> Profile:
         return Profile(
@@ -55,6 +57,7 @@ class Profile:
             np.union1d(self.sketch, other.sketch)[:_SKETCH_SIZE],
             self.dates and other.dates,
             self.sentences + other.sentences,
+            self.numerals + other.numerals,
         )
 
     @property
@@ -77,7 +80,9 @@ class Profile:
             return "free text"
         named = self.kind == "text" or _IDENTIFIER_NAME.search(name)
         if (named and self.distinct >= 0.9 * self.count) or self._counts_rows():
-            return "identifier-like"
+            return (
+                "numbers stored as text" if self.numerals > 0.9 * self.count else "identifier-like"
+            )
         return None
 
     def _counts_rows(self) -> bool:
@@ -126,13 +131,16 @@ def _profile(name: str, column: Column) -> Profile:
 def _profile_labels(column: Labels) -> Profile:
     totals = column.totals()
     texts = [str(level) for level in column.present()]
+    totals = totals[totals > 0]
     is_sentence = np.array([text.count(" ") >= 3 for text in texts], dtype=bool)
+    is_numeral = np.array([_NUMERAL.fullmatch(text) for text in texts], dtype=bool)
     return Profile(
         int(totals.sum()),
         column.kind,
         sketch=_sketch([zlib.crc32(text.encode(errors="replace")) for text in texts]),
         dates=all(map(_DATE.fullmatch, texts)),
-        sentences=int(totals[totals > 0][is_sentence].sum()),
+        sentences=int(totals[is_sentence].sum()),
+        numerals=int(totals[is_numeral].sum()) if column.kind == "text" else 0,
     )
 
 

@@ -47,14 +47,14 @@ class Table:
         """The rows picked by indices, a mask or a slice; all of them for None."""
         if rows is None:
             return self
-        positions = self.positions
+        positions: Any = self.positions
         if not isinstance(rows, slice):
             rows = np.flatnonzero(rows) if rows.dtype == bool else rows
             if isinstance(positions, range):
                 positions = np.arange(positions.start, positions.stop, positions.step)
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         matrix = None if self.matrix is None else self.matrix.rows(rows)
-        return Table(columns, positions[rows], matrix)  # type: ignore[index]
+        return Table(columns, positions[rows], matrix)
 
     def with_value(self, name: str, value: Label) -> Table:
         """The same rows, with one column set to a constant."""
@@ -89,7 +89,15 @@ class Table:
         masks = [mask for name in names if (mask := self[name].missing) is not None]
         return ~np.logical_or.reduce(masks) if masks else None
 
-    def where(self, mask: np.ndarray) -> str:
+    def refuse_missing(self, names: Iterable[str], remedy: str = "") -> None:
+        for name in names:
+            if (missing := self[name].missing) is not None:
+                raise InputError(
+                    f"Column {name!r} is missing (NaN or null) in {self.where(missing)}. "
+                    f"Fill in or remove such rows{remedy}."
+                )
+
+    def where(self, mask: Any) -> str:
         """Name the first of some rows, for an error message."""
         others = int(mask.sum()) - 1
         first = f"row {self.positions[int(mask.argmax())] + 1:,} (counting from 1)"

@@ -13,6 +13,7 @@ from logitry.fitting.estimate import estimate
 from logitry.fitting.options import Options
 from logitry.fitting.preparation import prepare
 from logitry.model import Model
+from logitry.model.training import training_figures
 from logitry.solvers import Solver
 
 
@@ -76,7 +77,8 @@ def fit(
             curve = validation_curve(problem.dataset, settings)
             settings = replace(settings, alpha=curve.best if alpha == "cv" else curve.one_se)
         result = estimate(problem.dataset, settings, problem.names)
-        return problem.model(result, settings.alpha, validation=curve)
+        figures = training_figures(problem.dataset, result.coefficients)
+        return problem.model(result, settings.alpha, validation=curve, **figures)
 
 
 @dataclass(frozen=True, repr=False)
@@ -131,7 +133,11 @@ def fit_path(
         if grid is None:
             grid = alpha_grid(problem.dataset, problem.settings, n_alphas or 100)
         results = estimate_path(problem.dataset, problem.settings, grid)
-        return ModelPath(tuple(map(problem.model, results, grid)))
+        models, n_shared = [], len(notices)
+        for result, alpha in zip(results, grid, strict=True):
+            models.append(problem.model(result, alpha))
+            del notices[n_shared:]  # A warning about one alpha belongs to that model alone.
+        return ModelPath(tuple(models))
 
 
 def _checked_grid(alphas: Any, n_alphas: Any) -> np.ndarray | None:

@@ -11,8 +11,10 @@ import numpy as np
 from logitry.data.block import Block
 from logitry.data.dataset import Dataset
 
+Fingerprint = tuple[float, float, float, float, float, float]
 
-def fingerprint(dataset: Dataset, parameters: np.ndarray) -> tuple[float, ...]:
+
+def fingerprint(dataset: Dataset, parameters: np.ndarray) -> Fingerprint:
     # The fitted direction sees each column at its own scale, whatever its units. The arbitrary
     # one sees the columns whose coefficients happen to be zero.
     mixture = _irregular(parameters.shape[1])
@@ -20,7 +22,7 @@ def fingerprint(dataset: Dataset, parameters: np.ndarray) -> tuple[float, ...]:
     return tuple(dataset.reduce(partial(_sums, directions, mixture)).tolist())
 
 
-def same_rows(first: tuple[float, ...], second: tuple[float, ...]) -> bool:
+def same_rows(first: Fingerprint, second: Fingerprint) -> bool:
     """Compare up to rounding, relative to the sums of magnitudes in the second half of each."""
     sums, scales = np.reshape(first, (2, -1))
     return bool((np.abs(sums - np.reshape(second, (2, -1))[0]) <= 1e-10 * scales).all())

@@ -15,14 +15,14 @@ from logitry.data.block import Block
 from logitry.data.columns import Label
 from logitry.data.dataset import Dataset
 from logitry.data.design import PlainDesign
-from logitry.data.predictors import Unknown
+from logitry.data.predictors import Unknown, checked
 from logitry.data.schema import Schema
 from logitry.data.source import Source, column_names, locate, open_source
 from logitry.data.table import is_labelled, listing
 from logitry.errors import DataWarning, InputError, warn
 from logitry.model import file
 from logitry.model.curve import ValidationCurve
-from logitry.model.fingerprint import fingerprint, same_rows
+from logitry.model.fingerprint import Fingerprint, fingerprint, same_rows
 from logitry.model.prediction import Decision, Finish, predict_table, squeeze
 from logitry.objective.losses import log_probabilities, probabilities
 from logitry.solvers import Report
@@ -43,6 +43,8 @@ class Model:
     coef: (1, p) for two classes, where it models the second, and (K, p) for K > 2.
     intercept: (1,) or (K,). Both are always finite: they are what predictions use.
     n_rows, n_dropped: the rows fitted, and the incomplete ones left out.
+    training_error_rate, baseline_error_rate: the share of the training rows that this model
+        misclassifies, and that always guessing the commonest class would.
     dropped: how many rows missed each column.
     left_out: the columns that `target=` did not use, each with the reason.
     notices: the text of every warning of the fit.
@@ -60,13 +62,15 @@ class Model:
     n_dropped: int = 0
     total_weight: float = 0.0
     log_likelihood: float | None = None
+    training_error_rate: float | None = None
+    baseline_error_rate: float | None = None
     dropped: dict[str, int] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)
     notices: tuple[str, ...] = ()
     report: Report | None = None
     inference: Any | None = None
     validation: ValidationCurve | None = None
-    fingerprint: tuple[float, float, float, float, float, float] | None = None
+    fingerprint: Fingerprint | None = None
 
     def __post_init__(self) -> None:
         width, n_columns = self.schema.width, self.schema.design.n_columns
@@ -201,7 +205,7 @@ class Model:
         """Error rate, cross-entropy, AUC, calibration and more, on rows with known outcomes."""
         from logitry.model.evaluation import evaluate
 
-        return evaluate(self, locate(data, read_options), threshold=threshold, costs=costs)
+        return evaluate(self, locate(data, read_options), threshold, costs, checked(unknown))
 
     def coefficients(self, level: float = 0.95) -> pl.DataFrame:
         """Estimates with standard errors, tests, Wald intervals and odds ratios."""
@@ -277,8 +281,7 @@ class Model:
     def _predict(
         self, data: Any, finish: Finish, unknown: Unknown, read_options: Mapping[str, Any]
     ) -> Any:
-        if unknown not in ("error", "ignore"):
-            raise InputError(f"unknown is 'error' or 'ignore', not {unknown!r}.")
+        unknown = checked(unknown)
         if type(data) is np.ndarray and not read_options and self._takes_directly(data):
             # A NaN or an infinity among the rows shows in the activations, which are fewer.
             with np.errstate(over="ignore", invalid="ignore"):
@@ -299,6 +302,8 @@ class Model:
         names = column_names(data)
         if names is None:
             return open_source(data, {})
+        if isinstance(schema.design, PlainDesign):
+            schema.design.require_names_or_array(names)
         if not labelled or is_labelled(data):
             return open_source(data, schema.kinds(), keep_empty_rows=not labelled)
         if schema.weights is not None and schema.weights not in names:

@@ -34,9 +34,9 @@ def to_json(value: Any, hint: Any = None) -> Any:
         return _array_to_json(value)
     if isinstance(value, Expression):
         return str(value)
-    if is_dataclass(value):
+    if hasattr(value, "__dataclass_fields__"):
         tag = {"type": _tag(type(value))} if len(_records_among(hint)) > 1 else {}
-        hints = _field_hints(type(value))
+        hints = _field_hints(value.__class__)
         return tag | {name: to_json(getattr(value, name), hints[name]) for name in hints}
     if isinstance(value, dict):
         return {key: to_json(item) for key, item in value.items()}

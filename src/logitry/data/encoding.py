@@ -1,0 +1,106 @@
+"""Build the matrix of a design, or its derivative, from one table.
+
+The numbers in an effect multiply. Its factors combine into one code per row, and are never expanded
+into indicator columns. All the effects without a factor share one dense array.
+"""
+
+from collections.abc import Sequence
+from functools import reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitry.data.predictors import Factor, Features, Numeric, Unknown
+from logitry.data.table import Table
+from logitry.errors import InputError
+from logitry.matrices import Codes, Dense, Matrix, Sparse
+
+_IGNORE_UNKNOWN = ' To give such a level no effect, pass unknown="ignore".'
+
+
+class Product(NamedTuple):
+    """An effect's predictors by kind. Each factor comes with whether it omits its reference."""
+
+    numbers: list[Numeric]
+    factors: list[tuple[Factor, bool]]
+    features: list[Features]
+    width: int
+
+    @property
+    def is_dense(self) -> bool:
+        return not self.factors and not self.features
+
+
+def encode(
+    products: Sequence[Product], table: Table, unknown: Unknown, by: str | None = None
+) -> list[Matrix]:
+    """The dense columns, then the rest in order. With `by`, their derivatives by that column."""
+    encoder = _Encoder(table, unknown)
+    dense = np.empty((table.n_rows, sum(p.width for p in products if p.is_dense)), order="F")
+    others: list[Matrix] = []
+    filled = 0
+    for product in products:
+        numbers = encoder.numbers(product.numbers, by)
+        if product.is_dense:
+            dense[:, filled : filled + product.width] = numbers
+            filled += product.width
+        elif product.factors:
+            codes, n_cells = encoder.cells(product.factors)
+            scales = [None] if numbers is None else numbers.T
+            others += [Codes(codes, n_cells, values) for values in scales]
+        else:
+            features = product.features[0].values(table)
+            others.append(Sparse(features if by is None else 0 * features))
+    return [Dense(dense), *others]
+
+
+class _Encoder:
+    """Works out each factor and basis once, however many effects use it."""
+
+    def __init__(self, table: Table, unknown: Unknown) -> None:
+        self._table, self._unknown = table, unknown
+        self._known: dict[int, np.ndarray] = {}
+
+    def numbers(self, members: list[Numeric], by: str | None) -> Any:
+        """Every product of one curve from each member, or its derivative. None stands for ones."""
+        if not members:
+            return None if by is None else np.zeros((self._table.n_rows, 1))
+        if by is None and len(members) == 1 and not members[0].basis:
+            return members[0].values(self._table)
+        with np.errstate(all="ignore"):
+            values = [self._values(member) for member in members]
+            result = reduce(_row_products, values)
+            if by is not None:
+                result = np.zeros_like(result)
+                for k, member in enumerate(members):
+                    if by in member.expression.columns:
+                        slope = member.derivative(self._table, by)
+                        result += reduce(_row_products, [*values[:k], slope, *values[k + 1 :]])
+        if not np.isfinite(result).all():
+            name = ":".join(member.name for member in members)
+            where = self._table.where(~np.isfinite(result).all(axis=1))
+            raise InputError(f"{name} overflows in {where}. Correct or rescale its columns.")
+        return result
+
+    def cells(self, members: list[tuple[Factor, bool]]) -> tuple[Any, int]:
+        """One code for each row's combination of levels, and the number of combinations."""
+        cells, n_cells = None, 1
+        for factor, omits in members:
+            if id(factor) not in self._known:
+                self._known[id(factor)] = factor.codes(self._table, self._unknown, _IGNORE_UNKNOWN)
+            codes = np.maximum(self._known[id(factor)] - omits, -1)
+            if cells is not None:
+                codes = np.where((cells < 0) | (codes < 0), -1, cells + n_cells * codes)
+            cells, n_cells = codes, n_cells * (factor.width - omits)
+        return cells, n_cells
+
+    def _values(self, member: Numeric) -> np.ndarray:
+        if not member.basis:  # Cheap to redo, and keeping it could double the table.
+            return member.values(self._table)
+        if id(member) not in self._known:
+            self._known[id(member)] = member.values(self._table)
+        return self._known[id(member)]
+
+
+def _row_products(fast: np.ndarray, slow: np.ndarray) -> np.ndarray:
+    return (slow[:, :, None] * fast[:, None, :]).reshape(len(fast), fast.shape[1] * slow.shape[1])
