@@ -56,8 +56,23 @@ def recorded_warnings() -> Iterator[list[str]]:
         _record.reset(token)
 
 
+_refinement: ContextVar[type[Warning] | None] = ContextVar("refinement", default=None)
+
+
+@contextmanager
+def refined_warnings(subclass: type[Warning]) -> Iterator[None]:
+    """Issue this subclass in place of its base, so that another library's filters see it too."""
+    token = _refinement.set(subclass)
+    try:
+        yield
+    finally:
+        _refinement.reset(token)
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Issue a warning that points at the caller's own line, however deep inside logitry we are."""
+    if (subclass := _refinement.get()) and category in subclass.__bases__:
+        category = subclass
     if (messages := _record.get()) is not None:
         messages.append(message)
     frame: FrameType | None = sys._getframe()

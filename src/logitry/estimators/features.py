@@ -1,0 +1,128 @@
+"""From whatever `X` is to a matrix, with no copy and no scan of an array that is fit for use.
+
+NaN and infinity are not looked for here. They show in the first product with the matrix.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.utils.validation import check_array, validate_data
+
+from logitry.data.columns import Numbers
+from logitry.data.design import Design, PlainDesign
+from logitry.data.frames import as_frame, is_frame
+from logitry.data.learning import learn_design
+from logitry.data.table import Table, as_table
+from logitry.errors import InputError
+from logitry.estimators.errors import as_input_errors
+from logitry.matrices import Array, Matrix, as_matrix
+from logitry.matrices.convert import is_device_array
+
+
+def learn_features(
+    estimator: Any, X: Any, weights: Array | None, every_level: bool
+) -> tuple[Matrix, Design | PlainDesign]:
+    """Encode the training rows, and set `n_features_in_` and `feature_names_in_`."""
+    X = as_rows(X)
+    _check_columns(estimator, X, reset=True)
+    numbers = _numbers(X)
+    if numbers is None:
+        table = _table(X)
+        design = learn_design(table, weights, every_level)
+        # A level seen only in rows of no weight is unknown to the design, and has no effect.
+        return design.matrix(table, "ignore"), design
+    names = getattr(estimator, "feature_names_in_", None)
+    return as_matrix(numbers), PlainDesign(X.shape[1], None if names is None else tuple(names))
+
+
+def read_features(estimator: Any, X: Any, design: Design | PlainDesign | None) -> Matrix:
+    """Encode more rows in the way that was learned."""
+    X = as_rows(X)
+    _check_columns(estimator, X, reset=False)
+    if isinstance(design, Design):
+        if not is_frame(X):
+            raise InputError("The estimator was fitted on a frame with categories. Pass a frame.")
+        return design.matrix(_table(X), estimator.unknown)
+    numbers = _numbers(X)
+    if numbers is None:
+        table = _table(X)
+        numbers = np.array([table.numbers(name) for name in table.columns]).T
+    return as_matrix(numbers)
+
+
+def as_rows(X: Any) -> Any:
+    """Return a frame, array, sparse matrix or device array with at least one row and column."""
+    if is_frame(X):
+        X = _as_eager_frame(X)
+    elif not (_is_numeric_array(X) or is_device_array(X)):
+        if np.ma.is_masked(X):
+            as_matrix(X)  # It objects, where scikit-learn would drop the mask.
+        with as_input_errors():
+            X = check_array(X, accept_sparse=True, ensure_all_finite=False, input_name="X")
+    shape = tuple(X.shape)
+    if len(shape) != 2:
+        raise InputError(
+            f"Expected a 2D array for X, not the shape {shape}. Reshape your data with "
+            "X.reshape(-1, 1) for a single feature, or X.reshape(1, -1) for a single row."
+        )
+    if 0 in shape:
+        what = "feature(s)" if shape[0] else "sample(s)"
+        raise InputError(f"X has 0 {what} (shape={shape}) while a minimum of 1 is required.")
+    return X
+
+
+def _is_numeric_array(X: Any) -> bool:
+    return (type(X) in (np.ndarray, np.memmap) or hasattr(X, "tocsr")) and X.dtype.kind in "biuf"
+
+
+def _as_eager_frame(X: Any) -> Any:
+    X = as_frame(X)
+    if not hasattr(X, "shape"):
+        import polars as pl
+
+        with as_input_errors():
+            return X.collect() if isinstance(X, pl.LazyFrame) else pl.DataFrame(dict(X))
+    return X
+
+
+def _check_columns(estimator: Any, X: Any, reset: bool) -> None:
+    """Leave names to scikit-learn, whose check takes longer than predicting a row."""
+    if hasattr(X, "columns") or hasattr(estimator, "feature_names_in_"):
+        with as_input_errors():
+            validate_data(estimator, X, "no_validation", reset=reset, skip_check_array=True)
+    elif reset:
+        estimator.n_features_in_ = X.shape[1]
+    elif X.shape[1] != getattr(estimator, "n_features_in_", X.shape[1]):
+        raise InputError(
+            f"X has {X.shape[1]} features, but {type(estimator).__name__} is expecting "
+            f"{estimator.n_features_in_} features as input."
+        )
+
+
+def _numbers(X: Any) -> Any:
+    """Return the values as one matrix, or None for a frame that has more than numbers."""
+    if not hasattr(X, "columns"):
+        return X
+    dtypes = set(X.dtypes)
+    if not hasattr(X, "iloc"):
+        import polars as pl
+
+        if not all(dtype.is_numeric() or dtype == pl.Boolean for dtype in dtypes):
+            return None
+        return (X if dtypes == {pl.Float32} else X.cast(pl.Float64)).to_numpy()
+    if not all(dtype.kind in "biuf" for dtype in dtypes):
+        return None
+    if all(getattr(dtype, "fill_value", None) == 0 for dtype in dtypes):
+        return X.sparse.to_coo()
+    if all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return X.to_numpy(dtype=np.result_type(*dtypes))
+    return X.to_numpy(dtype=float, na_value=np.nan)
+
+
+def _table(frame: Any) -> Table:
+    """True and false are the numbers 1 and 0, as in a frame with no categories beside them."""
+    table = as_table(frame)
+    flags = [name for name, column in table.columns.items() if column.kind == "boolean"]
+    numbers = {name: Numbers(table.numbers(name)) for name in flags}
+    return replace(table, columns=table.columns | numbers)

@@ -1,0 +1,162 @@
+"""What the estimators' parameters may be, and what they mean in the fitting layer's terms."""
+
+from collections.abc import Callable, Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from joblib import effective_n_jobs
+
+from logitry.errors import InputError, LogitryWarning, warn
+from logitry.estimators.errors import InputTypeError
+from logitry.estimators.strategies import STRATEGIES
+from logitry.fitting.estimate import Settings
+from logitry.solvers import SGD, SOLVERS, Solver
+
+Rule = tuple[Callable[[Any], Any], str]
+
+_SOLVERS_WE_LACK = ("liblinear", "newton-cholesky", "sag", "saga")
+_RATIO_OF_PENALTY = {"l2": 0.0, "l1": 1.0}
+
+
+def _is_number(value: Any, kind: type = Real) -> bool:
+    return isinstance(value, kind) and not isinstance(value, bool)
+
+
+def _is_among(value: Any, *choices: str | None) -> bool:
+    return (value is None or isinstance(value, str)) and value in choices
+
+
+def _is_list(values: Any, holds: Callable[[Any], Any]) -> bool:
+    return np.iterable(values) and len(values) > 0 and all(map(holds, values))
+
+
+def _is_positive(value: Any) -> bool:
+    return _is_number(value) and value > 0
+
+
+def _is_ratio(value: Any) -> bool:
+    return _is_number(value) and 0 <= value <= 1
+
+
+def _is_size(value: Any, kind: type = Real) -> bool:
+    return _is_number(value, kind) and 0 <= value < np.inf
+
+
+def _is_flag(value: Any) -> bool:
+    return isinstance(value, bool | np.bool_)
+
+
+def _one_of(*choices: str | None, also: tuple[str, ...] = ()) -> Rule:
+    return lambda x: _is_among(x, *choices, *also), f"one of {', '.join(map(repr, choices))}"
+
+
+_FLAG: Rule = (_is_flag, "True or False")
+_POSITIVE: Rule = (_is_positive, "a number above 0")
+_SOLVER_NAME = _one_of("auto", *SOLVERS, *_SOLVERS_WE_LACK)
+
+# "deprecated" and "warn" are scikit-learn's defaults, so its `get_params()` can be passed on.
+_RULES: dict[str, Rule] = {
+    "penalty": _one_of("auto", "l2", "l1", "elasticnet", None, also=("deprecated",)),
+    "C": _POSITIVE,
+    "Cs": (
+        lambda x: (_is_number(x, Integral) and x > 0) or _is_list(x, _is_positive),
+        "a count of at least 1, or a list of numbers above 0",
+    ),
+    "l1_ratio": (lambda x: x is None or _is_ratio(x), "between 0 and 1"),
+    "l1_ratios": (
+        lambda x: _is_among(x, None, "warn") or _is_list(x, _is_ratio),
+        "a list of numbers between 0 and 1",
+    ),
+    "dual": _FLAG,
+    "tol": (_is_size, "a number of at least 0"),
+    "fit_intercept": _FLAG,
+    "intercept_scaling": _POSITIVE,
+    "class_weight": (
+        lambda x: (
+            all(map(_is_size, x.values()))
+            if isinstance(x, Mapping)
+            else _is_among(x, None, "balanced")
+        ),
+        "None, 'balanced', or a dict from classes to finite numbers of at least 0",
+    ),
+    "random_state": (
+        lambda x: x is None or _is_size(x, Integral) or isinstance(x, np.random.RandomState),
+        "None, a whole number of at least 0, or a RandomState",
+    ),
+    "solver": (
+        lambda x: isinstance(x, Solver) or _SOLVER_NAME[0](x),
+        f"a solver object or {_SOLVER_NAME[1]}",
+    ),
+    "max_iter": (lambda x: x is None or _is_size(x, Integral), "None or a whole number"),
+    "verbose": (lambda x: _is_flag(x) or _is_size(x, Integral), "a whole number"),
+    "warm_start": _FLAG,
+    "n_jobs": (
+        lambda x: x is None or (_is_number(x, Integral) and x != 0),
+        "None or a whole number other than 0",
+    ),
+    "multi_class": _one_of(*STRATEGIES, also=("auto", "deprecated")),
+    "unknown": _one_of("error", "ignore"),
+    "refit": _FLAG,
+    "scoring": (
+        lambda x: x is None or isinstance(x, str) or callable(x),
+        "None, the name of a scorer, or a function (estimator, X, y)",
+    ),
+    "use_legacy_attributes": (lambda x: _is_flag(x) or _is_among(x, "warn"), "True or False"),
+}
+
+
+def check_parameters(estimator: Any) -> None:
+    for name, value in vars(estimator).items():
+        if name in _RULES and not _RULES[name][0](value):
+            raise InputTypeError(
+                f"The {name!r} parameter of {type(estimator).__name__} must be "
+                f"{_RULES[name][1]}. Got {value!r} instead."
+            )
+
+
+def l1_ratios_under(penalty: str | None, given: list[float] | None) -> list[float]:
+    """Return the shares of L1 that `penalty=` leaves of those given."""
+    if penalty == "elasticnet" and given is None:
+        raise InputError("penalty='elasticnet' needs the share of L1: set l1_ratio or l1_ratios.")
+    if penalty not in (None, *_RATIO_OF_PENALTY):
+        return given or [0.0]
+    ratio = _RATIO_OF_PENALTY.get(penalty or "l2", 0.0)
+    if overruled := [each for each in given or () if each not in (0, ratio)]:
+        warn(
+            f"penalty={penalty!r} overrules an l1_ratio of {overruled[0]}. Leave penalty unset.",
+            LogitryWarning,
+        )
+    return [ratio]
+
+
+def settings_of(estimator: Any, l1_ratio: float) -> Settings:
+    """Return every setting but `alpha`, which depends on the rows."""
+    solver = estimator.solver
+    if solver in _SOLVERS_WE_LACK or (l1_ratio and solver in ("lbfgs", "newton-cg")):
+        solver = "auto"
+    return Settings(
+        l1_ratio=l1_ratio,
+        fit_intercept=bool(estimator.fit_intercept),
+        solver=seeded_sgd(estimator.random_state) if solver == "sgd" else solver,
+        tol=estimator.tol,
+        max_iter=estimator.max_iter,
+        progress=bool(estimator.verbose),
+    )
+
+
+def seeded_sgd(random_state: Any) -> SGD:
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31)
+    return SGD() if random_state is None else SGD(seed=int(random_state))
+
+
+def alpha_of(C: Any, total_weight: float) -> Any:
+    """scikit-learn sums the losses where we take their mean."""
+    return 1 / C / total_weight
+
+
+def threads_of(n_jobs: int | None) -> int | None:
+    if n_jobs is None:
+        return None
+    return int(n_jobs) if n_jobs > 0 else effective_n_jobs(n_jobs)

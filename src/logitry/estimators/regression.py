@@ -1,0 +1,139 @@
+"""Logistic regression at one strength of the penalty."""
+
+from typing import Any, Self
+
+import numpy as np
+
+from logitry.errors import InputError, LogitryWarning, warn
+from logitry.estimators import strategies
+from logitry.estimators.base import LogisticEstimator
+from logitry.estimators.parameters import l1_ratios_under
+from logitry.estimators.training import Training, read_training
+from logitry.matrices import Array
+from logitry.solvers import Solver
+
+
+class LogisticRegression(LogisticEstimator):
+    """Logistic and softmax regression, as a replacement for scikit-learn's class of this name.
+
+    It minimises `Σ weight * loss + (l1_ratio * |W|₁ + (1 - l1_ratio) / 2 * |W|²) / C`.
+
+    Parameters
+    ----------
+    penalty : {"auto", "l2", "l1", "elasticnet", None}, default="auto"
+        "auto" leaves the penalty to `C` and `l1_ratio`. None is the same as `C=inf`.
+    C : float, default=1.0
+        The inverse strength of the penalty. `inf` is maximum likelihood.
+    l1_ratio : float, default=0.0
+        0 is ridge and 1 is lasso.
+    dual, intercept_scaling
+        Accepted for compatibility. The dual has the same optimum, and the intercept is never
+        penalised, so neither can change the answer.
+    tol : float, default=1e-8
+        Stop once `(objective - optimum) / objective` is at most this.
+    fit_intercept : bool, default=True
+    class_weight : dict, "balanced" or None, default=None
+        Multiplies the weight of each row, by its class.
+    random_state : int, RandomState or None, default=None
+        Seeds `solver="sgd"` and `partial_fit`. Nothing else is random.
+    solver : str or solver object, default="auto"
+        Any of `logitry.fit`'s or of scikit-learn's. Those that logitry lacks mean "auto".
+    max_iter : int or None, default=None
+        None is the solver's own generous limit.
+    verbose : int, default=0
+        Print the progress to standard error.
+    warm_start : bool, default=False
+        Start from the previous fit's coefficients.
+    n_jobs : int or None, default=None
+        The number of threads. None is as many as BLAS is allowed, and -1 is every core.
+    multi_class : {"multinomial", "ovr", "ovr-last", "ovo"}, default="multinomial"
+        One softmax; each class against the rest; each but the last against the rest; or each pair.
+    unknown : {"error", "ignore"}, default="error"
+        What to do with a level of a categorical column that `fit` did not see.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    coef_ : ndarray of shape (1, n_terms) or (n_classes, n_terms)
+        A term is a numeric column or one level of a categorical one. A reduction has one row
+        for each of its two-class fits.
+    intercept_ : ndarray with one entry for each row of `coef_`
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if the columns have names.
+    n_iter_ : ndarray with one entry for each fit
+    report_ : Report, or a tuple of them in a reduction
+        The status, objective and remaining gap.
+    model_ : logitry.Model, or a tuple of them in a reduction
+        For summaries, standard errors and saving.
+    """
+
+    def __init__(
+        self,
+        penalty: str | None = "auto",
+        *,
+        C: float = 1.0,
+        l1_ratio: float | None = 0.0,
+        dual: bool = False,
+        tol: float = 1e-8,
+        fit_intercept: bool = True,
+        intercept_scaling: float = 1,
+        class_weight: Any = None,
+        random_state: Any = None,
+        solver: str | Solver = "auto",
+        max_iter: int | None = None,
+        verbose: int = 0,
+        warm_start: bool = False,
+        n_jobs: int | None = None,
+        multi_class: str = "multinomial",
+        unknown: str = "error",
+    ) -> None:
+        self.penalty = penalty
+        self.C = C
+        self.l1_ratio = l1_ratio
+        self.dual = dual
+        self.tol = tol
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.class_weight = class_weight
+        self.random_state = random_state
+        self.solver = solver
+        self.max_iter = max_iter
+        self.verbose = verbose
+        self.warm_start = warm_start
+        self.n_jobs = n_jobs
+        self.multi_class = multi_class
+        self.unknown = unknown
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit an array, sparse matrix, frame or device array. Weights are frequencies."""
+        with self._fitting():
+            C, l1_ratio = self._strength()
+            training = read_training(self, X, y, sample_weight, penalised=C < np.inf)
+            self._adopt(training)
+            self._solve(training, C, l1_ratio, self._warm_start(training))
+            self.n_iter_ = np.array([each["report"].iterations for each in self._facts], np.int32)
+        return self
+
+    def _strength(self) -> tuple[float, float]:
+        """Return C and l1_ratio, once `penalty` has had its say."""
+        given = None if self.l1_ratio is None else [self.l1_ratio]
+        (l1_ratio,) = l1_ratios_under(self.penalty, given)
+        if self.penalty is None and self.C not in (1, np.inf):
+            warn(f"penalty=None overrules C={self.C}. Leave penalty unset.", LogitryWarning)
+        return np.inf if self.penalty is None else float(self.C), float(l1_ratio)
+
+    def _warm_start(self, training: Training) -> Array | None:
+        if not (self.warm_start and hasattr(self, "coef_")):
+            return None
+        start = self._coefficients()
+        shape = (
+            1 + training.design.n_columns,
+            strategies.width(self._strategy, len(self.classes_)),
+        )
+        if start.shape != shape:
+            raise InputError(
+                f"warm_start needs the same features and classes as before: coef_ has the shape "
+                f"{start[1:].T.shape}, and these rows need {(shape[1], shape[0] - 1)}."
+            )
+        return start
