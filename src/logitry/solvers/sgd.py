@@ -1,5 +1,191 @@
-from logitry.solvers.newton import Newton
+"""Minibatch stochastic gradient descent: many cheap steps, each on a few shuffled rows.
+
+With a given learning rate this is the textbook method, whose noise keeps it at a distance from the
+optimum. Without one, three things let it arrive. Steps are taken as if the columns were whitened,
+or standardised if they are many. The stopping rule needs the full gradient at the start of each
+iteration anyway, so each minibatch's known error at that point is subtracted (SVRG), and the noise
+fades as the steps do. And the slope at the end of an iteration tunes the rate for the next.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import count
+from math import ceil
+from numbers import Integral, Real
+from typing import Literal
+
+import numpy as np
+
+from logitry.data.block import Block
+from logitry.data.dataset import MemoryDataset
+from logitry.errors import InputError, suggestion
+from logitry.matrices import Array
+from logitry.objective import Objective, Penalty, Point
+from logitry.objective.costs import Costs
+from logitry.solvers.driver import Iterate, Solver, Stalled
+from logitry.solvers.first_order import (
+    Gauge,
+    Metric,
+    check_rate,
+    check_switch,
+    divergence,
+    has_few_coefficients,
+)
+from logitry.solvers.line_search import line_search
+from logitry.solvers.minibatches import Steps, Walk, shuffled
+
+# After t steps the rate is divided by (1 + t / DECAY_STEPS) to this power.
+SCHEDULES = {"constant": 0.0, "inverse_sqrt": 0.5, "inverse": 1.0}
+DECAY_STEPS = 100
+# Step t weighs about t to this power in the average, so that the poor early ones are forgotten.
+RECENCY = 3
+# A fixed rate is given up after this many epochs without a new low.
+PROBATION = 30
 
 
-class SGD(Newton):
+@dataclass(frozen=True)
+class SGD(Solver):
+    """Seeded minibatch SGD. One iteration is an epoch, or a fresh sample where that is enough.
+
+    learning_rate: the η of v ← v - η g, in the data's own units. By default the rate is tuned
+        and the noise cancelled, so that any `tol` can be met on unscaled columns.
+    batch_size: the rows in a step. By default 32, or more if the coefficients are many.
+    momentum: the share of each step that carries on into the next.
+    schedule: "constant", "inverse_sqrt" or "inverse": after t steps the rate is divided by
+        1 + t / 100 to the power 0, ½ or 1. By default constant, unless `partial_fit` picks the rate.
+    average: report the average of the iterates, weighted towards recent ones. By default, only
+        when the rate is chosen automatically.
+    seed: fixes the order of the rows.
+    """
+
+    learning_rate: float | None = None
+    batch_size: int | None = None
+    momentum: float = 0.0
+    schedule: Literal["constant", "inverse_sqrt", "inverse"] | None = None
+    average: bool | None = None
+    seed: int = 0
+
     name = "sgd"
+    max_iter = 1000
+    patience = 2 * PROBATION
+
+    def __post_init__(self) -> None:
+        check_rate(self.learning_rate)
+        check_switch("average", self.average)
+        if self.batch_size is not None:
+            _check_whole("batch_size", self.batch_size, 1)
+        _check_whole("seed", self.seed, 0)
+        if not (isinstance(self.momentum, Real) and 0 <= float(self.momentum) < 1):
+            raise InputError(f"momentum must be at least 0 and below 1, not {self.momentum!r}.")
+        if self.schedule not in (None, *SCHEDULES):
+            raise InputError(
+                f"schedule must be one of {', '.join(SCHEDULES)}, not {self.schedule!r}."
+                + suggestion(str(self.schedule), SCHEDULES)
+            )
+
+    def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
+        point = objective.evaluate(objective.origin() if start is None else start)
+        if self.learning_rate is None:
+            return _tuned(self, objective, point)
+        return _textbook(self, objective, point, self.learning_rate)
+
+
+def _check_whole(name: str, value: object, least: int) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def batch_size(solver: SGD, objective: Objective) -> int:
+    """By default, enough rows that reading them costs as much as updating every coefficient."""
+    if solver.batch_size:
+        return solver.batch_size
+    costs = Costs.of(objective)
+    is_whitened = solver.learning_rate is None and has_few_coefficients(objective)
+    update = costs.size * costs.n_coefficients / 8 if is_whitened else costs.size
+    return max(32, int(min(update / (1 + costs.n_cells / costs.n_rows), costs.n_rows / 32)))
+
+
+def plan_steps(solver: SGD, n_rows: int, size: int, rate: float, taken: float) -> Steps:
+    """Cut rows into nearly equal batches of at most `size`, after `taken` earlier steps."""
+    n_steps = ceil(n_rows / size)
+    times = taken + np.arange(n_steps)
+    rates = rate / (1 + times / DECAY_STEPS) ** SCHEDULES[solver.schedule or "constant"]
+    averages = solver.learning_rate is None if solver.average is None else solver.average
+    shares = (1 + RECENCY) / (1 + RECENCY + times) if averages else np.ones(n_steps)
+    return Steps(np.arange(n_steps + 1) * n_rows // n_steps, rates, shares)
+
+
+def _textbook(solver: SGD, objective: Objective, point: Point, rate: float) -> Iterator[Iterate]:
+    gauge, walk, size = Gauge(objective), Walk.at(point.theta), batch_size(solver, objective)
+    plain = Metric.of_data_units(objective)
+    scaled = Metric.standardizing(objective.curvature(point.theta))
+    first, lowest, lowest_epoch, taken = point.value, np.inf, 0, 0
+    for epoch in count():
+        yield gauge.iterate(point, scaled)
+        if point.value < lowest:
+            lowest, lowest_epoch = point.value, epoch
+        elif epoch - lowest_epoch >= PROBATION:
+            raise Stalled(divergence(rate) if point.value > first else _noise_floor(rate))
+        for block in shuffled(objective, 1.0, (solver.seed, epoch)):
+            steps = plan_steps(solver, len(block), size, rate, taken)
+            walk.advance(objective, block, steps, plain, float(solver.momentum))
+            taken += len(steps.rates)
+        point = objective.evaluate(objective.project(walk.average.copy()))
+        if not point.value < 1e100:
+            raise Stalled(divergence(rate))
+
+
+def _noise_floor(rate: float) -> str:
+    return (
+        f"At learning_rate={rate:g} the noise of the minibatches hides any further progress. "
+        "Use a schedule or average=True, raise tol, or leave the rate out to have it chosen."
+    )
+
+
+def _tuned(solver: SGD, objective: Objective, point: Point) -> Iterator[Iterate]:
+    gauge, size, costs = Gauge(objective), batch_size(solver, objective), Costs.of(objective)
+    # The error left by an iteration is about the coefficients per row, so more rows would be waste.
+    share = min(1.0, (200 * costs.n_coefficients + 10_000) / costs.n_rows)
+    rate = min(1.0, 4 * size / (share * costs.n_rows)) * (1 - solver.momentum)
+    yield Iterate(point, np.inf, partial(gauge.measure, point))
+    failures = 0
+    for epoch in count():
+        walk, metric, taken = Walk.at(point.theta), None, 0
+        for block in shuffled(objective, share, (solver.seed, epoch)):
+            metric = metric or _metric(objective, block, point.theta)
+            steps = plan_steps(solver, len(block), size, rate, taken)
+            walk.advance(objective, block, steps, metric, float(solver.momentum), point)
+            taken += len(steps.rates)
+        direction = objective.project(walk.average - point.theta)
+        lower = line_search(objective, point, direction, flatness=1.0)
+        rate *= _best_length(point, lower, direction)
+        failures = 0 if lower else failures + 1
+        if failures > 10:
+            return
+        if lower and metric:
+            point = lower
+            yield gauge.iterate(point, metric)
+
+
+def _metric(objective: Objective, block: Block, theta: Array) -> Metric:
+    if not has_few_coefficients(objective):
+        return Metric.standardizing(objective.curvature(theta))
+    if len(block) < objective.totals.n_rows and objective.totals.n_rows > 10_000:
+        # A column that the sample lacks may still have a few rows' worth of curvature.
+        dataset, (l1, l2) = (
+            MemoryDataset.of(block, objective.dataset.n_classes),
+            (objective.penalty.l1, objective.penalty.l2),
+        )
+        penalty = Penalty(l1, l2 + 0.01 / len(block))
+        objective = replace(objective, dataset=dataset, totals=dataset.totals, penalty=penalty)
+    return Metric.whitening(objective.curvature(theta))
+
+
+def _best_length(start: Point, end: Point | None, direction: Array) -> float:
+    """Return by what factor the walk should have been longer, judging by its two slopes."""
+    if end is None:
+        return 0.1
+    first, last = np.vdot(start.gradient, direction), np.vdot(end.gradient, direction)
+    taken = np.vdot(start.gradient, end.theta - start.theta) / first
+    return float(np.clip(taken * first / (first - last) if last > first else 2, 0.1, 2))

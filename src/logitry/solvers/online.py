@@ -1,0 +1,155 @@
+"""SGD on rows that arrive a block at a time and are never seen again, for `partial_fit`.
+
+There is no full gradient to cancel the noise with, so the rate decays and the iterates are
+averaged. The metric comes from all rows so far, at the curvature they have when θ is zero: that
+depends on no label, so a run of one class cannot flatten it.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from logitry.data.block import Block
+from logitry.data.dataset import MemoryDataset
+from logitry.errors import InputError
+from logitry.matrices import Array
+from logitry.matrices.dense import SCALING_ROWS
+from logitry.objective import Coordinates, Curvature, Objective, Penalty
+from logitry.solvers.driver import Report
+from logitry.solvers.first_order import Metric, divergence, has_few_coefficients
+from logitry.solvers.minibatches import Walk, shuffled
+from logitry.solvers.sgd import DECAY_STEPS, SCHEDULES, SGD, batch_size, plan_steps
+
+
+class OnlineSGD:
+    """The state that lasts from one block to the next. It can be pickled."""
+
+    def __init__(
+        self, solver: SGD, n_classes: int, fit_intercept: bool = True, start: Array | None = None
+    ) -> None:
+        if solver.learning_rate is None and solver.schedule is None:
+            solver = replace(solver, schedule="inverse_sqrt")
+        self.solver, self.n_classes, self.fit_intercept = solver, n_classes, fit_intercept
+        self.start, self.n_rows, self.total_weight, self.n_updates = start, 0, 0.0, 0
+        # Too few rows cannot tell the scale of a column, so the first are kept until more come.
+        self._early: list[Block] | None = []
+
+    def update(self, block: Block, alpha: float) -> Report:
+        """Make one shuffled pass. If the block is refused, nothing has changed."""
+        rows = Block.join([*self._early, block]) if self._early else block
+        objective = Objective.of(MemoryDataset.of(rows, self.n_classes), self.fit_intercept)
+        if not objective.total_weight > 0:
+            raise InputError("Every weight in this batch is zero, so there is nothing to learn.")
+        state = self._state if self._early is None else _State.first(objective, self.start)
+        units = state.coordinates.units
+        ridge = alpha * np.minimum(units, 1e150) ** 2 * (np.arange(len(units)) > 0)[:, None]
+        penalty = Penalty(np.zeros(ridge.shape), ridge)
+        objective = replace(objective, coordinates=state.coordinates, penalty=penalty)
+        with np.errstate(all="ignore"):
+            before = objective.evaluate(state.walk.average)  # This also refuses a NaN.
+            state = state.after(self.solver, objective, self.n_updates)
+            after = objective.evaluate(objective.project(state.walk.average.copy()))
+        if not after.value < 1e100:
+            raise InputError(divergence(self.solver.learning_rate or 0.0))
+
+        self._state, self.n_updates = state, self.n_updates + 1
+        self.n_rows, self.total_weight = state.n_rows, state.weight
+        self.coefficients = state.coordinates.coefficients(after.theta)
+        waits = self.solver.learning_rate is None and state.n_rows < SCALING_ROWS
+        self._early = [rows.rows(np.arange(len(rows)))] if waits else None
+        passes, history = objective.dataset.passes.count, (before.value, after.value)
+        return Report("max_iter", after.value, 1.0, False, "sgd", self.n_updates, passes, history)
+
+
+@dataclass(frozen=True)
+class _State:
+    coordinates: Coordinates
+    walk: Walk
+    n_rows: int = 0
+    weight: float = 0.0
+    steps: float = 0.0
+    moments: Any = 0.0  # The weighted sum of the blocks' Hessians, or of what a diagonal needs.
+    stiffness: float = 0.0
+
+    @classmethod
+    def first(cls, objective: Objective, start: Array | None) -> "_State":
+        coordinates = objective.coordinates
+        theta = np.zeros(objective.shape) if start is None else coordinates.theta(start)
+        return cls(coordinates, Walk.at(objective.project(theta)))
+
+    def after(self, solver: SGD, objective: Objective, turn: int) -> "_State":
+        n_rows, size = objective.totals.n_rows, batch_size(solver, objective)
+        state = replace(
+            self,
+            walk=Walk(*(array.copy() for array in vars(self.walk).values())),
+            n_rows=self.n_rows + n_rows,
+            weight=self.weight + objective.total_weight,
+        )
+        rate, metric, steps = solver.learning_rate, Metric.of_data_units(objective), self.steps
+        # A block smaller than a minibatch is only part of a step, if the rate is ours to choose.
+        part = 1.0 if rate else min(1.0, n_rows / size)
+        if rate is None:
+            state, metric = state._with_metric(solver, objective, size)
+            # Blocks that are heavier than their predecessors count for more, as their rows do.
+            heaviness = objective.total_weight / n_rows * state.n_rows / state.weight
+            rate = min(heaviness, 4) * part * (1 - solver.momentum) / state.stiffness
+        for block in shuffled(objective, 1.0, (solver.seed, turn)):
+            plan = plan_steps(solver, len(block), size, rate, steps)
+            plan = plan._replace(shares=np.where(plan.shares < 1, part * plan.shares, 1))
+            state.walk.advance(objective, block, plan, metric, float(solver.momentum))
+            steps += part * len(plan.rates)
+        return replace(state, steps=steps)
+
+    def _with_metric(self, solver: SGD, objective: Objective, size: int) -> tuple["_State", Metric]:
+        bare = replace(objective, penalty=objective.penalty.times(0))
+        flat, is_whole = bare.curvature(np.zeros(bare.shape)), has_few_coefficients(bare)
+        own = flat.matrix() if is_whole else np.array([flat.diagonal, flat.intercept_row])
+        moments = self.moments + objective.total_weight * own
+        # A rare column has little curvature, and without a floor its first rows would fling it far.
+        decay = (1 + self.steps / DECAY_STEPS) ** SCHEDULES[solver.schedule or "constant"]
+        floor = objective.penalty.l2 + FLOOR / (size * decay * bare.dataset.n_classes)
+        curvature = _Remembered(objective, flat.blocks, moments / self.weight, floor)
+        metric = Metric.whitening(curvature) if is_whole else Metric.standardizing(curvature)
+
+        seen = _stiffness(bare, metric, size)
+        share = objective.total_weight / self.weight
+        stiffness = max(1.0, self.stiffness + share * (seen - self.stiffness))
+        return replace(self, moments=moments, stiffness=stiffness), metric
+
+
+FLOOR = 0.1
+
+
+@dataclass(frozen=True)
+class _Remembered(Curvature):
+    """The mean curvature of all blocks so far, in the form that a metric asks for."""
+
+    moments: Array
+    ridge: Array
+
+    def matrix(self, dtype: Any = np.float64, n_rows: int | None = None) -> Array:
+        return self.moments + np.diag(np.repeat(self.ridge, self.objective.shape[1]))
+
+    @cached_property
+    def diagonal(self) -> Array:
+        return self.moments[0] + self.ridge
+
+    @cached_property
+    def intercept_row(self) -> Array:
+        return self.moments[1]
+
+
+def _stiffness(objective: Objective, metric: Metric, size: int) -> float:
+    """Return the largest curvature of one minibatch in the metric, by power iteration."""
+    n_rows = objective.totals.n_rows
+    batch = objective.sampled(size) if n_rows > 4 * size else objective
+    curvature = batch.curvature(np.zeros(objective.shape))
+    pushed, largest = curvature.product(np.random.default_rng(0).normal(size=objective.shape)), 1.0
+    for _ in range(3):
+        direction = metric.solve(pushed)
+        length = np.vdot(direction, pushed)
+        pushed = curvature.product(direction)
+        largest = np.vdot(direction, pushed) / length
+    return float(np.nan_to_num(largest, nan=1.0) * min(1.0, n_rows / size))
