@@ -246,3 +246,8 @@ def test_the_number_of_classes_is_limited():
 def test_arrays_are_sent_to_the_estimator():
     with pytest.raises(InputError, match="LogisticRegression"):
         logitry.fit(np.ones((4, 2)), target=0)
+
+
+def test_a_target_needs_some_predictor():
+    with pytest.raises(InputError, match=r"No column is left .* 'id' \(identifier-like\)"):
+        logitry.fit({"y": [0, 1] * 10, "id": range(20)}, target="y")

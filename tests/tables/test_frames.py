@@ -48,6 +48,7 @@ FRAMES = {
     "pandas category": lambda data: pd.DataFrame(data).astype({"text": "category"}),
     "pandas series": lambda data: {name: pd.Series(values) for name, values in data.items()},
     "polars": pl.DataFrame,
+    "records": lambda data: pl.DataFrame(data).to_dicts(),
     "polars lazy": pl.LazyFrame,
     "polars category": lambda data: pl.DataFrame(data).cast({"text": pl.Categorical}),
     "arrays": lambda data: {name: np.array(values) for name, values in data.items()},
@@ -171,3 +172,22 @@ def test_the_survey_finds_unfit_columns_in_any_chunking():
             Survey.of(as_table(part), frame.columns, None) for part in frame.iter_slices(size)
         )
         assert reduce(add, surveys).left_out() == {name: why for name, (_, why) in unfit.items()}
+
+
+@pytest.mark.parametrize(
+    ("column", "levels"),
+    [
+        (np.array([0.1, 0.2], "f4"), [0.1, 0.2]),
+        (np.array([b"a", b"b"]), ["a", "b"]),
+        (pd.Series(pd.to_datetime(["2024-01-01", "2024-01-02"])), ["2024-01-01", "2024-01-02"]),
+        (np.array(["2024-01-01", "NaT"], "M8[D]"), ["2024-01-01"]),
+        (pd.cut([1, 3], [0, 2, 4]), ["(0, 2]", "(2, 4]"]),
+    ],
+)
+def test_levels_are_spelled_as_a_file_would_hold_them(column, levels):
+    assert as_table({"g": column})["g"].labels.present() == levels
+
+
+def test_a_lazy_frames_names_are_not_patterns():
+    table = as_table(pl.LazyFrame({"a": [1], "*": [2], "^a$": [3]}), ["^a$", "*"])
+    assert [table.numbers(name)[0] for name in table.columns] == [3, 2]

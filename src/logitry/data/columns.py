@@ -73,6 +73,8 @@ class Numbers:
         """The same column as categories."""
         known = self.values if self.missing is None else self.values[~self.missing]
         distinct, codes = _factorize(known)
+        if distinct.dtype.kind == "f" and distinct.itemsize < 8:
+            distinct = distinct.astype(str).astype(float)  # 0.1, not 0.10000000149.
         if self.missing is not None:
             codes, known_codes = np.full(len(self.values), -1, np.int32), codes
             codes[~self.missing] = known_codes
@@ -104,13 +106,15 @@ Column = Numbers | Labels | SparseRows
 def as_label(value: Any) -> Label:
     """A level or class as a plain Python value. 2.0 is 2, so that it is spelled `race[2]`."""
     if isinstance(value, np.generic):
-        value = str(value) if isinstance(value, np.datetime64) else value.item()
+        value = (value.astype("M8[us]") if isinstance(value, np.datetime64) else value).item()
     if isinstance(value, bool | int):
         return value
     if isinstance(value, Real | Decimal):
         number = float(value)
         return int(number) if number.is_integer() and abs(number) < 2**63 else number
-    return value.isoformat() if isinstance(value, datetime.date) else str(value)
+    if isinstance(value, datetime.date):  # Libraries differ on whether a day is its midnight.
+        return value.isoformat().removesuffix("T00:00:00")
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
 def from_values(name: str, values: Any) -> Column:
@@ -181,8 +185,10 @@ def _common_kind(name: str, values: list[Any]) -> Kind:
 def _kind_of(name: str, value: Any) -> Kind:
     if isinstance(value, bool | np.bool_):
         return "boolean"
-    if isinstance(value, str):
+    if isinstance(value, str | bytes) or type(value).__name__ == "Interval":
         return "text"
+    if type(value).__name__ == "Period":
+        return "date"
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta | np.datetime64):
         return "date"
     if isinstance(value, Real | Decimal):

@@ -1,7 +1,7 @@
 """Columns out of pandas, Polars, Arrow and dicts, without importing a library the user has not."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -20,6 +20,7 @@ from logitry.errors import InputError
 
 # Below this many rows, a Python loop beats the fixed cost of a library's hash table.
 _FEW_ROWS = 64
+_COLUMN_TYPES = ("Series", "ChunkedArray")
 
 
 def is_frame(data: Any) -> bool:
@@ -27,13 +28,19 @@ def is_frame(data: Any) -> bool:
         isinstance(data, Mapping)
         or _is(data, "pandas", "DataFrame")
         or _is(data, "polars", "LazyFrame")
-        or (hasattr(data, "__arrow_c_stream__") and not _is(data, "pandas", "Series"))
+        or (hasattr(data, "__arrow_c_stream__") and type(data).__name__ not in _COLUMN_TYPES)
+        or (isinstance(data, list) and len(data) > 0 and isinstance(data[0], Mapping))
         or (isinstance(data, np.ndarray) and data.dtype.names is not None)
     )
 
 
 def as_frame(data: Any) -> Any:
     """Return a pandas frame, a Polars frame or a dict. Arrow data is wrapped, not copied."""
+    if isinstance(data, list):
+        if not all(isinstance(row, Mapping) for row in data):
+            raise InputError("A list of rows must hold only dicts, or only lists of numbers.")
+        names = dict.fromkeys(name for row in data for name in row)
+        return {name: [row.get(name) for row in data] for name in names}
     if isinstance(data, np.ndarray):
         return {name: data[name] for name in data.dtype.names or ()}
     if isinstance(data, Mapping) or _is(data, "pandas", "DataFrame") or _library(data) == "polars":
@@ -61,13 +68,19 @@ def names_of(frame: Any) -> list[str]:
 def columns_of(frame: Any, names: list[str]) -> tuple[dict[str, Column], int]:
     """Convert the named columns, and count the rows."""
     if _is(frame, "polars", "LazyFrame"):
-        frame = (frame.select(names) if names else frame).collect()
+        import polars as pl
+
+        # By position, because Polars takes a name such as `*` for a pattern.
+        places = {name: place for place, name in enumerate(names_of(frame))}
+        frame = frame.select(pl.nth([places[name] for name in names] or 0)).collect()
     if _library(frame) == "polars":
         return {name: _from_polars(name, frame.get_column(name)) for name in names}, len(frame)
     keys = {str(key): key for key in frame}
     if not isinstance(frame, Mapping):
         return {name: _from_pandas(name, frame[keys[name]]) for name in names}, len(frame)
-    if all(np.isscalar(value) or value is None for value in frame.values()):
+    if frame and not any(
+        isinstance(v, Iterable) and not isinstance(v, str) for v in frame.values()
+    ):
         frame = {key: [value] for key, value in frame.items()}
     n_rows = _common_length(frame)
     return {name: as_column(name, frame[keys[name]]) for name in names}, n_rows
@@ -88,7 +101,7 @@ def as_column(name: str, values: Any) -> Column:
 def _common_length(frame: Mapping[Any, Any]) -> int:
     names_by_length = {}
     for name, values in frame.items():
-        if isinstance(values, str) or not hasattr(values, "__len__") or np.isscalar(values):
+        if isinstance(values, str | Mapping | set) or not hasattr(values, "__len__"):
             raise InputError(f"Column {name!r} must be a list or an array with one value per row.")
         names_by_length[len(values)] = name
     if len(names_by_length) > 1:
@@ -102,8 +115,6 @@ def _from_pandas(name: str, series: Any) -> Column:
     if dtype.name == "category":
         array = getattr(series, "array", series)
         values = array.categories.tolist()
-        if values and _library(values[0]) == "pandas":  # Intervals from `cut`, and periods.
-            values = [str(value) for value in values]
         column = from_codes(name, array.codes.astype(np.int32), values, declared=True)
         return replace(column, ordered=dtype.ordered) if isinstance(column, Labels) else column
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":

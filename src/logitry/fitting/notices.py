@@ -11,12 +11,13 @@ _MARKED_ODDS_RATIO = 1.5
 _MARKED_Z = 3.0
 
 
-def warn_of_left_out_columns(left_out: dict[str, str]) -> None:
+def describe_left_out(left_out: dict[str, str]) -> str:
+    if not left_out:
+        return ""
     columns = _some([f"{name!r} ({reason})" for name, reason in left_out.items()])
-    warn(
+    return (
         f"Left out {_count(len(left_out), 'column')}: {columns}. To use one, name it in a formula "
-        "or list it in categorical=; to silence this, list it in exclude=.",
-        DataWarning,
+        "or list it in categorical=; to silence this, list it in exclude=."
     )
 
 

@@ -20,9 +20,9 @@ from logitry.data.schema import Schema
 from logitry.data.source import Source, column_names, file_notices, locate, open_source
 from logitry.data.survey import Survey
 from logitry.data.table import require
-from logitry.errors import InputError
+from logitry.errors import DataWarning, InputError, warn
 from logitry.fitting.estimate import Estimate, Names, Settings
-from logitry.fitting.notices import warn_of_dropped_rows, warn_of_left_out_columns
+from logitry.fitting.notices import describe_left_out, warn_of_dropped_rows
 from logitry.fitting.options import Options
 from logitry.model import Model
 
@@ -60,6 +60,12 @@ def prepare(data: Any, options: Options, notices: list[str]) -> Problem:
     schema = learn_schema(census, request, options.is_penalised, options.reference, options.formula)
     assert isinstance(schema.design, Design)
     settings = options.settings(schema.design, schema.intercept)
+    if options.formula is None and not request.formula.terms:
+        raise InputError(
+            f"No column is left to predict {request.outcome!r}. {describe_left_out(left_out)}".strip()
+        )
+    if left_out:
+        warn(describe_left_out(left_out), DataWarning)
     warn_of_dropped_rows(census)
     encode = partial(schema.encode, clusters=_clusters(census, request))
     facts = {
@@ -163,9 +169,6 @@ def _without_unfit_columns(source: Source, request: Request) -> tuple[Request, d
     left_out = source.reduce(
         partial(Survey.of, names=candidates, weights=request.weights)
     ).left_out()
-    if not left_out:
-        return request, {}
-    warn_of_left_out_columns(left_out)
     terms = _main_effects(name for name in predictors if name not in left_out)
     return replace(request, formula=replace(request.formula, terms=terms)), left_out
 
