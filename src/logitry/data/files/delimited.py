@@ -15,7 +15,7 @@ import polars as pl
 
 from logitry.data.files import numbers
 from logitry.data.files.dialect import Records, declared_delimiter, detect_delimiter, quote_error
-from logitry.data.files.layout import HEAD_ROWS, Row, find_layout, note_unnamed
+from logitry.data.files.layout import HEAD_ROWS, Row, find_layout
 from logitry.data.files.source import Cells, Request, Source, line_numbers
 from logitry.data.files.streams import MAX_LINE_BYTES
 from logitry.errors import InputError
@@ -82,12 +82,12 @@ class Delimited(Source):
             line += n_lines
             if len(rest) > MAX_LINE_BYTES:
                 break
-            yield self._named(cells, request)
+            yield self._layout.select(cells, request.columns, self)
         if rest:
             cells, used = self._parse_carefully(rest, line, request)
             if unclosed := rest.split(b"\n", used)[used]:
                 raise quote_error(self.name, line + used, unclosed.partition(b"\n")[0].decode())
-            yield self._named(cells, request)
+            yield self._layout.select(cells, request.columns, self)
 
     def _body(self, size: int) -> Iterator[bytes]:
         skip = self._skip
@@ -143,7 +143,11 @@ class Delimited(Source):
                 return None
             breaks = text.select(pl.sum_horizontal(pl.all().str.count_matches("\n"))).to_series()
             lines += breaks.cum_sum() - breaks
-        return self._without_empty_rows(Cells(frame, lines), request)
+        if request.keep_empty_rows or (filled := _filled_rows(frame)).all():
+            return Cells(frame, lines)
+        if any(marker for _, marker in guesses.values()):
+            return None  # A row of NA now looks empty, but must be counted among the dropped.
+        return Cells(frame.filter(filled), lines.filter(filled))
 
     def _polars(self, block: bytes, guesses: Guesses) -> pl.DataFrame | None:
         schema = {str(k): guesses.get(k, (pl.String,))[0] for k in range(self._layout.width)}
@@ -203,23 +207,12 @@ class Delimited(Source):
             f"are expected. {detail}; or check --delimiter and --header-row."
         )
 
-    def _without_empty_rows(self, cells: Cells, request: Request) -> Cells:
-        frame = cells.frame
-        if request.keep_empty_rows or any(
-            column.dtype != pl.String and not column.has_nulls() for column in frame
-        ):
-            return cells
-        text = pl.col(pl.String).str.strip_chars().replace("", None)
-        filled = frame.with_columns(text).select(pl.any_horizontal(pl.all().is_not_null()))[:, 0]
-        return Cells(frame.filter(filled), cells.lines.filter(filled))
 
-    def _named(self, cells: Cells, request: Request) -> Cells:
-        frame, positions = cells.frame, self._layout.positions
-        for position in sorted(set(range(frame.width)) - set(positions.values())):
-            if (frame[:, position].str.strip_chars() != "").any():
-                note_unnamed(position, self)
-        columns = [frame.to_series(positions[name]).alias(name) for name in request.columns]
-        return Cells(pl.DataFrame(columns), cells.lines)
+def _filled_rows(frame: pl.DataFrame) -> pl.Series:
+    if any(column.dtype != pl.String and not column.has_nulls() for column in frame):
+        return pl.Series([True])
+    text = pl.col(pl.String).str.strip_chars().replace("", None)
+    return frame.with_columns(text).select(pl.any_horizontal(pl.all().is_not_null())).to_series()
 
 
 def _count(block: bytes, character: str) -> int:

@@ -67,8 +67,8 @@ def detect_delimiter(text: str, name: str) -> str:
     """The delimiter that gives the most rows of one width, and the most numbers in them."""
     scores = {delimiter: _score(text, delimiter) for delimiter in _DELIMITERS if delimiter in text}
     # One column of decimal commas has no delimiter at all, as a semicolon would show.
-    if ";" not in scores and (alone := _score(text, ";", single_column=True)):
-        scores[";"] = alone
+    if ";" not in scores and "," not in text.lstrip().partition("\n")[0]:
+        scores[";"] = _score(text, ";", single_column=True)
     best = max(scores.values(), default=0)
     if best == 0:
         return next((delimiter for delimiter in _DELIMITERS if delimiter in text[:200]), ",")

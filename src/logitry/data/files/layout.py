@@ -5,14 +5,17 @@ first row that names every column in use, unless that row looks like data. This 
 top of a file; what each column holds is decided later, from all of it.
 """
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
+import polars as pl
+
 from logitry.data.files import numbers
-from logitry.data.files.source import Source
+from logitry.data.files.source import Cells, Source
 from logitry.errors import InputError
 
 HEAD_ROWS = 100
@@ -20,6 +23,7 @@ MAX_COLUMNS = 200_000
 
 # What pandas and R call a row index once it has been through a file.
 _INDEX_NAMES = ("Unnamed: 0", "...1", "__index_level_0__")
+_TOTAL = re.compile(r"\s*(grand )?(totals?|sum|average|mean)\s*:?\s*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -41,6 +45,25 @@ class Layout:
     body: Sequence[Row]
     header: Row | None
 
+    def select(self, cells: Cells, columns: Sequence[str], source: Source) -> Cells:
+        """Name the wanted columns of a block of whole rows, and point out what else is in it."""
+        frame = cells.frame
+        for position in sorted(set(range(frame.width)) - set(self.positions.values())):
+            if (frame[:, position].str.strip_chars() != "").any():
+                role = "taken as a row index and left out" if position == 0 else "left out"
+                source.notify(
+                    f"{source.name}: column {position + 1} has no name, so it was {role}."
+                )
+        first = frame[:, min(self.positions.values())]
+        is_total = frame.height > 1 and _TOTAL.fullmatch(str(first[-1]))
+        if is_total and (first == first[-1]).sum() == 1:
+            source.notify(
+                f"{source.name}, {source.unit} {cells.lines[-1]} starts with {first[-1]!r} and was "
+                "read like any other row. If it sums up the others, delete it."
+            )
+        named = [frame.to_series(self.positions[name]).alias(name) for name in columns]
+        return Cells(pl.DataFrame(named), cells.lines)
+
 
 def find_layout(rows: Sequence[Row], source: Source) -> Layout:
     """Lay out the first rows that are not empty, and note the source's habits."""
@@ -58,6 +81,8 @@ def find_layout(rows: Sequence[Row], source: Source) -> Layout:
         _refuse_duplicates(names, header, source)
     _note_habits(body, source)
     positions = {name: position for position, name in enumerate(names) if name}
+    if not positions:
+        raise InputError(f"{source.name} has no named columns. Check --header-row.")
     return Layout(positions, len(names), body, header)
 
 
@@ -65,11 +90,6 @@ def clean_name(cell: str) -> str:
     """A column's name on one line, or nothing if the name only says that it has none."""
     name = unicodedata.normalize("NFC", " ".join(cell.strip().splitlines()))
     return "" if name in _INDEX_NAMES else name
-
-
-def note_unnamed(position: int, source: Source) -> None:
-    role = "taken as a row index and left out" if position == 0 else "left out"
-    source.notify(f"{source.name}: column {position + 1} has no name, so it was {role}.")
 
 
 def _header(rows: Sequence[Row], source: Source) -> Row:

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
 
+from logitry.data.spill import cache_folder
 from logitry.errors import InputError, suggestion
 
 PathLike = str | os.PathLike[str]
@@ -102,7 +103,7 @@ class Stream:
         return block
 
     def _keep(self, pipe: IO[bytes]) -> None:
-        handle, name = tempfile.mkstemp(prefix="logitry-")
+        handle, name = tempfile.mkstemp(prefix="logitry-", dir=cache_folder())
         self.path = Path(name)
         weakref.finalize(self, self.path.unlink, missing_ok=True)
         with os.fdopen(handle, "wb") as copy:

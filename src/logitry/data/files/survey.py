@@ -1,5 +1,6 @@
 """Decide from all of a column what it holds, and convert its blocks accordingly."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Literal
 
@@ -18,6 +19,7 @@ Kind = Literal["number", "text", "boolean", "category", "verbatim"] | Sequence[s
 Converter = Callable[[pl.Series, Source], pl.Series]
 
 _FEW_WORDS = 10
+_MEASURE = re.compile(r"[-+]?[0-9][0-9., ]*\D{1,12}|[A-Z]{3} [-+]?[0-9][0-9., ]*")  # 45 mm, CHF 9
 
 
 class Survey:
@@ -37,9 +39,9 @@ class Survey:
 
     def add(self, column: pl.Series, lines: pl.Series, source: Source) -> pl.Series:
         """Note what is in a block, and return it in the form to keep for the converter."""
+        self._declared_text |= source.typed and column.dtype == pl.String
         column = self._storable(column, source)
         if column.dtype == pl.String:
-            self._declared_text |= source.typed
             self._tally.add(column, lines, source)
         else:
             self._dtypes.add(column.dtype)
@@ -102,10 +104,11 @@ class Survey:
             return True
         if kind == "number" or self._words_are_strays():
             raise self._stray(words.first)
-        if found.count > words.count / 10:
+        measures = len(words.values) > _FEW_WORDS and all(map(_MEASURE.fullmatch, words.values))
+        if measures or found.count > words.count / 10:
             notify(
-                f"Column {self.name!r} mixes numbers with text such as {words.first.value[:40]!r}, "
-                "so it was read as labels."
+                f"Column {self.name!r} mixes numbers with text, as in {words.first.value[:40]!r}, "
+                "so it was read as labels. If it holds amounts, remove the text."
             )
         return False
 

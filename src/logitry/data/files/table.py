@@ -1,7 +1,7 @@
 """One table from one or many files, whole or in chunks."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 import polars as pl
@@ -9,7 +9,7 @@ import polars as pl
 from logitry.data.files.formats import open_sources
 from logitry.data.files.options import ReadOptions
 from logitry.data.files.shelf import Shelf
-from logitry.data.files.source import Request, Source
+from logitry.data.files.source import Request
 from logitry.data.files.streams import PathLike, expand
 from logitry.data.files.survey import Kind, Survey
 from logitry.errors import DataWarning, InputError, suggestion, warn
@@ -91,7 +91,7 @@ class Files:
             while True:
                 surveys = [Survey(c, kinds.get(c), self.options, c in reread) for c in wanted]
                 as_text = {survey.name for survey in surveys if survey.as_text}
-                shelf = stack.enter_context(Shelf(room))
+                shelf = stack.enter_context(closing(Shelf(room)))
                 self._survey(surveys, Request(wanted, as_text, block_bytes, keep_empty_rows), shelf)
                 mixed = {survey.name for survey in surveys if survey.needs_rereading}
                 if not mixed:
@@ -112,8 +112,8 @@ class Files:
                     pairs = zip(surveys, cells.frame, strict=True)
                     kept = [survey.add(column, cells.lines, source) for survey, column in pairs]
                     shelf.put(pl.DataFrame(kept), source)
-        if shelf.is_empty:
-            raise InputError(f"{self.name} has a header but no rows.")
+        if not shelf:
+            raise InputError(f"{self.name} has no rows of data.")
 
     def _require(self, names: Sequence[str]) -> None:
         for source in self._sources:

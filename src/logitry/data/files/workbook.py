@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 
 import polars as pl
 
-from logitry.data.files.layout import HEAD_ROWS, Row, find_layout, note_unnamed
+from logitry.data.files.layout import HEAD_ROWS, Row, find_layout
 from logitry.data.files.source import Cells, Request, Source, line_numbers
 from logitry.errors import InputError, suggestion
 
@@ -54,19 +54,16 @@ class Workbook(Source):
         grid, lines = self._grid[start:], line_numbers(start + 1, self._grid.height - start)
         if not request.keep_empty_rows:
             grid, lines = grid.filter(self._filled[start:]), lines.filter(self._filled[start:])
-        positions = self._layout.positions
-        for position in sorted(set(range(grid.width)) - set(positions.values())):
-            if (grid[:, position] != "").any():
-                note_unnamed(position, self)
-        columns = [grid.to_series(positions[name]).alias(name) for name in request.columns]
-        yield Cells(pl.DataFrame(columns), lines)
+        yield self._layout.select(Cells(grid, lines), request.columns, self)
 
     def _choose_sheet(self, book: "ExcelReader") -> str:
         names, wanted = book.sheet_names, self.options.sheet
         listing = ", ".join(map(repr, names))
         if wanted is None:
             sheets = (book.load_sheet(name, header_row=None) for name in names)
-            used = [s.name for s in sheets if s.total_height and s.visible == "visible"]
+            filled = [s for s in sheets if s.total_height and s.visible == "visible"]
+            # A cover sheet has a few cells, and should not hide the table behind it.
+            used = [s.name for s in sorted(filled, key=lambda s: s.width < 2 or s.height < 8)]
             if len(used) > 1:
                 self.notify(
                     f"{self.name} has the sheets {listing}, and {used[0]!r} was read. "

@@ -1,0 +1,39 @@
+"""The `logitry` command. Each subcommand imports the library only once it runs, so help is quick."""
+
+from typing import Any
+
+import click
+
+from logitry import __version__
+from logitry.cli import assess, console, fit, predict, summary
+
+_EXAMPLES = """\b
+Examples:
+  logitry fit loans.csv --target default --folds 5 -o model.json
+  logitry predict model.json applicants.xlsx --keep id -o scored.csv
+  logitry report model.json loans.csv -o report.html
+
+FILE is CSV or similar text, xlsx, Parquet, JSON Lines or svmlight, perhaps gzipped; a quoted glob
+pattern; or - for standard input. Exit status: 0 done, 1 the data or the fit failed, 2 wrong usage.
+"""
+
+
+class _Program(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # In the order of use, not of the alphabet.
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with console.plain_failures():
+            return super().invoke(ctx)
+
+
+@click.group(
+    "logitry",
+    cls=_Program,
+    commands=[fit.fit, summary.summary, predict.predict, assess.evaluate, assess.report],
+    epilog=_EXAMPLES,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="logitry", message="%(prog)s %(version)s")
+def main() -> None:
+    """Logistic and softmax regression, from a file to a decision."""

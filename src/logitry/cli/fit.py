@@ -1,0 +1,132 @@
+"""`logitry fit`."""
+
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from logitry.cli import console, fit_options, options
+from logitry.cli.summary import Presentation, presenting
+from logitry.errors import InputError
+
+if TYPE_CHECKING:
+    from logitry.data.files import Files
+    from logitry.model import Model
+    from logitry.model.evaluation import Evaluation
+
+_EXAMPLES = """\b
+Examples:
+  logitry fit penguins.csv --target sex
+  logitry fit loans.xlsx --formula 'default ~ log(income) + age * job' -o model.json
+  logitry fit loans.csv --target default --alpha cv --l1-ratio 1 --holdout 0.2
+  logitry fit 'logs/*.csv.gz' --target clicked --memory-limit 500MB --json
+"""
+# A smaller file is done before anyone could read its progress.
+_PROGRESS_BYTES = 20 << 20
+
+
+@click.command(cls=options.Command, epilog=_EXAMPLES)
+@options.files_argument
+@click.option("-o", "--output", metavar="FILE", help="Save the model, as JSON.")
+@fit_options.columns
+@fit_options.estimation
+@fit_options.testing
+@presenting
+@options.reading
+@fit_options.solving
+def fit(
+    sources: Sequence[str],
+    output: str | None,
+    holdout: float | None,
+    folds: int | None,
+    seed: int | None,
+    **given: Any,
+) -> None:
+    """Fit a model to a table, and print its coefficients."""
+    presentation = Presentation.take(given)
+    _check_usage(given, output, holdout, folds, seed)
+    files = options.open_files(sources, given)
+    options.check_output(output, files)
+    model, tested = _fit(files, given, holdout, folds, seed or 0)
+    if output:
+        model.save(output)
+    if presentation.as_json:
+        method = "holdout" if holdout else "cross_validation"
+        extra = {method: tested.to_dict()} if tested else {}
+        console.show_json(presentation.as_dict(model, files) | extra)
+    else:
+        console.show(presentation.as_text(model, files))
+        if tested:
+            console.show("\n" + presentation.remark(_describe(tested, model.n_rows, folds)))
+    if output:
+        console.tell(f"Saved the model to {output}.")
+
+
+def _fit(
+    files: "Files", given: dict[str, Any], holdout: float | None, folds: int | None, seed: int
+) -> tuple["Model", "Evaluation | None"]:
+    from logitry import fitting
+    from logitry.data.cluster import connect
+    from logitry.data.source import fits_in_memory
+
+    scheduler, keywords = given.pop("scheduler"), _keywords(given, files)
+    if (holdout or folds) and (scheduler or not fits_in_memory(files)):
+        raise InputError(
+            "--holdout and --folds need every row in the memory of this process, which "
+            f"{'--scheduler rules out' if scheduler else 'the memory limit does not allow'}. "
+            "Keep a test file aside for logitry evaluate."
+        )
+    with connect(scheduler):
+        model = fitting.fit(files, **keywords)
+    if not (holdout or folds):
+        return model, None
+    from logitry.cli.out_of_sample import evaluate_refits
+
+    return model, evaluate_refits(model, files, keywords, holdout, folds, seed)
+
+
+def _check_usage(
+    given: dict[str, Any],
+    output: str | None,
+    holdout: float | None,
+    folds: int | None,
+    seed: int | None,
+) -> None:
+    tests = bool(holdout or folds)
+    mistakes = {
+        "Give the outcome with --target COLUMN, or a --formula; exactly one of them.": (
+            (given["target"] is None) == (given["formula"] is None)
+        ),
+        "Give --holdout or --folds, not both.": holdout and folds,
+        "--seed splits the rows for --holdout or --folds; give one of them.": (
+            seed is not None and not tests
+        ),
+        "A model is saved to a file, not to standard output. --json prints its figures.": (
+            output in ("-", "")
+        ),
+    }
+    if message := next((message for message, made in mistakes.items() if made), None):
+        raise click.UsageError(message)
+
+
+def _keywords(given: dict[str, Any], files: "Files") -> dict[str, Any]:
+    """The options that were given, so that `logitry.fit` alone owns the defaults."""
+    keywords = {name: value for name, value in given.items() if value not in (None, ())}
+    if "penalty_factor" in keywords:
+        keywords["penalty_factor"] = dict(keywords["penalty_factor"])
+    if "cluster" in keywords and not keywords.get("alpha"):
+        keywords.setdefault("cov", "cluster")
+    keywords.setdefault("progress", sys.stderr.isatty() and files.size > _PROGRESS_BYTES)
+    return keywords
+
+
+def _describe(tested: "Evaluation", n_rows: int, folds: int | None) -> str:
+    from logitry.model.evaluation_text import figures_as_text
+
+    how = (
+        f"{folds}-fold cross-validation"
+        if folds
+        else f"a holdout of {tested.n_rows:,} rows, with a refit on the other {n_rows - tested.n_rows:,}"
+    )
+    return f"Out of sample, from {how}:\n{figures_as_text(tested)}"

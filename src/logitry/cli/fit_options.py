@@ -1,0 +1,96 @@
+"""The options of `logitry fit`: those of `logitry.fit`, spelled as flags."""
+
+from typing import Any
+
+import click
+
+from logitry.cli.options import SHARE, Number, choice, flag, group, option
+
+
+class _Alpha(Number):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value in ("cv", "cv-1se"):
+            return value
+        try:
+            return super().convert(value, param, ctx)
+        except click.BadParameter:
+            self.fail(f"{value!r} is not a number from 0 up, cv or cv-1se.", param, ctx)
+
+    def _describe_range(self) -> str:
+        return ""
+
+
+_COUNT = click.IntRange(min=1)
+
+columns = group(
+    "Columns",
+    {
+        "-t --target": option("The outcome. Every other suitable column predicts.", "COLUMN"),
+        "-f --formula": option("Such as 'default ~ log(income) + age * job'.", "TEXT"),
+        "--exclude": option("Leave a column out. Repeatable.", "COLUMN", multiple=True),
+        "--categorical": option("Use a column as labels. Repeatable.", "COLUMN", multiple=True),
+        "--weights": option("How many rows each row stands for.", "COLUMN"),
+        "--offset": option(
+            "Added to the activation. One, or one a class.", "COLUMN", multiple=True
+        ),
+        "--reference": option("The class that the others are compared with.", "CLASS"),
+        "--missing": choice("What to do with incomplete rows (default drop).", "drop", "error"),
+    },
+)
+
+estimation = group(
+    "Estimation",
+    {
+        "--alpha": option(
+            "Penalty strength (default 0), or cv or cv-1se to choose it.", "A", type=_Alpha(0)
+        ),
+        "--l1-ratio": option("0 is ridge (default), 1 is lasso.", "R", type=Number(0, 1)),
+        "--standardize/--no-standardize": option(
+            "Penalise numbers on the scale of their spread (default on).", default=None
+        ),
+        "--penalty-factor": option(
+            "Multiply one variable's penalty. Repeatable.",
+            "VARIABLE FACTOR",
+            type=(str, Number(0)),
+            multiple=True,
+        ),
+        "--firth": flag("Reduce bias; gives finite estimates under separation."),
+        "--cov": choice("Standard errors (default model).", "model", "HC0", "cluster"),
+        "--cluster": option("Rows that are not independent share a value here.", "COLUMN"),
+    },
+)
+
+testing = group(
+    "Out-of-sample figures",
+    {
+        "--holdout": option(
+            "Test a refit on this share of the rows, which it does not see.",
+            "SHARE",
+            type=SHARE,
+        ),
+        "--folds": option(
+            "Cross-validate, so that every row is tested.", "K", type=click.IntRange(min=2)
+        ),
+        "--seed": option("For splitting the rows (default 0).", "N", type=click.IntRange(min=0)),
+    },
+)
+
+solving = group(
+    "Solver and resources",
+    {
+        "--solver": option(
+            "auto (default), newton, newton-cg, lbfgs, cd, gd or sgd.",
+            "NAME",
+            type=click.Choice(["auto", "newton", "newton-cg", "lbfgs", "cd", "gd", "sgd"]),
+        ),
+        "--tol": option(
+            "Relative distance from the optimum (default 1e-8).", "T", type=Number(0, min_open=True)
+        ),
+        "--max-iter": option("The most iterations.", "N", type=_COUNT),
+        "--threads": option("The most threads (default all).", "N", type=_COUNT),
+        "--scheduler": option("Fit on this Dask cluster.", "ADDRESS"),
+        "--progress/--no-progress": option(
+            "Show iterations (default on a terminal).", default=None
+        ),
+    },
+)

@@ -1,0 +1,101 @@
+"""`--holdout` and `--folds`: test the way a model was fitted on rows that it did not see.
+
+Each refit starts again from the raw columns, so levels, knots, scaling and a cross-validated penalty
+are all learned without the rows that are tested.
+"""
+
+import operator
+import warnings
+from collections.abc import Iterator
+from fractions import Fraction
+from functools import reduce
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from logitry.data.files import Files
+from logitry.data.table import as_table
+from logitry.errors import ConvergenceWarning, InputError, LogitryWarning, SeparationWarning, warn
+from logitry.fitting import fit
+from logitry.fitting.validation import assign_folds
+from logitry.model import Model
+from logitry.model.decisions import Rule
+from logitry.model.evaluation import Evaluation, add_up
+
+
+def evaluate_refits(
+    model: Model,
+    files: Files,
+    options: dict[str, Any],
+    share: float | None,
+    n_folds: int | None,
+    seed: int,
+) -> Evaluation:
+    """Pool the predictions for the held-out rows. `options` are those that `model` was given."""
+    rows = _rows_fitted(model, files)
+    options = options | {"exclude": [*options.get("exclude", ()), *model.left_out]}
+    totals, statuses = [], []
+    for held_out in _splits(model, rows, share, n_folds, seed):
+        refit = _refit(model, rows.filter(~held_out), options)
+        # A rare level may occur only among the held-out rows.
+        totals.append(add_up(refit, rows.filter(held_out), Rule(), "ignore"))
+        statuses.append(refit.report and refit.report.status)
+    for status in sorted({str(each) for each in statuses} - {"converged"}):
+        warn(
+            f"{statuses.count(status)} of {len(statuses)} refits for the out-of-sample figures "  # type: ignore[arg-type]
+            f"ended as {status!r}, which may inflate the cross-entropy.",
+            SeparationWarning if status == "separated" else ConvergenceWarning,
+        )
+    return reduce(operator.add, totals).evaluation(model.classes, Rule())
+
+
+def _rows_fitted(model: Model, files: Files) -> pl.DataFrame:
+    schema = model.schema
+    kinds = schema.kinds(labelled=True)
+    frame = files.read(list(kinds), kinds)
+    frame = frame[np.asarray(schema.rows(as_table(frame)).table.positions)]
+    # The options may name columns that the model does not use.
+    unused = [pl.lit(None).alias(name) for name in files.columns if name not in kinds]
+    if isinstance(model.classes[0], str):
+        frame = frame.with_columns(frame[schema.outcome].cast(pl.Enum(map(str, model.classes))))
+    return frame.with_columns(unused)
+
+
+def _splits(
+    model: Model, rows: pl.DataFrame, share: float | None, n_folds: int | None, seed: int
+) -> Iterator[np.ndarray]:
+    """Masks of the rows to hold out: stratified by class, with clusters kept whole."""
+    labels = _codes(rows[model.schema.outcome])
+    if labels.max() >= len(model.classes):  # Proportions have no classes to balance.
+        labels = np.zeros_like(labels)
+    clusters = None if model.schema.cluster is None else _codes(rows[model.schema.cluster])
+    if n_folds is not None:
+        folds = assign_folds(labels, n_folds, clusters, seed)
+        yield from (folds == fold for fold in range(n_folds))
+        return
+    n_units = len(labels) if clusters is None else int(clusters.max()) + 1
+    held, parts = Fraction(share or 0).limit_denominator(min(n_units, 1000)).as_integer_ratio()
+    if not 0 < held < parts:
+        raise InputError(f"There are too few rows or clusters to hold out a share of {share:g}.")
+    # Evenly spaced parts, since a small class fills only some neighbouring ones.
+    yield assign_folds(labels, parts, clusters, seed) * held % parts < held
+
+
+def _refit(model: Model, rows: pl.DataFrame, options: dict[str, Any]) -> Model:
+    advice = "Use more --folds or a smaller --holdout, or merge rare classes."
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", LogitryWarning)
+        try:
+            refit = fit(rows, **options)
+        except InputError as error:
+            raise InputError(
+                f"A refit without the held-out rows failed: {error} {advice}"
+            ) from None
+    if absent := [label for label in model.classes if label not in refit.classes]:
+        raise InputError(f"Every row of class {absent[0]!r} was held out. {advice}")
+    return refit
+
+
+def _codes(column: pl.Series) -> np.ndarray:
+    return column.rank("dense").to_numpy().astype(np.int32) - 1

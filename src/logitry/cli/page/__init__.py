@@ -1,0 +1,112 @@
+"""The HTML report: one page with no scripts and no outside files, drawn in inline SVG."""
+
+import math
+from importlib.resources import files as package_files
+from typing import Any
+
+import jinja2
+import polars as pl
+
+import logitry
+from logitry.cli.console import as_flags
+from logitry.cli.page import charts
+from logitry.cli.page.regions import draw_regions
+from logitry.data.files import Files
+from logitry.errors import recorded_warnings
+from logitry.model import Model
+from logitry.model.evaluation import is_of_training_rows
+from logitry.model.evaluation_text import amount, headline_figures
+
+_MOST_TERMS = 200
+_MOST_CLASSES = 30
+
+
+def render(model: Model, files: Files, level: float, **decision: Any) -> str:
+    with recorded_warnings() as recorded:
+        evaluation = model.evaluate(files, **decision)
+    training = is_of_training_rows(evaluation, model)
+    notices = [*model.notices, *([] if training else [*files.notices, *recorded])]
+    coefficients = model.coefficients(level)
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"figure": _figure, "amount": amount, "p_value": _p_value}
+    template = (package_files(__name__) / "report.html").read_text(encoding="utf-8")
+    return environment.from_string(template).render(
+        version=logitry.__version__,
+        model=model,
+        facts=_facts(model),
+        notices=list(dict.fromkeys(map(as_flags, notices))),
+        source=files.name,
+        training=training,
+        level=level,
+        evaluation=evaluation,
+        figures=headline_figures(evaluation),
+        forest=charts.forest(_terms_to_show(coefficients)),
+        most_terms=_MOST_TERMS,
+        most_classes=_MOST_CLASSES,
+        roc=charts.lines(evaluation.roc, "false_positive_rate", "true_positive_rate"),
+        calibration=charts.lines(evaluation.calibration, "predicted", "observed"),
+        regions=draw_regions(model, files, decision["threshold"], decision["costs"]),
+        colours=charts.COLOURS,
+    )
+
+
+def _facts(model: Model) -> list[tuple[str, str]]:
+    schema, report = model.schema, model.report
+    classes = [str(label) for label in model.classes]
+    dropped = ", ".join(f"{count:,} in {name}" for name, count in model.dropped.items())
+    facts = {
+        "Outcome": f"{schema.outcome}: the probability of {classes[1]}, against {classes[0]}"
+        if len(classes) == 2
+        else f"{schema.outcome}: {_some(classes)}",
+        "Formula": schema.formula,
+        "Predictors": None if schema.formula else _some(list(schema.kinds())),
+        "Left out": _some([f"{name} ({why})" for name, why in model.left_out.items()]),
+        "Rows fitted": f"{model.n_rows:,}" if report else None,
+        "Rows dropped": f"{model.n_dropped:,}, for missing values: {dropped}" if dropped else None,
+        "Weights": schema.weights and f"{schema.weights}, totalling {amount(model.total_weight)}",
+        "Offset": ", ".join(schema.offset),
+        "Clusters": schema.cluster,
+        "Method": _method(model) if report else "Given coefficients",
+        "Status": report and report.status,
+        "Log-likelihood": model.log_likelihood and f"{model.log_likelihood:,.2f}",
+        "AIC, BIC": model.aic and model.bic and f"{model.aic:,.1f}, {model.bic:,.1f}",
+    }
+    return [(name, value) for name, value in facts.items() if value]
+
+
+def _method(model: Model) -> str:
+    if not model.alpha:
+        return "Firth's bias-reduced likelihood" if model.firth else "Maximum likelihood"
+    kind = {0: "Ridge", 1: "Lasso"}.get(
+        model.l1_ratio, f"Elastic net (l1 ratio {model.l1_ratio:g})"
+    )  # type: ignore[call-overload]
+    chosen = ", chosen by cross-validation" if model.validation else ""
+    return f"{kind} with alpha {model.alpha:.4g}{chosen}"
+
+
+def _terms_to_show(coefficients: pl.DataFrame) -> pl.DataFrame:
+    """The terms in their own order; of very many, those with the largest estimates."""
+    terms = coefficients.filter(pl.col("term") != "Intercept")
+    rank = pl.col("estimate").abs().fill_null(0).rank("ordinal", descending=True)
+    return terms.with_columns(total=pl.len()).filter(rank <= _MOST_TERMS)
+
+
+def _some(names: list[str], most: int = 30) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" * (len(names) > most))
+
+
+def _figure(value: float | None) -> str:
+    if value is None or math.isnan(value):
+        return "–"
+    if math.isinf(value):
+        return "∞" if value > 0 else "−∞"
+    if value and not 1e-3 <= abs(value) < 1e5:
+        return f"{value:.1e}"
+    # An odds ratio of 1.004 per gram must not read as 1.00.
+    return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.4g}"
+
+
+def _p_value(value: float | None) -> str:
+    return "–" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"

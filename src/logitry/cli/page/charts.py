@@ -1,0 +1,61 @@
+"""Positions for the report's charts, as percentages of their width and height."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+# Okabe and Ito's palette, which people with any common colour blindness can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#b8ad00")
+
+# One wild interval must not squeeze all the others into a dot.
+_MOST_DECADES = 4
+
+
+@dataclass(frozen=True)
+class Forest:
+    """Odds ratios on a logarithmic axis, with 1 in the middle."""
+
+    rows: list[dict[str, Any]]
+    ticks: list[tuple[float, str]]
+    has_intervals: bool
+
+
+def forest(terms: pl.DataFrame) -> Forest:
+    ends = terms.select("estimate", "ci_low", "ci_high").to_numpy().astype(float)
+    reach = np.abs(ends[np.isfinite(ends)]).max(initial=0)
+    steps = (1.1, 1.5, 2, 5, *(10**k for k in range(1, _MOST_DECADES + 1)))
+    edge = next((step for step in steps if math.log(step) >= reach), steps[-1])
+    with np.errstate(over="ignore"):
+        ratios, places = np.exp(ends), 50 + 42 * np.clip(ends / math.log(edge), -1.15, 1.15)
+    rows = [
+        row
+        | {"low": low, "high": high}
+        | {"x": [None if math.isnan(x) else round(x, 1) for x in place]}
+        | {"beyond": abs(place[0] - 50) > 48}
+        for row, (_, low, high), place in zip(terms.to_dicts(), ratios, places, strict=True)
+    ]
+    ticks = [(8.0, f"{1 / edge:.2g}"), (50.0, "1"), (92.0, f"{edge:g}")]
+    return Forest(rows, ticks, terms["ci_low"].is_not_null().any())
+
+
+def lines(curves: pl.DataFrame, x: str, y: str) -> dict[Any, list[tuple[float, float]]]:
+    """The points of each class in the unit square, for as many classes as there are colours."""
+    groups = curves.partition_by("class", maintain_order=True)[: len(COLOURS)]
+    return {
+        group[0, "class"]: [
+            (round(100 * a, 2), round(100 - 100 * b, 2)) for a, b in group.select(x, y).rows()
+        ]
+        for group in groups
+    }
+
+
+def ticks(low: float, high: float) -> list[tuple[float, str]]:
+    """A few round values between two ends, each with its position."""
+    rough = (high - low) / 5
+    magnitude = 10.0 ** math.floor(math.log10(rough))
+    step = next(magnitude * k for k in (1, 2, 5, 10) if magnitude * k >= rough)
+    values = (k * step for k in range(math.ceil(low / step), math.floor(high / step) + 1))
+    return [(round(100 * (value - low) / (high - low), 2), f"{value:.6g}") for value in values]

@@ -1,0 +1,123 @@
+"""`logitry predict`: one line out for each row in, a chunk at a time."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from logitry.cli import console, options
+from logitry.errors import DataWarning, InputError, warn
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from logitry.data.files import Files
+    from logitry.model import Model
+
+_EXAMPLES = """\b
+Examples:
+  logitry predict model.json new.csv --keep id -o scored.csv
+  logitry predict model.json 'parts/*.parquet' -o scored.parquet
+  logitry predict model.json new.csv --cost yes no 5
+"""
+
+
+@click.command(cls=options.Command, epilog=_EXAMPLES)
+@options.model_argument
+@options.files_argument
+@click.option(
+    "-o", "--output", metavar="FILE", help="Write .csv, .tsv or .parquet, not to the screen."
+)
+@click.option("--keep", metavar="COLUMN", multiple=True, help="Copy a column. Repeatable.")
+@click.option(
+    "--intervals",
+    metavar="LEVEL",
+    type=options.SHARE,
+    help="Add a confidence interval for each probability, such as 0.95.",
+)
+@click.option(
+    "--escape-formulas/--no-escape-formulas",
+    default=True,
+    help="Put ' before text that a spreadsheet would run as a formula (default on).",
+)
+@options.deciding
+@options.reading
+def predict(
+    model_path: str,
+    sources: Sequence[str],
+    output: str | None,
+    keep: Sequence[str],
+    intervals: float | None,
+    escape_formulas: bool,
+    **given: Any,
+) -> None:
+    """Predict the class and the probabilities of each row."""
+    from logitry.data.files.writing import WRITABLE, write_csv, write_table
+    from logitry.model import load
+
+    decision = options.decision(given)
+    if output not in (None, "-") and Path(str(output)).suffix.lower() not in WRITABLE:
+        raise click.UsageError(f"The output must end in .csv, .tsv or .parquet, unlike {output}.")
+    model, files = load(model_path), options.open_files(sources, given)
+    options.check_output(output, files, model_path)
+    frames = _predictions(model, files, list(dict.fromkeys(keep)), intervals, **decision)
+    if output is None or output == "-":
+        write_csv(frames, sys.stdout.buffer, escape_formulas=escape_formulas)
+    else:
+        write_table(frames, output, escape_formulas=escape_formulas)
+        console.tell(f"Wrote the predictions to {output}.")
+
+
+def _predictions(
+    model: "Model",
+    files: "Files",
+    keep: list[str],
+    level: float | None,
+    threshold: float | None,
+    costs: Any,
+    unknown: Any,
+) -> Iterator["pl.DataFrame"]:
+    import numpy as np
+    import polars as pl
+
+    from logitry.data.memory import Budget
+    from logitry.data.table import as_table
+    from logitry.model.decisions import Rule
+
+    rule, classes = Rule.of(model.classes, threshold, costs), pl.Series(model.classes)
+    needed = model.schema.kinds()
+    kinds = dict.fromkeys(keep, "verbatim") | needed
+    n_rows = n_incomplete = 0
+    for chunk in files.chunks(list(kinds), kinds, Budget.of().chunk_bytes, keep_empty_rows=True):
+        table = as_table(chunk, list(needed)).starting_at(n_rows)
+        log_proba = model.predict_log_proba(table, unknown=unknown)
+        incomplete = np.isnan(log_proba[:, 0])
+        decided = pl.Series(rule.decide(log_proba)).set(pl.Series(incomplete), None)
+        columns = [*(chunk[name] for name in keep), classes.gather(decided).alias("prediction")]
+        for label, each in zip(model.classes, np.exp(log_proba).T, strict=True):
+            columns.append(pl.Series(f"p_{label}", each, nan_to_null=True))
+        if level is not None:
+            columns += _intervals(model.probability_intervals(table, level), model.classes)
+        name, count = Counter(column.name for column in columns).most_common(1)[0]
+        if count > 1:
+            raise InputError(f"Cannot keep {name!r}: the output has its own column of that name.")
+        yield pl.DataFrame(columns)
+        n_rows, n_incomplete = n_rows + chunk.height, n_incomplete + int(incomplete.sum())
+    if n_incomplete:
+        warn(
+            f"No prediction for {n_incomplete:,} of {n_rows:,} rows, where a predictor is missing.",
+            DataWarning,
+        )
+
+
+def _intervals(intervals: "pl.DataFrame", classes: Sequence[Any]) -> list["pl.Series"]:
+    """From a line for each row and class, to two columns for each class."""
+    by_class = intervals.partition_by("class", as_dict=True)
+    return [
+        by_class[str(label),][f"ci_{end}"].alias(f"p_{label}_{end}")
+        for label in classes
+        for end in ("low", "high")
+    ]

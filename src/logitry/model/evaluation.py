@@ -1,0 +1,239 @@
+"""How good a model's predictions are on labelled rows. Every figure is weighted."""
+
+from dataclasses import dataclass, fields
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import polars as pl
+
+from logitry.data.predictors import Unknown
+from logitry.data.table import Table
+from logitry.errors import DataWarning, InputError, warn
+from logitry.model.decisions import Rule
+from logitry.model.scores import Scores, log_odds
+from logitry.objective.losses import log_probabilities
+
+if TYPE_CHECKING:
+    from logitry.model.model import Model
+
+#: Across all classes. Up to half as many different scores, AUC and KS are exact.
+_MAX_SCORES = 4_000_000
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Evaluation:
+    """Figures for one model on one set of rows. What is not defined for them is None.
+
+    With two classes, `auc`, `ks`, `calibration_slope` and the curves are those of the second class.
+    With more, each class is set against the rest, and the single figures are means over classes.
+
+    baseline_error_rate: of always predicting the commonest class in these rows.
+    log_loss: the mean cross-entropy, in nats.
+    brier: the mean squared error of the probability; summed over the classes if there are three.
+    calibration_slope: 1 if probabilities are as extreme as they should be, less if overconfident.
+    expected_cost: the mean cost of the decisions, if costs were given.
+    confusion: `actual`, then a column `predicted_<class>` for each class.
+    per_class: `class, weight, precision, recall, f1, auc, ks, calibration_slope`.
+    calibration: `class, predicted, observed, weight`, in up to ten groups for each class.
+    roc: `class, threshold, false_positive_rate, true_positive_rate`.
+    """
+
+    classes: tuple[Any, ...]
+    n_rows: int
+    n_dropped: int
+    total_weight: float
+    threshold: float | None
+    error_rate: float
+    accuracy: float
+    baseline_error_rate: float
+    log_loss: float
+    brier: float
+    auc: float | None
+    ks: float | None
+    calibration_slope: float | None
+    expected_cost: float | None
+    confusion: pl.DataFrame
+    per_class: pl.DataFrame
+    calibration: pl.DataFrame
+    roc: pl.DataFrame
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every field, with tables as lists of rows."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {k: v.to_dicts() if isinstance(v, pl.DataFrame) else v for k, v in values.items()}
+
+    def __repr__(self) -> str:
+        from logitry.model.evaluation_text import as_text
+
+        return as_text(self)
+
+
+@dataclass(frozen=True)
+class Totals:
+    """What an evaluation needs from some rows. Totals add up, so rows can come in any blocks."""
+
+    n_rows: int
+    n_dropped: int
+    confusion: np.ndarray
+    cross_entropy: float
+    squared_error: float
+    scores: tuple[Scores, ...]
+
+    @classmethod
+    def of(
+        cls,
+        labels: np.ndarray,
+        log_proba: np.ndarray,
+        weights: np.ndarray | None,
+        rule: Rule,
+        n_rows: int,
+        n_dropped: int = 0,
+    ) -> "Totals":
+        """`labels` are positions of classes, and `weights` are positive."""
+        size, rows = log_proba.shape[1], np.arange(len(labels))
+        weights = np.ones(len(labels)) if weights is None else weights
+        cells = labels.astype(np.intp) * size + rule.decide(log_proba)
+        confusion = np.bincount(cells, weights, minlength=size * size).reshape(size, size)
+        own = log_proba[rows, labels]
+        if size == 2:
+            squared = np.expm1(own) ** 2
+            odds = {1: log_proba[:, 1] - log_proba[:, 0]}
+        else:
+            errors = np.exp(log_proba)
+            errors[rows, labels] -= 1
+            squared = np.einsum("nk,nk->n", errors, errors)
+            odds = dict(enumerate(log_odds(log_proba).T))
+        scores = tuple(
+            Scores(each, weights * (labels == k), weights * (labels != k))
+            for k, each in odds.items()
+        )
+        return cls(n_rows, n_dropped, confusion, -weights @ own, weights @ squared, scores)
+
+    def __add__(self, other: "Totals") -> "Totals":
+        limit = max(_MAX_SCORES // len(self.scores), 2000)
+        return Totals(
+            self.n_rows + other.n_rows,
+            self.n_dropped + other.n_dropped,
+            self.confusion + other.confusion,
+            self.cross_entropy + other.cross_entropy,
+            self.squared_error + other.squared_error,
+            tuple(a.merge(b, limit) for a, b in zip(self.scores, other.scores, strict=True)),
+        )
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.confusion.sum())
+
+    @property
+    def error_rate(self) -> float:
+        mistakes = self.confusion[~np.eye(len(self.confusion), dtype=bool)]
+        return float(mistakes.sum()) / self.total_weight
+
+    @property
+    def baseline_error_rate(self) -> float:
+        return float(np.sort(self.confusion.sum(axis=1))[:-1].sum()) / self.total_weight
+
+    def evaluation(self, classes: tuple[Any, ...], rule: Rule) -> Evaluation:
+        total, confusion = self.total_weight, self.confusion
+        if total == 0:
+            raise InputError("There are no complete rows to evaluate.")
+        ordered = [scores.in_order() for scores in self.scores]
+        scored = dict(zip(classes[-len(ordered) :], ordered, strict=True))
+        per_class = _per_class(classes, confusion, ordered)
+        auc, ks, slope = per_class.select("auc", "ks", "calibration_slope").mean().row(0)
+        predicted = {f"predicted_{label}": confusion[:, k] for k, label in enumerate(classes)}
+        cost = None if rule.costs is None else float((confusion * rule.costs).sum()) / total
+        return Evaluation(
+            classes=classes,
+            n_rows=self.n_rows,
+            n_dropped=self.n_dropped,
+            total_weight=total,
+            threshold=rule.threshold,
+            error_rate=self.error_rate,
+            accuracy=1 - self.error_rate,
+            baseline_error_rate=self.baseline_error_rate,
+            log_loss=float(self.cross_entropy) / total,
+            brier=float(self.squared_error) / total,
+            auc=auc,
+            ks=ks,
+            calibration_slope=slope,
+            expected_cost=cost,
+            confusion=pl.DataFrame({"actual": list(classes), **predicted}),
+            per_class=per_class,
+            calibration=_curves(
+                {label: scores.calibration_curve() for label, scores in scored.items()},
+                ["predicted", "observed", "weight"],
+            ),
+            roc=_curves(
+                {label: s.roc_outline() for label, s in scored.items() if s.has_both},
+                ["threshold", "false_positive_rate", "true_positive_rate"],
+            ),
+        )
+
+
+def evaluate(
+    model: "Model",
+    data: Any,
+    threshold: float | None = None,
+    costs: Any = None,
+    unknown: Unknown = "error",
+) -> Evaluation:
+    rule = Rule.of(model.classes, threshold, costs)
+    totals = add_up(model, data, rule, unknown)
+    if totals.n_dropped and totals.n_rows:
+        warn(
+            f"Evaluated {totals.n_rows:,} rows, without {totals.n_dropped:,} that miss a value.",
+            DataWarning,
+        )
+    return totals.evaluation(model.classes, rule)
+
+
+def add_up(model: "Model", data: Any, rule: Rule, unknown: Unknown) -> Totals:
+    return model._source(data).reduce(partial(_totals_of_table, model, rule, unknown))
+
+
+def is_of_training_rows(evaluation: Evaluation, model: "Model") -> bool:
+    """Other rows would not have both the same weight and the same likelihood."""
+    found = (evaluation.total_weight, -evaluation.log_loss * evaluation.total_weight)
+    return model.log_likelihood is not None and np.allclose(
+        found, (model.total_weight, model.log_likelihood), rtol=1e-7, atol=1e-5
+    )
+
+
+def _totals_of_table(model: "Model", rule: Rule, unknown: Unknown, table: Table) -> Totals:
+    complete = table.complete(table.columns)
+    n_dropped = 0 if complete is None else int((~complete).sum())
+    table = model.schema.rows(table).table
+    block = model.schema.encode(table, unknown=unknown)
+    log_proba = log_probabilities(model._block_activations(block))
+    return Totals.of(block.labels, log_proba, block.weights, rule, table.n_rows, n_dropped)
+
+
+def _per_class(
+    classes: tuple[Any, ...], confusion: np.ndarray, scores: list[Scores]
+) -> pl.DataFrame:
+    right, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
+    ranking = [(*each.auc_and_ks(), each.calibration_slope()) for each in scores]
+    # Two classes mirror each other, and so share these figures.
+    auc, ks, slope = np.array(ranking * (len(classes) // len(scores)), dtype=float).T
+    with np.errstate(invalid="ignore"):
+        figures = {
+            "weight": actual,
+            "precision": right / predicted,
+            "recall": right / actual,
+            "f1": 2 * right / (actual + predicted),
+            "auc": auc,
+            "ks": ks,
+            "calibration_slope": slope,
+        }
+    return pl.DataFrame({"class": list(classes), **figures}, nan_to_null=True)
+
+
+def _curves(points: dict[Any, tuple[np.ndarray, ...]], names: list[str]) -> pl.DataFrame:
+    labels = [label for label, curve in points.items() for _ in curve[0]]
+    columns = {
+        name: np.concatenate([[], *(curve[k] for curve in points.values())])
+        for k, name in enumerate(names)
+    }
+    return pl.DataFrame({"class": labels, **columns})

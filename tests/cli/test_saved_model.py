@@ -1,0 +1,134 @@
+"""The commands that use a saved model: predict, evaluate and report."""
+
+import csv
+import io
+import json
+import os
+import subprocess
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import logitry
+from logitry.data.files import table
+
+pytestmark = pytest.mark.filterwarnings("ignore::logitry.errors.DataWarning")
+
+
+def rows_of(result):
+    return list(csv.reader(io.StringIO(result.stdout)))
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet"])
+def test_predictions_line_up_with_the_input_across_chunks(run, model, name, monkeypatch):
+    monkeypatch.setattr(table, "_BLOCK_BYTES", 2000)
+    run(f"predict {model} penguins.csv --keep year --keep species -o {name}")
+    found = pl.read_csv(name) if name.endswith("csv") else pl.read_parquet(name)
+    assert found.columns == ["year", "species", "prediction", "p_female", "p_male"]
+    assert found[:, :2].equals(pl.read_csv("penguins.csv")["year", "species"])
+    assert found.row(3)[2:] == (None, None, None)
+    fitted = logitry.load(model)
+    np.testing.assert_allclose(found[:, 3:], fitted.predict_proba("penguins.csv"), rtol=1e-12)
+    assert found["prediction"].to_list() == fitted.predict("penguins.csv").tolist()
+
+
+def test_another_dialect_is_read_as_the_model_says(run):
+    train = "code,x,y\n" + "".join(f"{['007', 'A1'][k % 2]},{k}.5,{k % 3 > 0}\n" for k in range(30))
+    run("fit - -t y -o model.json", stdin=train)
+    clean = run("predict model.json - --keep code", stdin="code,x\n007,1500.5\n,\n")
+    other = run("predict model.json - --keep code", stdin="x;junk;code\n1.500,5;?;007\n;;\n")
+    assert rows_of(clean) == rows_of(other)
+    assert rows_of(clean)[0] == ["code", "prediction", "p_False", "p_True"]
+    assert [row[:2] for row in rows_of(clean)[1:]] == [["007", "True"], ["", ""]]
+
+
+def test_thresholds_costs_and_intervals(run, model):
+    by_threshold = run(f"predict {model} penguins.csv --threshold 0.25").stdout
+    assert by_threshold == run(f"predict {model} penguins.csv --cost male female 3").stdout
+    assert by_threshold != run(f"predict {model} penguins.csv").stdout
+    found = pl.read_csv(run(f"predict {model} penguins.csv --intervals 0.9").stdout_bytes)
+    assert found.select(pl.col("p_male").is_between("p_male_low", "p_male_high").all()).item()
+    assert found["p_male_low"].is_null().equals(found["p_male"].is_null())
+
+
+def test_an_unseen_level_fails_and_leaves_the_old_output(run, model):
+    rows = "species,bill_depth_mm,body_mass_g\nEmperor,18,4000\n"
+    Path("out.csv").write_text("old")
+    failure = run(f"predict {model} - -o out.csv", 1, rows)
+    assert "'Emperor'" in failure.stderr
+    assert "--unknown ignore" in failure.stderr
+    assert Path("out.csv").read_text() == "old"
+    assert len(rows_of(run(f"predict {model} - --unknown ignore", stdin=rows))) == 2
+    assert "also an input" in run(f"report {model} penguins.csv -o {model}", 2).stderr
+
+
+def test_formulas_are_neutralised_unless_asked_not_to(run):
+    rows = "=id,x,y\n" + "".join(
+        f"{['@a', '-1.5'][k % 2]},{k},{'=1+1' if k % 3 else 'no'}\n" for k in range(9)
+    )
+    run("fit - -f 'y ~ x' -o model.json", stdin=rows)
+    safe = rows_of(run("predict model.json - --keep =id", stdin=rows))
+    assert [row[:2] for row in safe[:3]][::2] == [["'=id", "prediction"], ["-1.5", "'=1+1"]]
+    assert safe[1][0] == "'@a"
+    raw = rows_of(run("predict model.json - --keep =id --no-escape-formulas", stdin=rows))
+    assert raw[2][:2] == ["-1.5", "=1+1"]
+
+
+def test_a_closed_pipe_is_quiet(run, model):
+    pl.read_csv("penguins.csv", null_values="NA").drop_nulls().write_csv("complete.csv")
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "logitry", "predict", model, "complete.csv"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, check=False)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (0, b"")
+
+
+def test_evaluate_labels_training_rows(run, model):
+    assert "training rows" in run(f"evaluate {model} penguins.csv").stdout
+    found = json.loads(run(f"evaluate {model} penguins.csv --json").stdout)
+    assert (found["n_rows"], found["n_dropped"]) == (333, 11)
+    assert found["error_rate"] == pytest.approx(logitry.load(model).training_error_rate)
+    pl.read_csv("penguins.csv").head(200).write_csv("some.csv")
+    assert not json.loads(run(f"evaluate {model} some.csv --json").stdout)["training_rows"]
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.attributes, self.text = set(), set(), ""
+        self.feed(Path(path).read_text(encoding="utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.attributes.update(name for name, _ in attrs)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_report_is_complete_and_self_contained(run, model):
+    run(f"report {model} penguins.csv -o report.html")
+    page = Page("report.html")
+    order = ["Dropped 11", "What was fitted", "Odds ratios", "on the training rows", "ROC"]
+    places = [page.text.index(part) for part in [*order, "Confusion", "species = Gentoo"]]
+    assert places == sorted(places)
+    odds_ratio = logitry.load(model).coefficients().filter(term="bill_depth_mm")["odds_ratio"][0]
+    assert f"{odds_ratio:.4g}" in page.text
+    assert not page.attributes & {"src", "href"}
+
+
+@pytest.mark.parametrize("flags", ["", "--alpha 0.1", "--firth"])
+def test_names_and_labels_stay_text_in_the_report(run, flags):
+    labels = ["<script>a</script>", "{{ 7 * 7 }}", '"><img src=x>']
+    frame = {"<script>": range(30), "</svg><img>": [k * k % 7 for k in range(30)]}
+    pl.DataFrame(frame | {"<img>": [labels[k % 3] for k in range(30)]}).write_csv("odd.csv")
+    run(f"fit odd.csv -f '`<img>` ~ .' -o model.json {flags}")
+    run("report model.json odd.csv -o report.html")
+    page = Page("report.html")
+    assert not page.tags & {"script", "img"}
+    assert all(part in page.text for part in [*labels, "Decision regions", "training rows"])

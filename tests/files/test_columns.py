@@ -1,0 +1,143 @@
+"""What a column is taken to hold."""
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.datasets import load_svmlight_file
+
+from logitry.data.files import Files, ReadOptions, to_csr
+from logitry.errors import DataWarning
+
+pytestmark = pytest.mark.filterwarnings("ignore::logitry.errors.DataWarning")
+
+
+@pytest.fixture
+def column(saved):
+    """Read cells as the column `x`, and give its values and the notices."""
+
+    def read(cells, kind=None, delimiter="\t", **options):
+        lines = [f"x{delimiter}y", *(f"{cell}{delimiter}a" for cell in cells)]
+        files = Files(saved("\n".join(lines)), ReadOptions(**options))
+        whole = files.read(kinds={"x": kind})["x"]
+        chunked = pl.concat(files.chunks(kinds={"x": kind}, chunk_bytes=4000))["x"]
+        assert chunked.equals(whole, check_dtypes=True)
+        return whole.to_list(), " ".join(files.notices)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("cells", "values"),
+    [
+        (["1,234.5", "1,234"], [1234.5, 1234]),
+        (["1.234,5", "1.234"], [1234.5, 1234]),
+        (["0,123", "1,234"], [0.123, 1.234]),
+        (["1,234,567", "12,34,567", "1'234"], [1234567, 1234567, 1234]),
+        (["-$5", "$-6", "($7.50)", "8"], [-5, -6, -7.5, 8]),
+        (["50%", "12.5 %", "0"], [0.5, 0.125, 0]),
+        (["1e3", "+.5", "5.", "-inf"], [1000, 0.5, 5, -np.inf]),
+        (["1,5E+03", "2"], [1500, 2]),
+        (["1", "NA", "n/a", "None", "?", ".", "NULL", "nan"], [1] + [None] * 7),
+        (["07", "112"], [7, 112]),
+        (["TRUE", "false", "NA"], [True, False, None]),
+        (["9007199254740993", "1"], [9007199254740993, 1]),
+    ],
+)
+def test_spellings(column, cells, values):
+    assert column(cells)[0] == values
+
+
+def test_types_come_from_the_whole_file(column):
+    many = [str(k % 50) for k in range(3000)]
+    assert column([*many, "NA", "2.5"])[0][-3:] == [49, None, 2.5]
+    assert column([*many, "1.234,5"])[0][-1] == 1234.5
+    assert column([""] * 3000 + ["word"])[0][-2:] == [None, "word"]
+    assert column(["90210"] * 3000 + ["02134"])[0][-2:] == ["90210", "02134"]
+    assert column(["1", "1.0"] * 600 + ["a", "b"] * 900)[0][:2] == ["1", "1.0"]
+
+
+def test_another_column_settles_an_ambiguous_one(saved):
+    assert Files(saved("a;b\n1.234;0,5\n")).read().row(0) == (1234, 0.5)
+    assert Files(saved("a;b\n1.234;0.5\n")).read().row(0) == (1.234, 0.5)
+
+
+def test_thousands_in_a_comma_separated_file_are_announced(column):
+    values, notices = column(['"1,234"', "999"], delimiter=",")
+    assert values == [1234, 999]
+    assert "--decimal" in notices
+    assert column(['"1,234"', "999"], delimiter=",", decimal=",") == ([1.234, 999], "")
+
+
+def test_codes_keep_their_zeros_unless_declared_numeric(column):
+    values, notices = column(["007", "120"])
+    assert values == ["007", "120"]
+    assert "--numeric" in notices
+    assert column(["007", "120"], numeric="x") == ([7, 120], "")
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "values", "decision"),
+    [
+        (["male", "NA"], {}, ["male", None], "missing"),
+        (["EU", "APAC", "NA"], {}, ["EU", "APAC", "NA"], "a label"),
+        (["YES", "NO", "NA"], {}, ["YES", "NO", None], "missing"),
+        (["Mild", "None"], {}, ["Mild", "None"], "a label"),
+        (["yes", "no", "None"], {}, ["yes", "no", None], "missing"),
+        (["male", "NA"], {"na": ""}, ["male", "NA"], "a label"),
+        (["EU", "NA", "None"], {"na": ["NA"]}, ["EU", None, "None"], "a label"),
+    ],
+)
+def test_na_and_none_follow_the_rule_and_say_so(column, cells, options, values, decision):
+    found, notices = column(cells, **options)
+    assert found == values
+    assert f"read as {decision}" in notices
+
+
+def test_given_markers_apply_to_numbers(column):
+    assert (
+        column(["1.5", "-999", "-999.0", "lost", "NA"], na=[-999, "lost"])[0] == [1.5] + [None] * 4
+    )
+
+
+def test_spellings_merge_into_one_style(column):
+    values, notices = column(["Yes", "Yes", "yes", "no", "no", "no", "No", "e\u0301", "é", "é"])
+    assert values == ["yes"] * 3 + ["no"] * 4 + ["é"] * 3
+    assert "'Yes' as 'yes'" in notices
+    assert column(["AA", "Aa", "aa"], keep_case=True) == (["AA", "Aa", "aa"], "")
+
+
+def test_known_kinds_override_appearances(column):
+    assert column(["7", "12"], "text")[0] == ["7", "12"]
+    assert column(["007", "120"], "number")[0] == [7, 120]
+    assert column(["1", "2", "3+"], "category")[0] == ["1", "2", "3+"]
+    assert column(["10", "2", "NA"], "category")[0] == [10, 2, None]
+    assert column(["007", "7"], "category")[0] == ["007", "7"]
+    assert column(["1", "FALSE", ""], "boolean")[0] == [True, False, None]
+    assert column(["NA", "a", "A", "1.50"], "verbatim")[0] == ["NA", "a", "A", "1.50"]
+    assert column(["007", "8"], "verbatim")[0] == ["007", "8"]
+    assert column(["7", "8"], "verbatim")[0] == [7, 8]
+
+
+def test_known_levels_decide_case_and_markers(column):
+    assert column(["eu", "NA", "null", "new"], ["EU", "NA"])[0] == ["EU", "NA", None, "new"]
+    assert column(["Aa", "aa"], ["AA", "Aa", "aa"])[0] == ["Aa", "aa"]
+
+
+def test_only_requested_columns_can_fail(saved):
+    assert Files(saved("a,b\n1,1\n2,2\n3,oops\n")).read(["a"])["a"].sum() == 6
+
+
+def test_a_notice_is_one_warning_however_often_the_file_is_read(saved):
+    files = Files(saved("a,b\n1,yes\n2,YES\n"))
+    with pytest.warns(DataWarning, match="several ways") as caught:
+        files.read(), files.read()
+    assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_svmlight_agrees_with_scikit_learn(saved):
+    path = saved("# words\n+1 1:0.5 7:-2e1 # first\n-1\n\n-1 qid:3 2:1\t30:4\r\n", "words")
+    frame = Files(path).read()
+    X, y = load_svmlight_file(str(path), zero_based=True)
+    np.testing.assert_array_equal(to_csr(frame["features"]).toarray(), X.toarray())
+    np.testing.assert_array_equal(to_csr(frame["features"], 5).toarray(), X[:, :5].toarray())
+    np.testing.assert_array_equal(frame["label"], y)
