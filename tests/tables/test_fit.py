@@ -108,6 +108,12 @@ def test_a_penalty_factor_of_zero_frees_a_variable(data):
     assert_allclose(model.coef[0, [0, 1, 3]], fit(data, "y ~ g + I(x^2)").coef[0], atol=1e-5)
 
 
+def test_plain_columns_take_penalty_factors_too(data):
+    model = fit(data, "y ~ z + x", alpha=10, l1_ratio=1, penalty_factor={"x": 0})
+    assert_allclose(model.coef[0], [0, fit(data, "y ~ x").coef[0, 0]], atol=1e-5)
+    assert_allclose(model.activations(np.c_[data["z"], data["x"]]), model.activations(data))
+
+
 def test_dropped_rows_are_counted_by_column(data):
     data["x"][:7], data["z"][5:9] = np.nan, np.nan
     with pytest.warns(DataWarning, match=r"Dropped 9 of 240 rows .* 7 in 'x', 4 in 'z'") as caught:
@@ -185,6 +191,13 @@ def test_cross_validation_keeps_its_curve(data):
     curve = best.validation
     assert best.alpha == curve.best == curve.alphas[curve.mean_loss.argmin()]
     assert sparser.alpha == curve.one_se >= curve.best
+
+
+def test_cross_validation_keeps_a_proportion_in_one_fold(data):
+    data |= {"p": (data["k"] + 1) / 4, "n": data["w"] + 1, "row": np.arange(240)}
+    options = {"weights": "n", "alpha": "cv"}
+    plain, by_row = (logitry.fit(data, "p ~ x", cluster=by, **options) for by in (None, "row"))
+    assert_allclose(plain.validation.mean_loss, by_row.validation.mean_loss)
 
 
 @pytest.mark.parametrize(

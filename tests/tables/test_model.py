@@ -216,3 +216,10 @@ def test_a_valid_checksum_does_not_excuse_invalid_content(model, edit, message):
 def test_reformatting_a_file_is_no_edit(model):
     content = json.dumps(json.loads(file.dumps(model)), indent=4, sort_keys=True)
     assert_array_equal(file.loads(Model, content.encode()).coef, model.coef)
+
+
+def test_a_large_array_is_packed_exactly():
+    model = Model.from_coefficients(np.random.default_rng(0).normal(size=(3, 50_000)), 0)
+    content = file.dumps(model)
+    assert len(content) < 11 * model.coef.size
+    assert_array_equal(file.loads(Model, content).coef, model.coef)

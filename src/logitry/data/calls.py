@@ -1,7 +1,6 @@
 """The variables that a formula can mention: a column, arithmetic, `C()`, `poly`, `bs` or `ns`."""
 
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from logitry.data.columns import as_label
 from logitry.data.expressions import Expression, spell_number
@@ -25,14 +24,13 @@ _ALIASES = {
 _TRUTH = {"True": True, "TRUE": True, "False": False, "FALSE": False}
 
 
-@dataclass(frozen=True)
-class Mention:
+class Mention(NamedTuple):
     """A variable as a formula asks for it, before any data has been seen."""
 
     expression: Expression
     function: str = ""
     options: tuple[tuple[str, Any], ...] = ()
-    spelled_options: str = field(default="", compare=False)
+    spelled_options: str = ""
 
     @staticmethod
     def of_column(name: str, *, categorical: bool = False) -> "Mention":

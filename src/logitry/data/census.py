@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -38,7 +39,7 @@ class Request:
     def outcome(self) -> str:
         return self.formula.outcome.name
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         roles = [name for name in (self.weights, *self.offset, self.cluster) if name is not None]
         return list(dict.fromkeys([self.outcome, *self.formula.predictors, *roles]))

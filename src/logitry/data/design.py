@@ -81,8 +81,11 @@ class Design:
         """Which columns only mark a level or a cell, and so have no units."""
         return self._per_column([not p.numbers and not p.features for p in self._products])
 
-    def columns_of(self, effect: Effect) -> set[str]:
-        return {name for i in effect.predictors for name in columns_used(self.predictors[i])}
+    @property
+    def sources(self) -> list[set[str]]:
+        """The table columns behind each of the `variables`."""
+        used = [columns_used(predictor) for predictor in self.predictors]
+        return [{name for i in effect.predictors for name in used[i]} for effect in self.effects]
 
     def matrix(self, table: Table, unknown: Unknown = "error") -> Matrix:
         if table.matrix is not None:
@@ -151,7 +154,7 @@ class Design:
 
 @dataclass(frozen=True)
 class PlainDesign:
-    """The columns of an array, taken as they are. It costs nothing to build, however wide."""
+    """Columns of numbers, taken as they are. It has the members of a `Design` at no cost."""
 
     n_columns: int
     names: tuple[str, ...] | None = None
@@ -175,6 +178,14 @@ class PlainDesign:
     @cached_property
     def inputs(self) -> dict[str, tuple[Label, ...] | None]:
         return dict.fromkeys(self.terms)
+
+    @property
+    def indicators(self) -> np.ndarray:
+        return np.zeros(self.n_columns, dtype=bool)
+
+    @property
+    def sources(self) -> list[set[str]]:
+        return [{name} for name in self.terms]
 
     def require_names_or_array(self, columns: list[str]) -> None:
         if self.names is None and self.n_columns and "x0" not in columns:

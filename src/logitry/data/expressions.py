@@ -8,9 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -73,8 +71,7 @@ PRECEDENCE = dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), 1) | {
 _TIGHTEST = 6
 
 
-@dataclass(frozen=True)
-class Expression:
+class Expression(NamedTuple):
     """An operation on `arguments`, or else a "column" or a "number" with its `value`."""
 
     operation: str
@@ -83,20 +80,20 @@ class Expression:
 
     @staticmethod
     def of_column(name: str) -> Expression:
-        return Expression("column", value=name)
+        return Expression("column", (), name)
 
     @property
     def column(self) -> str | None:
         """The column's name, if this is a bare column."""
         return self.value if self.operation == "column" else None
 
-    @cached_property
+    @property
     def columns(self) -> tuple[str, ...]:
-        if self.column is not None:
-            return (self.column,)
+        if self.operation == "column":
+            return (self.value,)
         return tuple(dict.fromkeys(name for part in self.arguments for name in part.columns))
 
-    @cached_property
+    @property
     def depth(self) -> int:
         return 1 + max((part.depth for part in self.arguments), default=0)
 

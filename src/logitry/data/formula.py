@@ -8,6 +8,7 @@ The empty term is the intercept.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from logitry.data.calls import Mention, read_mention
 from logitry.data.expressions import Expression
@@ -33,11 +34,11 @@ class Formula:
     terms: tuple[tuple[Mention, ...], ...]
     intercept: bool = True
 
-    @property
+    @cached_property
     def mentions(self) -> list[Mention]:
         return list(dict.fromkeys(mention for term in self.terms for mention in term))
 
-    @property
+    @cached_property
     def predictors(self) -> list[str]:
         """The columns that the terms use."""
         names = (name for mention in self.mentions for name in mention.expression.columns)

@@ -11,7 +11,7 @@ from logitry.data.bases import learn_basis
 from logitry.data.calls import Mention
 from logitry.data.census import Census, Request, Variables
 from logitry.data.columns import Label, as_label
-from logitry.data.design import Design, Effect, effect_names
+from logitry.data.design import Design, Effect, PlainDesign, effect_names
 from logitry.data.formula import Formula
 from logitry.data.predictors import Factor, Features, Numeric, Predictor, columns_used
 from logitry.data.schema import Schema
@@ -36,10 +36,10 @@ def learn_schema(
     offset = request.offset
     if len(offset) == len(classes):  # Each offset follows its class.
         offset = tuple(offset[classes.index(label)] for label in ordered)
-    design = _design(census.variables, request, is_penalised)
-    if not design.effects and not request.formula.intercept:
+    design = _plain(census.variables, request) or _design(census.variables, request, is_penalised)
+    if not design.n_columns and not request.formula.intercept:
         raise InputError("The formula has no terms and no intercept, so there is nothing to fit.")
-    kinds = census.variables.kinds
+    booleans = [name for name, kind in census.variables.kinds.items() if kind == "boolean"]
     return Schema(
         design,
         tuple(ordered),
@@ -49,11 +49,7 @@ def learn_schema(
         offset,
         request.cluster,
         text,
-        tuple(
-            name
-            for name, levels in design.inputs.items()
-            if kinds[name] == "boolean" and not levels
-        ),
+        tuple(name for name in booleans if not design.inputs[name]),
     )
 
 
@@ -126,6 +122,16 @@ def _with_first(levels: list[Label], first: Any, complaint: str) -> list[Label]:
         hint = suggestion(str(first), spellings[:1000]) or f" It has {listing(levels)}."
         raise InputError(f"{complaint} {first!r} in the rows used.{hint}")
     return [levels[place], *levels[:place], *levels[place + 1 :]]
+
+
+def _plain(variables: Variables, request: Request) -> PlainDesign | None:
+    """The lighter design that serves when every term is a column of numbers, as on wide tables."""
+    formula = request.formula
+    names = tuple(term[0].expression.column for term in formula.terms if len(term) == 1)
+    is_plain = len(names) == len(formula.terms) and names == tuple(formula.predictors)
+    if variables.levels or variables.distributions or not is_plain or "Intercept" in names:
+        return None
+    return PlainDesign(len(names), tuple(formula.predictors))
 
 
 def _design(variables: Variables, request: Request, is_penalised: IsPenalised) -> Design:

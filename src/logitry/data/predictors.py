@@ -64,6 +64,8 @@ class Factor:
     def __post_init__(self) -> None:
         if not self.levels or len(self._index) < len(self.levels):
             raise InputError(f"The levels of {self.column!r} must be distinct, and at least one.")
+        if len({issubclass(kind, str) for kind in set(map(type, self.levels))}) > 1:
+            raise InputError(f"The levels of {self.column!r} must be all text or all numbers.")
 
     @property
     def name(self) -> str:

@@ -1,6 +1,7 @@
 """Everything that is needed to turn a table into a block, with no memory of any row."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,6 +13,9 @@ from logitry.data.design import Design, PlainDesign
 from logitry.data.predictors import Factor, Features, Unknown
 from logitry.data.table import OUTCOME, WEIGHTS, Table
 from logitry.errors import InputError
+
+# Gives each row of a table the code of its cluster.
+Clusters = Callable[[Table], np.ndarray]
 
 
 class Rows(NamedTuple):
@@ -35,7 +39,7 @@ class Schema:
     offset: tuple[str, ...] = ()
     cluster: str | None = None
     formula: str | None = None
-    boolean: tuple[str, ...] = field(default=(), repr=False)
+    boolean_columns: tuple[str, ...] = ()  # True/false columns that arithmetic takes as 0 and 1.
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "classes", tuple(map(as_label, self.classes)))
@@ -60,7 +64,9 @@ class Schema:
         kinds = {name: _kind(levels) for name, levels in self.design.inputs.items()}
         if isinstance(self.design, Design):
             kinds |= {p.column: None for p in self.design.predictors if isinstance(p, Features)}
-        kinds |= dict.fromkeys(self.offset, "number") | dict.fromkeys(self.boolean, "boolean")
+        kinds |= dict.fromkeys(self.offset, "number") | dict.fromkeys(
+            self.boolean_columns, "boolean"
+        )
         if labelled:
             kinds[self.outcome] = _kind(self.classes)
             if self.weights is not None:
@@ -99,7 +105,7 @@ class Schema:
         return columns[:, 1:] - columns[:, :1] if self.width == 1 else columns
 
     def encode(
-        self, table: Table, clusters: Factor | None = None, unknown: Unknown = "error"
+        self, table: Table, clusters: Clusters | None = None, unknown: Unknown = "error"
     ) -> Block:
         """Encode the rows that count. A proportion becomes two: its successes and failures."""
         table, weights, offset = self.rows(table)
@@ -114,7 +120,7 @@ class Schema:
             labels = codes.repeat([len(successes), len(failures)])
             weights = weights[rows] * np.concatenate([share[successes], 1 - share[failures]])
             table, offset = table.take(rows), None if offset is None else offset[rows]
-        groups = None if clusters is None else clusters.codes(table)
+        groups = None if clusters is None else clusters(table)
         return Block(self.design.matrix(table, unknown), labels, weights, offset, groups)
 
     @cached_property

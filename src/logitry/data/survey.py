@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 import zlib
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
@@ -41,7 +42,7 @@ class Profile:
     high: float = -np.inf
     total: float = 0.0
     whole: bool = True
-    sketch: np.ndarray = field(default_factory=lambda: np.empty(0, np.uint64))
+    sketch: np.ndarray = field(default_factory=partial(np.empty, 0, np.uint64))
     dates: bool = True
     sentences: int = 0
     numerals: int = 0
@@ -118,6 +119,9 @@ def _profile(name: str, column: Column) -> Profile:
         return _profile_labels(column)
     if not isinstance(column, Numbers):
         return Profile(column.matrix.shape[0], column.kind, whole=False)
+    head = sorted(column.values[:2].tolist())
+    if len(head) == 2 and head[0] < head[1] and head[0] % 1:  # Measurements: no need to look on.
+        return Profile(2, "number", *head, whole=False)
     values = column.values if column.missing is None else column.values[~column.missing]
     if not len(values):
         return Profile()

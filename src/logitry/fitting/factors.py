@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.design import Design
+from logitry.data.design import Design, PlainDesign
 from logitry.errors import InputError, suggestion
 
 
@@ -32,12 +32,12 @@ class PenaltyFactors:
     def is_penalised(self, name: str, columns: set[str]) -> bool:
         return self.given.get(self._key(name, columns), 1) > 0
 
-    def per_column(self, design: Design) -> np.ndarray | None:
+    def per_column(self, design: Design | PlainDesign) -> np.ndarray | None:
         if not self.given:
             return None
         factors, used = np.ones(design.n_columns), set()
-        for (name, span), effect in zip(design.variables.items(), design.effects, strict=True):
-            used.add(key := self._key(name, design.columns_of(effect)))
+        for (name, span), columns in zip(design.variables.items(), design.sources, strict=True):
+            used.add(key := self._key(name, columns))
             factors[span.start : span.stop] = self.given.get(key, 1)
         if idle := self.given.keys() - used:
             name = min(idle)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.design import Design
+from logitry.data.schema import Schema
 from logitry.errors import InputError, suggestion
 from logitry.fitting.estimate import Settings
 from logitry.fitting.factors import PenaltyFactors
@@ -64,12 +64,12 @@ class Options:
     def is_penalised(self, name: str, columns: set[str]) -> bool:
         return bool(self.alpha) and self.factors.is_penalised(name, columns)
 
-    def settings(self, design: Design, intercept: bool) -> Settings:
+    def settings(self, schema: Schema) -> Settings:
         return replace(
             self._solver_settings,
-            penalty_factor=self.factors.per_column(design),
-            standardize=~design.indicators if self.standardize and self.alpha else None,
-            fit_intercept=intercept,
+            penalty_factor=self.factors.per_column(schema.design),
+            standardize=~schema.design.indicators if self.standardize and self.alpha else None,
+            fit_intercept=schema.intercept,
         )
 
     @cached_property

@@ -9,17 +9,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 from logitry.data.calls import Mention
 from logitry.data.census import Census, Request
 from logitry.data.dataset import Dataset
-from logitry.data.design import Design
 from logitry.data.formula import Formula, parse_formula
 from logitry.data.learning import learn_schema
 from logitry.data.predictors import Factor
-from logitry.data.schema import Schema
+from logitry.data.schema import Clusters, Schema
 from logitry.data.source import Source, column_names, file_notices, locate, open_source
 from logitry.data.survey import Survey
-from logitry.data.table import require
+from logitry.data.table import Table, require
 from logitry.errors import DataWarning, InputError, warn
 from logitry.fitting.estimate import Estimate, Names, Settings
 from logitry.fitting.notices import describe_left_out, warn_of_dropped_rows
@@ -58,16 +59,14 @@ def prepare(data: Any, options: Options, notices: list[str]) -> Problem:
         request, left_out = _without_unfit_columns(source, request)
     census = source.reduce(partial(Census.of, request=request))
     schema = learn_schema(census, request, options.is_penalised, options.reference, options.formula)
-    assert isinstance(schema.design, Design)
-    settings = options.settings(schema.design, schema.intercept)
+    settings = options.settings(schema)
+    omissions = describe_left_out(left_out)
     if options.formula is None and not request.formula.terms:
-        raise InputError(
-            f"No column is left to predict {request.outcome!r}. {describe_left_out(left_out)}".strip()
-        )
-    if left_out:
-        warn(describe_left_out(left_out), DataWarning)
+        raise InputError(f"No column is left to predict {request.outcome!r}. {omissions}".strip())
+    if omissions:
+        warn(omissions, DataWarning)
     warn_of_dropped_rows(census)
-    encode = partial(schema.encode, clusters=_clusters(census, request))
+    encode = partial(schema.encode, clusters=_clusters(census, request, options))
     facts = {
         "n_rows": census.n_rows,
         "n_dropped": census.n_dropped,
@@ -169,17 +168,24 @@ def _without_unfit_columns(source: Source, request: Request) -> tuple[Request, d
     left_out = source.reduce(
         partial(Survey.of, names=candidates, weights=request.weights)
     ).left_out()
+    if not left_out:
+        return request, {}
     terms = _main_effects(name for name in predictors if name not in left_out)
     return replace(request, formula=replace(request.formula, terms=terms)), left_out
 
 
-def _clusters(census: Census, request: Request) -> Factor | None:
+def _clusters(census: Census, request: Request, options: Options) -> Clusters | None:
     """The clusters are numbered for this fit alone: a model keeps no trace of them."""
     if request.cluster is None:
-        return None
+        # The successes and failures of one row must fall in the same fold.
+        return _row_numbers if census.proportional and options.is_validated else None
     clusters = census.clusters.in_order()
     if len(clusters) < 2:
         raise InputError(
             f"Column {request.cluster!r} holds only one cluster; at least two are needed."
         )
-    return Factor(request.cluster, tuple(clusters))
+    return Factor(request.cluster, tuple(clusters)).codes
+
+
+def _row_numbers(table: Table) -> np.ndarray:
+    return np.asarray(table.positions)

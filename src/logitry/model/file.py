@@ -5,6 +5,7 @@ Python writes the shortest digits that read back as the same float, so the round
 
 import hashlib
 import json
+import math
 import os
 from pathlib import Path
 from typing import Any, TypeVar
@@ -40,6 +41,8 @@ def read(kind: type[Record], path: str | os.PathLike[str]) -> Record:
         return loads(kind, content)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except MemoryError:
+        raise InputError(f"Cannot load {path}. It does not fit in memory.") from None
     except InputError as error:
         raise InputError(f"Cannot load {path}. {error}") from None
 
@@ -71,7 +74,9 @@ def loads(kind: type[Record], content: bytes | bytearray) -> Record:
             raise InputError("its header is not as it was written")
         if document["checksum"] != checksum(document["model"]):
             raise InputError("its checksum does not match")
-        return from_json(document["model"], kind, "model")
+        model = from_json(document["model"], kind, "model")
+        _check_agreement(model)
+        return model
     except (InputError, RecursionError) as error:
         raise InputError(
             f"It was edited or damaged: {str(error).rstrip('.')}. Restore it or fit the model "
@@ -86,6 +91,30 @@ def checksum(record: Any) -> str:
     except ValueError:
         raise InputError("it holds a number that JSON does not allow") from None
     return hashlib.sha256(canonical.encode()).hexdigest()
+
+
+def _check_agreement(model: Any) -> None:
+    """Each part is well formed by now, but the parts must also describe one and the same fit."""
+    shape, inference = (1 + model.coef.shape[1], len(model.coef)), model.inference
+    if min(model.n_rows, model.n_dropped) < 0 or not 0 <= model.total_weight < math.inf:
+        raise InputError("its counts of rows are impossible")
+    is_fitted = model.report is not None
+    if not is_fitted == (model.log_likelihood is not None) == (model.total_weight > 0):
+        raise InputError("its account of the fit is incomplete")
+    if inference is None:
+        return
+    factor, separation = inference.covariance_factor, inference.separation
+    terms = [term for each in inference.redundant for term in (each.term, *each.depends_on)]
+    agrees = is_fitted and all(0 <= term < shape[0] for term in terms)
+    if factor is not None:
+        agrees &= factor.ndim == 3 and factor.shape[:2] == shape and factor.dtype == float
+    if separation is not None:
+        arrays = separation.signs, separation.undetermined, separation.drift
+        agrees &= all(array.shape == shape for array in arrays)
+        agrees &= separation.undetermined.dtype == bool
+        agrees &= len(separation.perfect_rows) == len(model.classes)
+    if not agrees:
+        raise InputError("its inference does not match its coefficients")
 
 
 def _parse(content: bytes | bytearray) -> dict[str, Any]:

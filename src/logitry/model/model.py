@@ -20,6 +20,7 @@ from logitry.data.schema import Schema
 from logitry.data.source import Source, column_names, locate, open_source
 from logitry.data.table import is_labelled, listing
 from logitry.errors import DataWarning, InputError, warn
+from logitry.inference import Inference
 from logitry.model import file
 from logitry.model.curve import ValidationCurve
 from logitry.model.fingerprint import Fingerprint, fingerprint, same_rows
@@ -68,7 +69,7 @@ class Model:
     left_out: dict[str, str] = field(default_factory=dict)
     notices: tuple[str, ...] = ()
     report: Report | None = None
-    inference: Any | None = None
+    inference: Inference | None = None
     validation: ValidationCurve | None = None
     fingerprint: Fingerprint | None = None
 

@@ -13,17 +13,11 @@ from logitry.data.predictors import Unknown
 from logitry.data.schema import Schema
 from logitry.data.table import Table
 from logitry.errors import InputError
-from logitry.matrices import Matrix
 from logitry.model.decisions import Rule
 from logitry.objective.losses import log_probabilities
 
 # From (n, width) activations to whatever is predicted.
 Finish = Callable[[np.ndarray], np.ndarray]
-
-
-def activate(parameters: np.ndarray, X: Matrix, offset: np.ndarray | None) -> np.ndarray:
-    activations = linear_map(X, parameters)
-    return activations if offset is None else activations + offset
 
 
 def predict_table(

@@ -4,6 +4,7 @@ The file never names a type to build: the hints alone decide, and whatever does 
 exactly is refused. That is why a model file cannot run code.
 """
 
+import base64
 import math
 from dataclasses import fields, is_dataclass
 from functools import cache
@@ -19,6 +20,8 @@ from logitry.errors import InputError
 # JSON has no way to write these as numbers.
 _NOT_FINITE = ("inf", "-inf", "nan")
 _ARRAY_TYPES = {"float": float, "int": int, "bool": bool}
+# Longer arrays are packed: nobody reads them by eye, and their digits would take seconds.
+_MOST_SPELLED = 100_000
 _SCALARS = (bool, int, float, str, NoneType)
 
 
@@ -102,9 +105,13 @@ def _from_object(value: Any, record: Any, where: str) -> Any:
 
 def _array_to_json(array: np.ndarray) -> dict[str, Any]:
     kind = {"f": "float", "b": "bool"}.get(array.dtype.kind, "int")
-    values = array.ravel().tolist()
-    for place in np.flatnonzero(~np.isfinite(array)):
-        values[place] = str(values[place])
+    values: Any
+    if kind == "float" and array.size > _MOST_SPELLED:
+        values = base64.b64encode(array.astype("<f8").tobytes()).decode()
+    else:
+        values = array.ravel().tolist()
+        for place in np.flatnonzero(~np.isfinite(array)):
+            values[place] = str(values[place])
     return {"type": kind, "shape": list(array.shape), "values": values}
 
 
@@ -112,14 +119,22 @@ def _array_from_json(value: Any, where: str) -> np.ndarray:
     _expect_fields(value, {"type", "shape", "values"}, where)
     kind = _ARRAY_TYPES[from_json(value["type"], Literal["float", "int", "bool"], f"{where}.type")]
     shape, values = from_json(value["shape"], tuple[int, ...], f"{where}.shape"), value["values"]
-    _expect(
-        len(shape) <= 4 and all(0 <= size < 2**31 for size in shape), where, "of a usable shape"
-    )
-    _expect(type(values) is list and len(values) == math.prod(shape), where, f"of shape {shape}")
-    if kind is int or set(map(type, values)) - {kind}:
-        values = [from_json(item, kind, f"{where}.values") for item in values]
-    _expect(math.prod(size or 1 for size in shape) < 2**40, where, "of a usable shape")
-    return np.array(values, dtype=kind).reshape(shape)
+    is_usable = len(shape) <= 3 and min(shape, default=0) >= 0
+    _expect(is_usable and math.prod(size or 1 for size in shape) < 2**40, where, "a real array")
+    if kind is float and type(values) is str:
+        array = _unpack(values, where)
+    else:
+        _expect(type(values) is list, where, "an array with a list of values")
+        array = np.array([from_json(item, kind, where) for item in values], dtype=kind)
+    _expect(array.size == math.prod(shape), where, f"of shape {shape}")
+    return array.reshape(shape)
+
+
+def _unpack(text: str, where: str) -> np.ndarray:
+    try:
+        return np.frombuffer(base64.b64decode(text, validate=True), "<f8").astype(float)
+    except ValueError:
+        raise InputError(f"{where} must be floats in base 64") from None
 
 
 def _expect_fields(value: Any, names: Any, where: str) -> None:
