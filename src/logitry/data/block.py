@@ -17,6 +17,7 @@ class Block:
     weights: Array | None = None  # (n,) frequencies
     offset: Array | None = None  # (n, width), added to the activations
     clusters: Array | None = None  # (n,) codes
+    first_row: int = 0  # How many rows come before these in their data set.
 
     def __post_init__(self) -> None:
         """Give the row-sized arrays the type, layout and device that passes expect."""

@@ -6,9 +6,9 @@ bits on any number of threads.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -27,6 +27,18 @@ def merge(first: Any, second: Any) -> Any:
     if isinstance(first, tuple):
         return tuple(map(merge, first, second))
     return first.merge(second) if hasattr(first, "merge") else first + second
+
+
+def merge_all(results: Iterable[Any]) -> Any:
+    """Merge in order. Once the running total is an array of our own, it grows in place."""
+    for count, result in enumerate(results):
+        if count == 0:
+            total = result
+        elif count > 1 and isinstance(total, np.ndarray) and total.dtype == result.dtype:
+            total += result
+        else:
+            total = merge(total, result)
+    return total
 
 
 class Totals(NamedTuple):
@@ -94,12 +106,12 @@ class MemoryDataset(Dataset):
         """Split rows into blocks, which share their memory."""
         block = replace(block, X=block.X.for_fitting())
         edges = np.linspace(0, len(block), _count_blocks(block, n_classes) + 1).astype(int).tolist()
-        blocks = [block.rows(slice(*ends)) for ends in pairwise(edges)] if edges[2:] else [block]
-        return cls(blocks, n_classes)
+        parts = (replace(block.rows(slice(*ends)), first_row=ends[0]) for ends in pairwise(edges))
+        return cls(list(parts) if edges[2:] else [block], n_classes)
 
     def reduce(self, function: Callable[[Any], Result]) -> Result:
         self.passes.count += 1
-        return reduce(merge, ordered_map(function, self.blocks))
+        return merge_all(ordered_map(function, self.blocks))
 
     def transform(self, function: Callable[[Any], Any]) -> "MemoryDataset":
         self.passes.count += 1
@@ -111,7 +123,7 @@ class MemoryDataset(Dataset):
     @cached_property
     def totals(self) -> Totals:
         """Reads only the labels and weights, so it counts as no pass."""
-        return Totals(*reduce(merge, (Totals.of(block, self.n_classes) for block in self.blocks)))
+        return Totals(*merge_all(Totals.of(block, self.n_classes) for block in self.blocks))
 
 
 def _count_blocks(block: Block, n_classes: int) -> int:

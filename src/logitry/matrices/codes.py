@@ -42,7 +42,7 @@ class Codes(Scattered):
             result += term if self.values is None else term * self.values[:, variable, None]
         return result
 
-    def tdot(self, R: Array) -> Array:
+    def _plain_tdot(self, R: Array) -> Array:
         bins = (self.codes + 1).ravel()
         result = np.empty((self.shape[1], R.shape[1]))
         for k, residual in enumerate(R.T):

@@ -1,12 +1,13 @@
 """What sparse rows and category codes share: mostly zeros, so never centred or scaled."""
 
 from abc import abstractmethod
+from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from logitry.matrices import base
-from logitry.matrices.base import Array, Matrix, Scaling
+from logitry.matrices.base import Array, Matrix, Scaling, Storage
 from logitry.matrices.dense import Dense
 
 
@@ -14,6 +15,23 @@ class Scattered(Matrix):
     @abstractmethod
     def squared(self) -> "Scattered":
         """Return the matrix of squared values."""
+
+    @abstractmethod
+    def _plain_tdot(self, R: Array) -> Array: ...
+
+    def tdot(self, R: Array) -> Array:
+        if not self.is_large(R.shape[1]):
+            return self._plain_tdot(R)
+        from logitry.matrices.kernels import codes, sparse
+
+        storage = self.storage() or Storage()
+        tiles, arrays = (sparse, storage.sparse) if storage.sparse else (codes, storage.codes)
+        result, R = np.zeros((self.shape[1], R.shape[1])), np.require(R, float, ["C", "W"])
+        if R.shape[1] == 1:
+            tiles.backward(arrays, 0, R.ravel(), result.ravel())
+        else:
+            tiles.backward_wide(arrays, 0, R, result)
+        return result
 
     def grams(self, weights: Array, scaling: Scaling, dtype: DTypeLike = np.float64) -> Array:
         n_rows, n_columns = self.shape
@@ -41,9 +59,9 @@ class Scattered(Matrix):
         return self.squared().dot(factors[:, None])[:, 0]
 
 
-def compressed(matrix: "object") -> tuple[Array, Array, Array]:
+def compressed(matrix: Any) -> tuple[Array, Array, Array]:
     """Return the values, indices and line starts of a CSR or CSC matrix, as kernels take them."""
-    data, indices, starts = (getattr(matrix, name) for name in ("data", "indices", "indptr"))
+    data, indices, starts = matrix.data, matrix.indices, matrix.indptr
     # Unsigned indices spare the kernels a test for negative ones.
     unsigned = indices.view(f"u{indices.itemsize}")
     return base.frozen(data), base.frozen(unsigned), base.frozen(starts.astype(np.uint64))

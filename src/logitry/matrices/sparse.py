@@ -35,7 +35,7 @@ class Sparse(Scattered):
     def dot(self, V: Array) -> Array:
         return self.to_sparse() @ V
 
-    def tdot(self, R: Array) -> Array:
+    def _plain_tdot(self, R: Array) -> Array:
         return self.to_sparse().T @ R
 
     def squared(self) -> "Sparse":

@@ -1,5 +1,6 @@
 """The Hessian of the smooth part of the objective at one point, in whichever form is needed."""
 
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
@@ -8,9 +9,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from logitry.data.block import linear_map
-from logitry.data.dataset import Dataset
-from logitry.matrices import Array, Scaling
-from logitry.matrices.base import namespace, take_rows, to_numpy
+from logitry.data.dataset import Dataset, MemoryDataset
+from logitry.data.threads import ordered_map
+from logitry.matrices import Array, Matrix, Scaling
+from logitry.matrices.base import namespace, to_numpy
 from logitry.objective import blockwise, sampling
 from logitry.objective.blockwise import CurvedBlock
 
@@ -43,14 +45,24 @@ class Curvature:
         hessian.flat[:: size + 1] += np.repeat(objective.penalty.l2, objective.shape[1])
         return hessian
 
-    def class_blocks(self, dtype: DTypeLike = np.float64, n_rows: int | None = None) -> Array:
-        """Return the (width, 1 + p, 1 + p) diagonal blocks of H, each from about `n_rows` rows."""
-        sums = partial(_class_blocks, scaling=self._scaling, dtype=dtype, plan=self._plan(n_rows))
-        blocks = self.blocks.reduce(sums)
-        blocks /= self.objective.total_weight
-        places = np.arange(self.objective.shape[0])
-        blocks[:, places, places] += self.objective.penalty.l2.T
-        return blocks
+    def class_blocks(self, dtype: DTypeLike, n_rows: int | None = None) -> Iterator[Array]:
+        """Yield each class's (1 + p, 1 + p) block of H, or an estimate from about `n_rows` rows."""
+        objective, plan = self.objective, self._plan(n_rows)
+        if plan:
+            drawn = self.blocks.transform(partial(_draw_by_class, scaling=self._scaling, plan=plan))
+            # Rows in memory are gathered for one class at a time, and others in a single pass.
+            classes = range(objective.shape[1])
+            if isinstance(drawn, MemoryDataset):
+                samples: Iterable = ([_gather(block, k) for block in drawn.blocks] for k in classes)
+            else:
+                samples = zip(*drawn.reduce(partial(_gather_all, classes=classes)), strict=True)
+            sums = ordered_map(partial(_gram, scaling=self._scaling, dtype=dtype), samples)
+        else:
+            sums = self.blocks.reduce(partial(_class_blocks, scaling=self._scaling, dtype=dtype))
+        for block in sums:
+            block /= objective.total_weight
+            block.flat[:: len(block) + 1] += objective.penalty.l2[:, 0]
+            yield block
 
     @cached_property
     def diagonal(self) -> Array:
@@ -63,6 +75,11 @@ class Curvature:
         """Each coefficient's entry of H with its own class's intercept, shaped like θ."""
         sums = self.objective.coordinates.gradient(self.blocks.reduce(_column_sums))
         return sums / self.objective.total_weight
+
+    def restricted(self, columns: Array) -> "Curvature":
+        """Return the curvature in the intercept and some columns."""
+        blocks = self.blocks.transform(partial(_columns, columns=columns))
+        return Curvature(self.objective.on_columns(columns, blocks), blocks)
 
     def holding(self, objective: "Objective") -> "Curvature":
         """Return this curvature for an objective that differs only in which coefficients are free."""
@@ -120,24 +137,43 @@ def _hessian(
     return curvature.hessian(X, scaling, dtype)
 
 
-def _class_blocks(
-    block: CurvedBlock, scaling: Scaling, dtype: DTypeLike, plan: _Importance | None
-) -> Array:
-    X, weights = block.X, block.curvature.diagonal()
-    if not plan:
-        return X.grams(weights, scaling, dtype)
-    blocks = np.empty((weights.shape[1], 1 + X.shape[1], 1 + X.shape[1]))
-    for k, scores in enumerate(plan.scores(block, scaling).T):
-        rows, factors = sampling.draw(scores)
-        drawn = take_rows(weights[:, k : k + 1], rows) * X.beside(factors[:, None])
-        blocks[k] = X.rows(rows).grams(drawn, scaling, dtype)[0]
-    return blocks
+def _class_blocks(block: CurvedBlock, scaling: Scaling, dtype: DTypeLike) -> Array:
+    return block.X.grams(block.curvature.diagonal(), scaling, dtype)
+
+
+# A block's matrix, and for each class the rows drawn and their weighted curvature.
+_Drawn = tuple[Matrix, list[tuple[Array, Array]]]
+
+
+def _draw_by_class(block: CurvedBlock, scaling: Scaling, plan: _Importance) -> _Drawn:
+    weights = to_numpy(block.curvature.diagonal())
+    draws = map(sampling.draw, plan.scores(block, scaling).T)
+    return block.X, [(rows, weights[rows, k] * factors) for k, (rows, factors) in enumerate(draws)]
+
+
+def _gather(drawn: _Drawn, k: int) -> tuple[Matrix, Array]:
+    X, (rows, weights) = drawn[0], drawn[1][k]
+    return X.rows(rows), weights
+
+
+def _gather_all(drawn: _Drawn, classes: range) -> list[list[tuple[Matrix, Array]]]:
+    return [[_gather(drawn, k) for k in classes]]
+
+
+def _gram(sample: Sequence[tuple[Matrix, Array]], scaling: Scaling, dtype: DTypeLike) -> Array:
+    matrices, weights = zip(*sample, strict=True)
+    X = matrices[0].join(list(matrices[1:]))
+    return X.grams(X.beside(np.concatenate(weights)[:, None]), scaling, dtype)[0]
 
 
 def _column_squares(block: CurvedBlock, scaling: Scaling) -> Array:
     weights = block.curvature.diagonal()
     sums = to_numpy(namespace(weights).sum(weights, axis=0, keepdims=True))
     return np.concatenate([sums, block.X.column_squares(weights, scaling)])
+
+
+def _columns(block: CurvedBlock, columns: Array) -> CurvedBlock:
+    return block._replace(X=block.X.columns(columns))
 
 
 def _column_sums(block: CurvedBlock) -> Array:

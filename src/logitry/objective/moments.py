@@ -6,7 +6,8 @@ import numpy as np
 
 from logitry.data.block import Block
 from logitry.matrices import Array, Scaling
-from logitry.objective.blockwise import transposed_map
+from logitry.objective.blockwise import CurvedBlock, transposed_map
+from logitry.objective.curvature import Curvature
 from logitry.objective.objective import Objective
 
 
@@ -25,6 +26,19 @@ def standard_deviations(objective: Objective) -> Array:
     means, squares = column_moments(objective)
     variances = squares - means**2
     return np.sqrt(np.where(variances > 1e-14 * squares, variances, 0))
+
+
+def common_columns(curvature: Curvature, most: int) -> Array:
+    """Return the columns that are most often non-zero, unless too many are for a few to matter."""
+    counts, n_rows = curvature.blocks.reduce(_count_non_zeros)
+    columns = np.flatnonzero(counts > max(n_rows / 2000, 1))
+    columns = columns[np.argsort(-counts[columns], kind="stable")]
+    return np.sort(columns[: 0 if counts[columns[most:]].max(initial=0) > n_rows / 2 else most])
+
+
+def _count_non_zeros(block: CurvedBlock) -> tuple[Array, int]:
+    sample = block.X.rows(np.arange(0, block.X.shape[0], 1 + block.X.n_cells // 100_000))
+    return np.bincount(sample.to_sparse().indices, minlength=sample.shape[1]), sample.shape[0]
 
 
 def _sums(block: Block, scaling: Scaling) -> tuple[Array, Array]:

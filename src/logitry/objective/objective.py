@@ -121,8 +121,13 @@ class Objective:
 
     def restricted(self, columns: Array) -> "Objective":
         """Return the objective in the intercept and some columns, the others being zero."""
+        return self.on_columns(
+            columns, self.dataset.transform(partial(Block.columns, indices=columns))
+        )
+
+    def on_columns(self, columns: Array, dataset: Dataset) -> "Objective":
+        """Return the objective for a data set that holds only these columns."""
         rows = np.concatenate([[0], 1 + columns])
-        dataset = self.dataset.transform(partial(Block.columns, indices=columns))
         if isinstance(dataset, MemoryDataset):
             n_cells = sum(block.X.n_cells for block in dataset.blocks)
         else:

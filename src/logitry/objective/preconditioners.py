@@ -3,14 +3,15 @@
 from abc import ABC, abstractmethod
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import get_blas_funcs, lapack
 
-from logitry.data.threads import ordered_map
 from logitry.matrices import Array
 from logitry.objective.curvature import Curvature
+from logitry.objective.moments import common_columns
 
 # Below this pivot, the rounding of float32 products could hide a real direction.
 FLOAT32_PIVOT = 1e-4
+COMMON_COLUMNS = 250
 
 
 class Cholesky:
@@ -38,7 +39,15 @@ class Cholesky:
         self.smallest_pivot = pivot if not jitter and (usable == wanted).all() else 0.0
 
     def solve(self, gradient: Array) -> Array:
-        return self.unit * lapack.dpotrs(self.factor, self.unit * gradient, lower=True)[0]
+        substitute = get_blas_funcs("trsv", (self.factor,))
+        halfway = substitute(self.factor, self.unit * gradient, lower=True)
+        return self.unit * substitute(self.factor, halfway, lower=True, trans=True)
+
+    def halved(self) -> "Cholesky":
+        """Keep the factor in float32 if that is accurate enough, for half the time and memory."""
+        if self.smallest_pivot > FLOAT32_PIVOT:
+            self.factor = self.factor.astype(np.float32)
+        return self
 
 
 class Preconditioner(ABC):
@@ -96,25 +105,51 @@ class ClassBlocks(Preconditioner):
 
     def __init__(self, curvature: Curvature, n_rows: int | None = None) -> None:
         super().__init__(curvature, curvature.diagonal)
-        free = self.objective.free
-        for dtype in (np.float32, np.float64):
-            blocks = curvature.class_blocks(dtype, n_rows)
-            masks = [None] * len(blocks) if free is None else list(free.T)
-            pairs = zip(blocks, masks, strict=True)
-            self.factors = list(ordered_map(lambda pair: Cholesky(*pair), pairs))
-            if min(factor.smallest_pivot for factor in self.factors) > FLOAT32_PIVOT:
-                break
+        self.factors = _factor_blocks(curvature, n_rows)
 
     def solve(self, gradient: Array) -> Array:
         steps = [factor.solve(g) for factor, g in zip(self.factors, gradient.T, strict=True)]
         return self.objective.project(np.column_stack(steps))
 
 
+def _factor_blocks(curvature: Curvature, n_rows: int | None = None) -> list[Cholesky]:
+    free = curvature.objective.free
+    for dtype in (np.float32, np.float64):
+        factors = [
+            Cholesky(block, None if free is None else free[:, k]).halved()
+            for k, block in enumerate(curvature.class_blocks(dtype, n_rows))
+        ]
+        if min(factor.smallest_pivot for factor in factors) > FLOAT32_PIVOT:
+            break
+    return factors
+
+
+class CommonColumns:
+    """Exact class blocks for the few columns that most rows touch, where wide data is correlated."""
+
+    def __init__(self, curvature: Curvature, columns: Array) -> None:
+        self.rows = 1 + columns
+        self.factors = _factor_blocks(curvature.restricted(columns))
+
+    @classmethod
+    def of(cls, curvature: Curvature) -> "CommonColumns | None":
+        width = curvature.objective.shape[1]
+        columns = common_columns(curvature, most=min(COMMON_COLUMNS, int(3000 / width**0.5)))
+        return cls(curvature, columns) if len(columns) else None
+
+    def solve(self, centred: Array) -> Array:
+        """A zero in the intercept's place makes each block act as if its columns were centred."""
+        gradients = np.vstack([np.zeros(centred.shape[1]), centred[self.rows]]).T
+        steps = [factor.solve(g) for factor, g in zip(self.factors, gradients, strict=True)]
+        return np.column_stack(steps)[1:]
+
+
 class CentredDiagonal(Preconditioner):
     """The diagonal that the Hessian would have if the columns were centred, which they never are."""
 
-    def __init__(self, curvature: Curvature) -> None:
+    def __init__(self, curvature: Curvature, common: CommonColumns | None = None) -> None:
         super().__init__(curvature, curvature.diagonal)
+        self.common = common
         sums, free = curvature.intercept_row, self.objective.free
         centres = sums[0] > 0 if free is None else (sums[0] > 0) & free[0]
         self.means = sums * np.divide(1, sums[0], np.zeros(len(centres)), where=centres)
@@ -126,6 +161,9 @@ class CentredDiagonal(Preconditioner):
     def solve(self, gradient: Array) -> Array:
         step = self.means * -gradient[0]
         step += gradient
+        in_common = self.common and self.common.solve(step)
         step *= self.inverse
+        if self.common:
+            step[self.common.rows] = in_common
         step[0] -= np.einsum("jk,jk->k", self.means, step)
         return self.objective.project(step)

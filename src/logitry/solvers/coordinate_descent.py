@@ -54,26 +54,35 @@ class _WorkingSet:
     def __post_init__(self) -> None:
         self.costs = Costs.of(self.objective)
 
-    def minimize(self, point: Point, target: float) -> Point:
-        """Take proximal Newton steps until the gap on these rows is about the target."""
-        objective, costs = self.objective, self.costs
+    def minimize(self, point: Point, target: float, roughly: bool) -> Point:
+        """Take proximal Newton steps until the gap on these rows is about the target.
+
+        `roughly` stops as soon as steps gain little, since the set may still lack columns.
+        """
+        objective, costs, first_value = self.objective, self.costs, point.value
         building = costs.hessian(costs.n_rows)
         affordable = max(STORED_PASSES * costs.one_pass, STORED_TIME)
         is_stored = costs.can_hold(costs.n_coefficients**2) and building <= affordable
-        gap, rate = rough_gap(objective.penalty, point), 0.0
+        gap, rate, gain = rough_gap(objective.penalty, point), 0.0, point.value
         for _ in range(MAX_INNER_STEPS):
             if is_stored:
                 lower = self._stored_step(point, rate, building / costs.one_pass)
             else:
-                share = min(0.1, max(gap / point.value, (0.1 * target / gap) ** 2))
+                share = min(0.02, max(abs(gain) / point.value, (0.3 * target / gap) ** 2))
                 self.columns = self.columns or compressed_columns(objective)
                 model = HessianProducts(objective.curvature(point.theta), self.columns)
                 lower = proximal_search(objective, point, model.minimize(point, share))
             if not lower:
                 break
-            point, previous, gap = lower, gap, rough_gap(objective.penalty, lower)
+            gain, previous = point.value - lower.value, gap
+            point, gap = lower, rough_gap(objective.penalty, lower)
             rate = gap / previous
-            if gap <= target or (rate > 0.5 and gap < 1e-12 * point.value):
+            is_at_rounding = rate > 0.5 and gap < 1e-12 * point.value
+            if (
+                gap <= target
+                or is_at_rounding
+                or (roughly and gain < (first_value - point.value) / 10)
+            ):
                 break
         return point
 
@@ -116,10 +125,14 @@ class Workspace(Solver):
             gap = rough_gap(objective.penalty, point)
             yield Iterate(point, gap, partial(self._certify, objective, point, tol))
 
+            previous = self.working
             working, is_complete = self._choose(objective, point)
-            rows, final = working.rows, 0.3 * min(tol * point.value, gap)
+            # Checking all columns is dear beside a step on a few, or has just found nothing new.
+            is_cheap = working.costs.one_pass < Costs.of(objective).one_pass / 4
+            is_final = is_complete and (is_cheap or working is previous)
+            rows = working.rows
             before = point._replace(theta=point.theta[rows], gradient=point.gradient[rows])
-            after = working.minimize(before, final if is_complete else max(final, 0.3 * gap))
+            after = working.minimize(before, min(tol * point.value, gap) / 2, not is_final)
             if after is before:
                 return
             theta = np.zeros(objective.shape)
@@ -133,8 +146,8 @@ class Workspace(Solver):
         urgency = np.where(is_needed, np.inf, np.abs(point.gradient).max(axis=1) / l1)
         n_needed, n_urgent = int(is_needed.sum()), int((urgency > 1).sum())
         if not self.working or (urgency[self.working.rows] > 1).sum() < n_urgent:
-            most = max(2 * n_needed, 100, size // 100)
-            count = min(most, n_urgent + n_urgent // 4 + 20)
+            most = max(2 * n_needed, 100, size // 20)
+            count = min(most, n_urgent + n_urgent // 2 + 20)
             if count > 0.7 * size or (
                 objective.free is not None and point.theta[~objective.free].any()
             ):

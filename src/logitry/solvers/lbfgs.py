@@ -102,30 +102,30 @@ class _Model:
         self, objective: Objective, memory: int, point: Point, first: Preconditioner | None
     ) -> None:
         self.objective, self.point = objective, point
-        self.pairs: deque[tuple[Array, Array, float]] = deque(maxlen=memory)
+        self.pairs: deque[tuple[Array, Array, Array, float]] = deque(maxlen=memory)
         self.effort, self.plan = 1, Plan.of(objective)
         self.preconditioner = first or self.plan.build(objective, point.theta)
         self.is_fresh, self.is_refuted = first is None, False
         self.built_at = np.inf if first else point.value
         self.decrements: list[float] = []
-        self.step, self.scale = np.zeros(0), 1.0
+        self.scale = 1.0
         self.solved = self.preconditioner.solve(point.gradient)
 
     def direction(self) -> Array:
-        """The two-loop recursion."""
+        """The two-loop recursion. Pairs carry M⁻¹y, so that it needs no solve of its own."""
         gradient, weights = self.point.gradient, []
-        step = gradient.copy()
-        for s, y, sy in reversed(self.pairs):
-            weights.append(np.vdot(s, step) / sy)
-            step -= weights[-1] * y
-        step = self.scale * (self.preconditioner.solve(step) if self.pairs else self.solved)
-        for (s, y, sy), weight in zip(self.pairs, reversed(weights), strict=True):
+        rest, step = gradient.copy(), self.solved.copy()
+        for s, y, solved_y, sy in reversed(self.pairs):
+            weights.append(np.vdot(s, rest) / sy)
+            rest -= weights[-1] * y
+            step -= weights[-1] * solved_y
+        step *= self.scale
+        for (s, y, _, sy), weight in zip(self.pairs, reversed(weights), strict=True):
             step += (weight - np.vdot(y, step) / sy) * s
-        self.step = -step
         # The pairs may remember curvature that has since gone, so they may only raise the estimate.
         decrement = max(float(np.vdot(gradient, step)), float(np.vdot(gradient, self.solved)))
         self.decrements.append(max(decrement, 1e-300))
-        return self.step
+        return -step
 
     @property
     def rate(self) -> float:
@@ -170,6 +170,6 @@ class _Model:
         solved = self.preconditioner.solve(point.gradient)
         sy, yy = float(np.vdot(s, y)), float(np.vdot(y, solved - self.solved))
         if sy > 0 and yy > 0:
-            self.pairs.append((s, y, sy))
+            self.pairs.append((s, y, solved - self.solved, sy))
             self.scale = sy / yy
         self.point, self.solved, self.is_fresh = point, solved, False

@@ -13,9 +13,13 @@ from scipy.linalg import blas, eigvalsh_tridiagonal
 
 from logitry.matrices import Array
 from logitry.objective import Curvature, Objective, Point
-from logitry.objective.preconditioners import CentredDiagonal, Preconditioner
+from logitry.objective.preconditioners import CentredDiagonal, CommonColumns, Preconditioner
 from logitry.solvers.driver import Gap, Iterate, Solver
 from logitry.solvers.line_search import line_search
+
+
+# With an eigenvalue below this, the products saved repay a better preconditioner.
+HARD = 0.04
 
 
 class Solved(NamedTuple):
@@ -75,21 +79,36 @@ class NewtonCG(Solver):
 
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
         point: Point | None = objective.evaluate(objective.origin() if start is None else start)
-        softest = 1.0
+        common = preconditioner = None
+        softest, built_at, common_at = None, np.inf, np.inf
         while point:
             curvature = objective.curvature(point.theta)
-            preconditioner = CentredDiagonal(curvature)
+            # Each part of the preconditioner is built again only when the fit has moved on.
+            is_hard = objective.shape[1] > 1 or (softest or 1) < HARD
+            if is_hard and point.value < common_at / 1.5:
+                common, common_at, built_at = CommonColumns.of(curvature), point.value, np.inf
+            if not preconditioner or point.value < built_at / 1.01 or not softest:
+                preconditioner, built_at = CentredDiagonal(curvature, common), point.value
+            scaled = preconditioner.solve(point.gradient)
             # g·H⁻¹g / 2 is at most this, if no direction is softer than those seen so far.
-            size = float(np.vdot(point.gradient, preconditioner.solve(point.gradient)))
-            gap = size / (2 * softest)
-            yield Iterate(point, gap, partial(estimate_gap, curvature, preconditioner, point, tol))
+            gap = float(np.vdot(point.gradient, scaled)) / (2 * (softest or 1))
+            verify = partial(estimate_gap, curvature, preconditioner, point, tol)
+            if softest:
+                verify = partial(_confirm, preconditioner, point.theta - 10 * scaled, gap)
+            yield Iterate(point, gap, verify)
+            if gap <= tol * point.value:  # The driver found this estimate wanting.
+                common_at, built_at = np.inf, np.inf
 
             # Solve roughly while far away, and at the end no better than tol needs.
             distance = gap / point.value
             share = min(0.1, max(distance**0.5, 0.3 * tol / distance)) if distance > 0 else 0.1
             direction, seen = conjugate_gradients(curvature, preconditioner, point.gradient, share)
-            softest = min(seen, 4 * softest)
+            softest = min(seen, 4 * (softest or 1))
             point = line_search(objective, point, direction, flatness=0.25)
+
+
+def _confirm(preconditioner: Preconditioner, ahead: Array, gap: float) -> Gap:
+    return Gap(gap if preconditioner.holds_at(ahead) else np.inf)
 
 
 def estimate_gap(
@@ -97,6 +116,5 @@ def estimate_gap(
 ) -> Gap:
     """Estimate the gap from a rough Newton step, unless that step undoes its own curvature."""
     direction, _ = conjugate_gradients(curvature, preconditioner, point.gradient, 0.1)
-    if not preconditioner.holds_at(point.theta + 10 * direction):
-        return Gap(np.inf)
-    return Gap(abs(float(np.vdot(point.gradient, direction))))
+    decrement = abs(float(np.vdot(point.gradient, direction)))
+    return _confirm(preconditioner, point.theta + 10 * direction, decrement)

@@ -174,7 +174,7 @@ class HessianProducts(Quadratic):
 
     def solve(self, support: Array, slope: Array, share: float) -> Array:
         held = self.curvature.holding(replace(self.objective, free=support))
-        return conjugate_gradients(held, CentredDiagonal(held), slope, share, 40).direction
+        return conjugate_gradients(held, CentredDiagonal(held), slope, share, 60).direction
 
 
 def compressed_columns(objective: Objective) -> Any:

@@ -6,6 +6,7 @@ import numpy as np
 
 from logitry.matrices.base import Array
 from logitry.matrices.kernels import kernel, ordered_kernel
+from logitry.matrices.kernels.lanes import add_scaled
 
 
 @ordered_kernel
@@ -31,20 +32,22 @@ def backward(matrix: Any, start: int, r: Array, g: Array) -> None:
 @kernel
 def forward_wide(matrix: Any, start: int, V: Array, A: Array) -> None:
     codes, values, _ = matrix
+    width = A.shape[1]
     for i in range(len(A)):
         for variable in range(codes.shape[1]):
             code = codes[start + i, variable]
             value = values[start + i, variable] if len(values) else 1.0
-            for k in range(A.shape[1] if code >= 0 else 0):
-                A[i, k] += value * V[code, k]
+            if code >= 0:
+                add_scaled(A, i * width, value, V, code * width, width)
 
 
 @kernel
 def backward_wide(matrix: Any, start: int, R: Array, G: Array) -> None:
     codes, values, _ = matrix
+    width = R.shape[1]
     for i in range(len(R)):
         for variable in range(codes.shape[1]):
             code = codes[start + i, variable]
             value = values[start + i, variable] if len(values) else 1.0
-            for k in range(R.shape[1] if code >= 0 else 0):
-                G[code, k] += value * R[i, k]
+            if code >= 0:
+                add_scaled(G, code * width, value, R, i * width, width)

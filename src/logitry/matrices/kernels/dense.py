@@ -11,6 +11,7 @@ import numpy as np
 
 from logitry.matrices.base import Array
 from logitry.matrices.kernels import kernel, ordered_kernel
+from logitry.matrices.kernels.lanes import LANES, PANEL_HEIGHT, prefetch, single_panel, tall_panel
 
 
 @kernel
@@ -38,13 +39,16 @@ def _dot_lines(flat: Array, first: int, step: int, vector: Array, out: Array) ->
 
 
 @kernel
-def _add_lines(flat: Array, first: int, step: int, factors: Array, out: Array) -> None:
+def _add_lines(flat: Array, first: int, step: int, factors: Array, out: Array, ahead: int) -> None:
     """out += Σ factors[i] × line i."""
     length, count = np.uint64(len(out)), len(factors)
     for i in range(0, count - 3, 4):
         a, b = np.uint64(first + i * step), np.uint64(first + (i + 1) * step)
         c, d = np.uint64(first + (i + 2) * step), np.uint64(first + (i + 3) * step)
         fa, fb, fc, fd = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
+        if ahead:
+            for position in range(a + ahead, d + length + ahead, 64 // flat.itemsize):
+                prefetch(flat, position)
         for j in range(length):
             out[j] += fa * flat[a + j] + fb * flat[b + j] + fc * flat[c + j] + fd * flat[d + j]
     for i in range(count - count % 4, count):
@@ -60,7 +64,7 @@ def forward(matrix: Any, start: int, v: Array, a: Array) -> None:
     if by_rows:
         _dot_lines(flat, start * step, step, v, a)
     else:
-        _add_lines(flat, start, step, v, a)
+        _add_lines(flat, start, step, v, a, 0)
 
 
 @kernel
@@ -68,26 +72,38 @@ def backward(matrix: Any, start: int, r: Array, g: Array) -> None:
     """g += Xᵀ r, for the len(r) rows from `start`."""
     flat, step, _, by_rows = matrix
     if by_rows:
-        _add_lines(flat, start * step, step, r, g)
+        _add_lines(flat, start * step, step, r, g, len(r) * step if step == len(g) else 0)
     else:
         _dot_lines(flat, start, step, r, g)
 
 
 @kernel
-def load(matrix: Any, start: int, tile: Array) -> None:
-    """Copy rows into a float64 tile that BLAS can multiply by many classes at once."""
+def _multiply(flat: Array, first: int, down: int, along: int, B: Array, C: Array) -> None:
+    """C += A B, where A[i, j] is flat[first + i * down + j * along]. Widths are whole vectors."""
+    height, width = C.shape
+    whole = height - height % PANEL_HEIGHT
+    for i in range(0, whole, PANEL_HEIGHT):
+        for k in range(0, width, LANES):
+            tall_panel(flat, first + i * down, down, along, len(B), B, k, C, i * width + k, width)
+    for i in range(whole, height):
+        for k in range(0, width, LANES):
+            single_panel(flat, first + i * down, down, along, len(B), B, k, C, i * width + k, width)
+
+
+@kernel
+def forward_wide(matrix: Any, start: int, V: Array, A: Array) -> None:
+    """A += X V, with the classes padded to a multiple of `LANES`."""
     flat, step, _, by_rows = matrix
-    n_rows, n_columns = tile.shape
-    if by_rows:
-        for i in range(n_rows):
-            first = np.uint64((start + i) * step)
-            for j in range(np.uint64(n_columns)):
-                tile[i, j] = flat[first + j]
-    else:
-        for j in range(n_columns):
-            first = np.uint64(j * step + start)
-            for i in range(np.uint64(n_rows)):
-                tile[i, j] = flat[first + i]
+    down, along = (step, 1) if by_rows else (1, step)
+    _multiply(flat, start * down, down, along, V, A)
+
+
+@kernel
+def backward_wide(matrix: Any, start: int, R: Array, G: Array) -> None:
+    """G += Xᵀ R, with the classes padded to a multiple of `LANES`."""
+    flat, step, _, by_rows = matrix
+    down, along = (step, 1) if by_rows else (1, step)
+    _multiply(flat, start * down, along, down, R, G)
 
 
 @ordered_kernel

@@ -14,6 +14,7 @@ from logitry.matrices.kernels import codes as code_tiles
 from logitry.matrices.kernels import dense as dense_tiles
 from logitry.matrices.kernels import kernel, rows
 from logitry.matrices.kernels import sparse as sparse_tiles
+from logitry.matrices.kernels.lanes import LANES, add_scaled
 
 NO_LABELS = np.empty(0, dtype=np.int32)
 
@@ -29,13 +30,14 @@ def fused_pass(
     """Return the summed loss and its gradient, or without labels zero and a Hessian product.
 
     `curvature` is (n, width): p(1 - p) for two classes and p for more, without the weights.
+    Given labels as well, the pass only fills it in.
     """
     storage, width = X.storage(), coefficients.shape[1]
     assert storage is not None
     places = slice(None) if X.order is None else np.append(0, 1 + X.order)
     V = np.ascontiguousarray(coefficients[places])
-    G = np.zeros(V.shape)
     nothing = np.empty((0, width))
+    G = nothing if len(labels) and curvature is not None else np.zeros(V.shape)
     offset = frozen(nothing if offset is None else offset)
     curvature = nothing if curvature is None else curvature
     weights = frozen(np.empty(0) if weights is None else weights)
@@ -46,7 +48,7 @@ def fused_pass(
         )
     else:
         loss = _many_classes(*shared, offset, curvature, frozen(V), G)
-    if X.order is not None:
+    if X.order is not None and len(G):
         G[places] = G.copy()
     return loss, G
 
@@ -56,7 +58,7 @@ def _tile_rows(dense: Any, width: int) -> int:
         return max(16, 512 // width)
     _, _, n_columns, by_rows = dense
     if width > 1:
-        return min(max(32_768 // (n_columns + width), 32), 128)
+        return 64
     if by_rows:
         return min(max(2048 // (1 + n_columns) // 16 * 16, 16), 256)
     return min(max(65_536 // (1 + n_columns) // 16 * 16, 256), 1024)
@@ -113,6 +115,8 @@ def _two_classes(
         else:
             for i in range(size):
                 a[i] *= h[i]
+        if not len(g):
+            continue
         for i, weight in enumerate(weights[start:stop]):
             a[i] *= weight
             losses[i] *= weight
@@ -133,10 +137,10 @@ def _two_classes(
 
 
 @kernel
-def _add(source: Array, target: Array) -> None:
-    flat_source, flat_target = source.reshape(source.size), target.reshape(target.size)
-    for i in range(len(flat_source)):
-        flat_target[i] += flat_source[i]
+def _add(source: Array, target: Array, width: int) -> None:
+    """Add the first `width` columns of one array to those of another."""
+    for i in range(len(target)):
+        add_scaled(target, i * target.shape[1], 1.0, source, i * source.shape[1], width)
 
 
 @kernel
@@ -156,20 +160,25 @@ def _many_classes(
     dense_end, sparse_end = _ends(dense, sparse)
     width = V.shape[1]
     activations, scratch = np.zeros((tile, width)), np.zeros((2, tile))
-    loaded, dense_gradient = np.zeros((tile, dense_end - 1)), np.zeros((dense_end - 1, width))
+    lanes = -(-width // LANES) * LANES
+    padded = np.zeros((tile, lanes))
+    dense_V, dense_G = np.zeros((dense_end - 1, lanes)), np.zeros((dense_end - 1, lanes))
+    _add(V[1:dense_end], dense_V, width)
     loss = 0.0
     for start in range(0, n_rows, tile):
         size = min(tile, n_rows - start)
         stop = start + size
-        A, X, losses = activations[:size], loaded[:size], scratch[0][:size]
-        if dense is not None:
-            dense_tiles.load(dense, start, X)
-            np.dot(X, V[1:dense_end], A)
+        A, losses = activations[:size], scratch[0][:size]
+        A.fill(0.0)
         for i in range(size):
-            for k in range(width):
-                A[i, k] = V[0, k] + (A[i, k] if dense_end > 1 else 0.0)
+            add_scaled(A, i * width, 1.0, V, 0, width)
         if len(offset):
-            _add(offset[start:stop], A)
+            _add(offset[start:stop], A, width)
+
+        if dense is not None:
+            padded.fill(0.0)
+            dense_tiles.forward_wide(dense, start, dense_V, padded[:size])
+            _add(padded, A, width)
         if sparse is not None:
             sparse_tiles.forward_wide(sparse, start, V[dense_end:sparse_end], A)
         if codes is not None:
@@ -179,6 +188,8 @@ def _many_classes(
             rows.softmax(A, labels[start:stop], losses, curvature[start:stop], scratch[1])
         else:
             rows.softmax_curvature(A, curvature[start:stop])
+        if not len(G):
+            continue
         for i, weight in enumerate(weights[start:stop]):
             losses[i] *= weight
             for k in range(width):
@@ -186,15 +197,16 @@ def _many_classes(
         tile_loss = 0.0
         for i in range(size):
             tile_loss += losses[i]
-            for k in range(width):
-                G[0, k] += A[i, k]
+            add_scaled(G, 0, 1.0, A, i * width, width)
         loss += tile_loss
 
         if dense is not None:
-            np.dot(X.T, A, dense_gradient)
-            _add(dense_gradient, G[1:dense_end])
+            padded.fill(0.0)
+            _add(A, padded[:size], width)
+            dense_tiles.backward_wide(dense, start, padded[:size], dense_G)
         if sparse is not None:
             sparse_tiles.backward_wide(sparse, start, A, G[dense_end:sparse_end])
         if codes is not None:
             code_tiles.backward_wide(codes, start, A, G[sparse_end:])
+    _add(dense_G, G[1:dense_end], width)
     return loss

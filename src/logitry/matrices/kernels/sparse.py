@@ -3,9 +3,11 @@
 from typing import Any
 
 import numpy as np
+from numba.extending import register_jitable
 
 from logitry.matrices.base import Array
 from logitry.matrices.kernels import kernel, ordered_kernel
+from logitry.matrices.kernels.lanes import add_scaled, prefetch
 
 
 @ordered_kernel  # Rows are short, and a vector gather would cost more than it saves.
@@ -27,24 +29,32 @@ def backward(matrix: Any, start: int, r: Array, g: Array) -> None:
             g[indices[cell]] += values[cell] * residual
 
 
+@register_jitable(inline="always")
+def _fetch_ahead(indices: Array, cell: int, V: Array) -> None:
+    """Rows of V are met in no order, so ask for each a few cells before it is needed."""
+    first = np.int64(indices[min(np.int64(cell) + 8, len(indices) - 1)]) * V.shape[1]
+    for position in range(first, first + V.shape[1], 8):
+        prefetch(V, position)
+
+
 @kernel
 def forward_wide(matrix: Any, start: int, V: Array, A: Array) -> None:
     values, indices, starts, _ = matrix
+    width = A.shape[1]
     for i in range(len(A)):
         for cell in range(starts[start + i], starts[start + i + 1]):
-            value, j = values[cell], indices[cell]
-            for k in range(A.shape[1]):
-                A[i, k] += value * V[j, k]
+            _fetch_ahead(indices, cell, V)
+            add_scaled(A, i * width, values[cell], V, np.int64(indices[cell]) * width, width)
 
 
 @kernel
 def backward_wide(matrix: Any, start: int, R: Array, G: Array) -> None:
     values, indices, starts, _ = matrix
+    width = R.shape[1]
     for i in range(len(R)):
         for cell in range(starts[start + i], starts[start + i + 1]):
-            value, j = values[cell], indices[cell]
-            for k in range(R.shape[1]):
-                G[j, k] += value * R[i, k]
+            _fetch_ahead(indices, cell, G)
+            add_scaled(G, np.int64(indices[cell]) * width, values[cell], R, i * width, width)
 
 
 @kernel
