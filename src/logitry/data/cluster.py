@@ -1,0 +1,244 @@
+"""Items that stay on the workers of a Dask cluster, and passes over them.
+
+A pass is one graph: a task beside each item, then a tree of merges whose shape depends only on the
+number of items. So the result has the same bits whichever worker holds what, and a lost worker
+costs only the time to make its items again.
+"""
+
+import pickle
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, TypeVar
+from uuid import uuid4
+
+import numpy as np
+
+from logitry.data.block import Block
+from logitry.data.dataset import Dataset, Totals, merge
+from logitry.data.stored import StoredDataset, footprint, for_storing
+from logitry.data.streaming import Encode, StreamedSource, spill_blocks
+from logitry.data.threads import limit_threads
+from logitry.errors import InputError, import_extra
+
+Result = TypeVar("Result")
+
+# Each level of the tree costs a round of scheduling, which far outweighs adding up its branches.
+BRANCHES = 16
+# The most cells of rows that a fit may bring back from the workers.
+SAMPLE_CELLS = 1 << 23
+_CONNECT_SECONDS = 10
+_RESENDS = 3
+
+_connected: ContextVar[Any] = ContextVar("client", default=None)
+
+
+@dataclass(frozen=True)
+class Weighed:
+    """An item that tells the scheduler its size, so that tasks come to it and it stays put."""
+
+    item: Any
+    n_bytes: int
+
+    def __sizeof__(self) -> int:
+        return self.n_bytes
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Bad input, as a result. So the first in order is reported, and workers log no tracebacks."""
+
+    message: str
+
+
+class Job:
+    """A function as it is now, ready to run on any worker."""
+
+    def __init__(self, function: Callable[[Any], Any]) -> None:
+        import cloudpickle
+
+        # As bytes it is opaque to Dask, which would otherwise hash it and search it for keys.
+        self._pickled = cloudpickle.dumps((function, np.geterr()))
+
+    def __call__(self, index: int, item: Any) -> Any:
+        function, on_overflow = pickle.loads(self._pickled)
+        try:
+            # Dask runs one task on each of a worker's threads, so BLAS must not start more.
+            with limit_threads(1), np.errstate(**on_overflow):
+                return function(item.item if isinstance(item, Weighed) else item)
+        except InputError as error:
+            raise InputError(f"In Dask partition {index} (counting from 0): {error}") from error
+
+
+class Partitions:
+    """Each of the `futures` is one item, or a list of the parts of one."""
+
+    def __init__(self, client: Any, futures: Sequence[Any]) -> None:
+        self.client, self.futures = client, list(futures)
+
+    def map(self, function: Callable[[Any], Any]) -> "Partitions":
+        """Start making the function's results, which stay on the workers."""
+        graph = self._tasks("logitry_block", function, range(len(self.futures)))
+        return Partitions(self.client, self.client.get(graph, list(graph), sync=False))
+
+    def apply(self, function: Callable[[Any], Result], index: int) -> Result:
+        return self._reduce(function, [index])
+
+    def reduce(self, function: Callable[[Any], Result]) -> Result:
+        return self._reduce(function, range(len(self.futures)))
+
+    def dataset(self, encode: Callable[[Any], Block], n_classes: int) -> Dataset:
+        blocks = self.map(partial(_weighed_block, encode))
+        totals = blocks.reduce(partial(_listed_totals, n_classes))
+        kept = [index for index, each in enumerate(totals) if each[0]] or [0]
+        blocks.futures = [blocks.futures[index] for index in kept]
+        return StoredDataset.of(blocks, [totals[index] for index in kept], SAMPLE_CELLS)
+
+    def _reduce(self, function: Callable[[Any], Result], indices: Sequence[int]) -> Result:
+        graph = self._tasks("logitry_pass", function, indices)
+        level = list(graph)
+        while len(level) > BRANCHES:
+            name, starts = f"logitry_merge-{uuid4().hex}", range(0, len(level), BRANCHES)
+            merges = {(name, i): (_merged, level[i : i + BRANCHES]) for i in starts}
+            graph, level = graph | merges, list(merges)
+        result = _merged(self._compute(graph, level))
+        if isinstance(result, Refusal):
+            raise InputError(result.message)
+        return result
+
+    def _compute(self, graph: dict[Any, Any], keys: list[Any]) -> list[Any]:
+        from distributed import KilledWorker
+
+        try:
+            return self.client.get(graph, keys)
+        except KilledWorker as error:
+            raise InputError(
+                "Several Dask workers died on the same partition, most likely for want of memory. "
+                "Use smaller partitions, or give the workers more."
+            ) from error
+        except CancelledError as error:
+            raise LostRows(
+                "The Dask cluster lost rows that it cannot make again: they were scattered to a "
+                "worker that died, or the scheduler is gone. Load the data again."
+            ) from error
+
+    def _tasks(
+        self, prefix: str, function: Callable[[Any], Any], indices: Sequence[int]
+    ) -> dict[Any, Any]:
+        job, name = Job(function), f"{prefix}-{uuid4().hex}"
+        return {(name, i): (partial(_attempt, job, i), self.futures[i]) for i in indices}
+
+
+class LostRows(InputError):
+    """Workers held the only copy of some rows."""
+
+
+class SentPartitions(Partitions):
+    """Items sent from this machine. The scheduler cannot make these again, so we resend them."""
+
+    def __init__(self, client: Any, items: Any, n_bytes: int) -> None:
+        self._items, self._item_bytes = items, n_bytes // len(items)
+        super().__init__(client, [])
+        self.futures = [self._send(index) for index in range(len(items))]
+
+    def _reduce(self, function: Callable[[Any], Result], indices: Sequence[int]) -> Result:
+        for _ in range(_RESENDS):
+            try:
+                return super()._reduce(function, indices)
+            except LostRows:
+                holders = self.client.who_has(self.futures)
+                for index, future in enumerate(self.futures):
+                    if not holders.get(future.key):
+                        self.futures[index] = self._send(index)
+        return super()._reduce(function, indices)
+
+    def _send(self, index: int) -> Any:
+        workers = sorted(self.client.nthreads())
+        chosen = [workers[index % len(workers)]] if workers else None
+        item = Weighed(self._items[index], self._item_bytes)
+        return self.client.scatter([item], chosen, hash=False)[0]
+
+
+class SentSource(StreamedSource):
+    """Files that are parsed and encoded on this machine, and fitted on the connected cluster."""
+
+    def dataset(self, encode: Encode, n_classes: int) -> Dataset:
+        blocks, totals = spill_blocks(self._budget, self.tables(), encode, n_classes)
+        sent = SentPartitions(_connected.get(), blocks, blocks.n_bytes)
+        return StoredDataset.of(sent, totals, min(SAMPLE_CELLS, self._budget.sample_cells))
+
+
+def active_client() -> Any:
+    """The client that Dask itself would compute with, or None."""
+    if "distributed" not in sys.modules:
+        return None
+    from dask.base import get_scheduler
+    from distributed import Client
+
+    client = getattr(get_scheduler(), "__self__", None)
+    return client if isinstance(client, Client) else None
+
+
+def is_connected() -> bool:
+    return _connected.get() is not None
+
+
+@contextmanager
+def connect(address: str | None) -> Iterator[None]:
+    """Fit files on the cluster whose scheduler has this address, unless it is None."""
+    if address is None:
+        yield
+        return
+    distributed = import_extra("distributed", "dask")
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"Cannot reach a Dask scheduler at {address!r}: {str(error).rstrip('.')}. "
+            "Give its address as in tcp://host:8786, and check that it is running."
+        ) from error
+    token = _connected.set(client)
+    try:
+        _require_workers(client, address)
+        yield
+    finally:
+        _connected.reset(token)
+        client.close()
+
+
+def _require_workers(client: Any, address: str) -> None:
+    from logitry import __version__
+
+    try:
+        client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+    except TimeoutError as error:
+        raise InputError(f"The Dask scheduler at {address} has no workers. Start some.") from error
+    versions = client.get_versions(packages=["logitry"])
+    for name, machine in {address: versions["scheduler"], **versions["workers"]}.items():
+        if machine["packages"].get("logitry") != __version__:
+            raise InputError(f"Install logitry {__version__} where {name} runs.")
+
+
+def _attempt(job: Job, index: int, item: Any) -> Any:
+    try:
+        return item if isinstance(item, Refusal) else job(index, item)
+    except InputError as error:
+        return Refusal(str(error))
+
+
+def _merged(results: list[Any]) -> Any:
+    refusals = (result for result in results if isinstance(result, Refusal))
+    return next(refusals, None) or reduce(merge, results)
+
+
+def _weighed_block(encode: Callable[[Any], Block], item: Any) -> Weighed:
+    block = for_storing(encode(item))
+    return Weighed(block, footprint(block, n_classes=1))
+
+
+def _listed_totals(n_classes: int, block: Block) -> list[Any]:
+    return [Totals.of(block, n_classes)]

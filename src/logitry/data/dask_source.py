@@ -1,0 +1,175 @@
+"""Dask frames and arrays as a source of tables, one for each partition.
+
+Predictions only extend the user's graph. Anything that passes over the rows computes them once
+first: with a `Client` they then stay on its workers, and without one they are streamed from disk.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from math import isnan, nan
+from typing import Any, TypeVar
+from uuid import uuid4
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.highlevelgraph import HighLevelGraph
+
+from logitry.data.cluster import Job, Partitions, active_client
+from logitry.data.dataset import Dataset
+from logitry.data.frames import names_of
+from logitry.data.memory import Budget
+from logitry.data.spill import Spill
+from logitry.data.stored import Chain
+from logitry.data.streaming import Encode, StreamedSource
+from logitry.data.table import Table, as_table, require
+from logitry.errors import InputError
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class DaskSource:
+    members: tuple[Any, ...]  # X, then any labels and weights.
+    convert: Callable[[Sequence[Any]], Table]  # From one partition of each member.
+    memory_limit: int | None = None
+
+    @classmethod
+    def of(cls, data: Any, names: list[str], memory_limit: int | None) -> "DaskSource":
+        """Take a collection, or a tuple (X, y) or (X, y, weights) that begins with one."""
+        X, *others = data if isinstance(data, tuple) else (data,)
+        if hasattr(X, "columns"):
+            keys = dict(zip(names_of(X._meta), X.columns, strict=True))
+            require(names, keys)
+            X = X[[keys[name] for name in names]] if names else X
+        members = (X, *(other for other in others if other is not None))
+        return cls(members, partial(_as_table, names), memory_limit)
+
+    def reduce(self, function: Callable[[Table], Result]) -> Result:
+        return self._computed.reduce(self._on_table(function))
+
+    def map(self, function: Callable[[Table], np.ndarray]) -> da.Array:
+        X, on_chunk = self.members[0], Chain((_listed, self.convert, function))
+        return map_chunks(on_chunk, X, empty=on_chunk(_without_rows(X)))
+
+    def tables(self) -> Iterator[Table]:
+        if isinstance(self._computed, StreamedSource):
+            return self._computed.tables()
+        return map(partial(self._computed.apply, self.convert), range(len(self._computed.futures)))
+
+    def dataset(self, encode: Encode, n_classes: int) -> Dataset:
+        return self._computed.dataset(self._on_table(encode), n_classes)
+
+    def _on_table(self, function: Callable[[Table], Result]) -> Callable[[Any], Result]:
+        """Workers keep the user's own partitions, which they may well hold already."""
+        is_converted = isinstance(self._computed, StreamedSource)
+        return function if is_converted else Chain((self.convert, function))
+
+    @cached_property
+    def _computed(self) -> Partitions | StreamedSource:
+        members, client = [_partitions(each) for each in _aligned(self.members)], active_client()
+        if client is None:
+            return self._streamed(members)
+        if self.memory_limit:
+            raise InputError(
+                "memory_limit does not apply on a Dask cluster, whose workers each have their own. "
+                "Set it where the workers are started."
+            )
+        futures = client.compute([part for each in members for part in each], optimize_graph=False)
+        count = len(members[0])
+        return Partitions(client, [futures[index::count] for index in range(count)])
+
+    def _streamed(self, members: list[list[Any]]) -> StreamedSource:
+        """One run of the graph, so that work which partitions share is done once."""
+        budget = Budget.of(self.memory_limit)
+        spill, convert = Spill(budget), Job(self.convert)
+        keep = dask.delayed(spill.append, name=f"logitry_spill-{uuid4().hex}")
+        with spill.closed_on_error():
+            tasks = [keep(list(parts)) for parts in zip(*members, strict=True)]
+            places = dask.compute(*tasks, scheduler="threads", optimize_graph=False)
+            return StreamedSource((convert(i, spill[at]) for i, at in enumerate(places)), budget)
+
+
+def map_chunks(function: Callable[[Any], np.ndarray], X: Any, empty: np.ndarray) -> da.Array:
+    """Apply a function lazily to each partition that has rows. `empty` is its result for none."""
+    job, name = Job(partial(_like, empty, function)), f"logitry_predict-{uuid4().hex}"
+    parts, zeros = _partitions(X), (0,) * (empty.ndim - 1)
+    layer: Any = {(name, i, *zeros): (partial(job, i), part.key) for i, part in enumerate(parts)}
+    graph = HighLevelGraph.from_collections(name, layer, dependencies=parts)
+    return da.Array(graph, name, (_sizes(X), *((size,) for size in empty.shape[1:])), meta=empty)
+
+
+def _like(empty: np.ndarray, function: Callable[[Any], np.ndarray], chunk: Any) -> np.ndarray:
+    """Every chunk must have one type, so a gap among numeric classes is masked, and not None."""
+    result = function(chunk) if chunk.shape[0] else empty
+    if result.dtype != object or empty.dtype == object:
+        return result
+    gaps = np.equal(result, np.array(None))
+    return np.ma.masked_array(np.where(gaps, 0, result).astype(empty.dtype), gaps)
+
+
+def _partitions(collection: Any) -> list[Any]:
+    """One delayed object for each run of whole rows."""
+    if not isinstance(collection, da.Array):
+        return list(collection.to_delayed())
+    if isnan(sum(collection.shape[1:])):
+        collection = collection.copy().compute_chunk_sizes()
+    whole_rows = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
+    return list(whole_rows.to_delayed().ravel())
+
+
+def _aligned(members: tuple[Any, ...]) -> list[Any]:
+    """Cut labels and weights as X is cut. Rows are counted only if there is no other way."""
+    X, *others = members
+    if all(_is_cut_like(other, X) for other in others):
+        return [X, *others]
+    sizes, aligned = _counted_sizes(X), [X]
+    for other in others:
+        if not dask.is_dask_collection(other):
+            other = np.full(sum(sizes), other) if np.ndim(other) == 0 else np.asarray(other)
+            other = da.from_array(other, chunks=-1, name=False)
+        elif isinstance(other, da.Array):
+            other = other.copy().compute_chunk_sizes() if isnan(other.shape[0]) else other
+        else:
+            other = other.to_dask_array(lengths=True)
+        if len(other) != sum(sizes):
+            raise InputError(
+                f"X has {sum(sizes):,} rows, but its labels or weights have {len(other):,}."
+            )
+        aligned.append(other.rechunk({0: sizes}))
+    return aligned
+
+
+def _is_cut_like(other: Any, X: Any) -> bool:
+    """Unknown sizes are taken on trust here. Each partition checks them when it is read."""
+    if not dask.is_dask_collection(other) or len(_sizes(other)) != len(_sizes(X)):
+        return False
+    return all(a == b or isnan(a + b) for a, b in zip(_sizes(other), _sizes(X), strict=True))
+
+
+def _sizes(collection: Any) -> tuple[Any, ...]:
+    if isinstance(collection, da.Array):
+        return collection.chunks[0]
+    return (nan,) * collection.npartitions
+
+
+def _counted_sizes(X: Any) -> tuple[int, ...]:
+    if not isnan(sum(_sizes(X))):
+        return _sizes(X)
+    return dask.compute(*(part.shape[0] for part in _partitions(X)))
+
+
+def _without_rows(X: Any) -> Any:
+    if not isinstance(X, da.Array):
+        return X._meta
+    shape = X.copy().compute_chunk_sizes().shape if isnan(sum(X.shape[1:])) else X.shape
+    return np.empty((0, *shape[1:]), X.dtype)
+
+
+def _listed(chunk: Any) -> list[Any]:
+    return [chunk]
+
+
+def _as_table(names: list[str], parts: Sequence[Any]) -> Table:
+    return as_table(tuple(parts) if parts[1:] else parts[0], names)

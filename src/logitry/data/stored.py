@@ -1,0 +1,99 @@
+"""A data set whose blocks are kept outside this process's memory: on disk, or on workers.
+
+The stored blocks never change. A transform is only noted, and each later pass applies it to a block
+just before its own function, so it takes no pass and no room.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
+
+from logitry.data.block import Block
+from logitry.data.dataset import Dataset, PassCounter, Totals, merge
+from logitry.matrices import Sparse
+from logitry.matrices.dense import SCALING_ROWS
+
+Result = TypeVar("Result")
+
+
+class Store(Protocol):
+    def apply(self, function: Callable[[Any], Result], index: int) -> Result:
+        """Apply a function to one item."""
+
+    def reduce(self, function: Callable[[Any], Result]) -> Result:
+        """Apply a function to every item, and merge the results in a fixed order."""
+
+
+@dataclass(frozen=True)
+class Chain:
+    """Functions applied one after another. Unlike a closure, it can be pickled."""
+
+    steps: tuple[Callable[[Any], Any], ...] = ()
+
+    def then(self, function: Callable[[Any], Any]) -> "Chain":
+        return Chain((*self.steps, function))
+
+    def __call__(self, item: Any) -> Any:
+        for step in self.steps:
+            item = step(item)
+        return item
+
+
+class StoredDataset(Dataset):
+    def __init__(
+        self,
+        store: Store,
+        sizes: Sequence[int],
+        n_classes: int,
+        sample_cells: int,
+        chain: Chain | None = None,
+        passes: PassCounter | None = None,
+    ) -> None:
+        super().__init__(n_classes, passes)
+        self.store, self.sizes, self.sample_cells = store, sizes, sample_cells
+        self._chain = chain or Chain()
+
+    @classmethod
+    def of(cls, store: Store, totals: Sequence[Any], sample_cells: int) -> "StoredDataset":
+        """`totals` are those of each block, taken as it was stored."""
+        summed = Totals(*reduce(merge, totals))
+        dataset = cls(store, [each[0] for each in totals], len(summed.class_weights), sample_cells)
+        dataset.totals = summed
+        return dataset
+
+    def reduce(self, function: Callable[[Any], Result]) -> Result:
+        self.passes.count += 1
+        return self.store.reduce(self._chain.then(function))
+
+    def transform(self, function: Callable[[Any], Any]) -> "StoredDataset":
+        chain = self._chain.then(function)
+        return StoredDataset(
+            self.store, self.sizes, self.n_classes, self.sample_cells, chain, self.passes
+        )
+
+    def head(self) -> Block:
+        """A few rows of the largest block, since the first may hold only one or two."""
+        largest_first = np.argsort(self.sizes, kind="stable")[::-1].tolist()
+        heads = map(partial(self.store.apply, self._chain.then(_few_rows)), largest_first)
+        return next(head for head in heads if len(head))
+
+
+def for_storing(block: Block) -> Block:
+    """Add up duplicate sparse entries. Unlike `for_fitting`, this lays out every block alike."""
+    if not isinstance(block.X, Sparse) or block.X.to_sparse().has_canonical_format:
+        return block
+    tidy = block.X.to_sparse().copy()
+    tidy.sum_duplicates()
+    return Block(Sparse(tidy), block.labels, block.weights, block.offset, block.clusters)
+
+
+def footprint(block: Block, n_classes: int) -> int:
+    """Roughly the bytes of a block, with the activations that a pass makes of it."""
+    return 8 * (block.X.n_cells + n_classes * len(block))
+
+
+def _few_rows(block: Block) -> Block:
+    return block.rows(np.arange(0, len(block), len(block) // SCALING_ROWS + 1))

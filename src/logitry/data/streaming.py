@@ -1,0 +1,121 @@
+"""Tables that are too large for memory, a chunk at a time.
+
+The chunks are spilled as they arrive, so that the passes which find the classes and levels need not
+parse them again. They are then encoded, once, into a second spill that the solver passes over.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import numpy as np
+
+from logitry.data.block import Block
+from logitry.data.dataset import Dataset, MemoryDataset, Totals
+from logitry.data.memory import Budget
+from logitry.data.spill import Spill
+from logitry.data.stored import StoredDataset, footprint, for_storing
+from logitry.data.table import Table, as_table
+
+Result = TypeVar("Result")
+Encode = Callable[[Table], Block]
+
+_TRIAL_ROWS = 256
+
+
+class StreamedSource:
+    def __init__(self, tables: Iterable[Table], budget: Budget) -> None:
+        self._spill, self._budget = Spill.of(_numbered(tables), budget), budget
+
+    def reduce(self, function: Callable[[Table], Result]) -> Result:
+        return self._spill.reduce(function)
+
+    def map(self, function: Callable[[Table], np.ndarray]) -> np.ndarray:
+        return np.concatenate(list(self._spill.map(function)))
+
+    def tables(self) -> Iterator[Table]:
+        return iter(self._spill)
+
+    def dataset(self, encode: Encode, n_classes: int) -> Dataset:
+        return dataset_within(self._budget, self.tables(), encode, n_classes)
+
+
+def dataset_within(
+    budget: Budget, tables: Iterable[Table], encode: Encode, n_classes: int
+) -> Dataset:
+    """Encode the tables to disk. The blocks come back if they turn out to be small enough."""
+    blocks, totals = spill_blocks(budget, tables, encode, n_classes)
+    stored = StoredDataset.of(blocks, totals, budget.sample_cells)
+    # In memory, a fit also keeps the curvature of every row, and a lasso copies the columns.
+    if 4 * blocks.n_bytes + 24 * n_classes * stored.totals.n_rows <= budget.limit:
+        return MemoryDataset(list(blocks), n_classes)
+    return stored
+
+
+def spill_blocks(
+    budget: Budget, tables: Iterable[Table], encode: Encode, n_classes: int
+) -> tuple[Spill, list[Any]]:
+    """Return the blocks that have rows, or else one that has none, and the totals of each."""
+    spill, totals = Spill(budget), []
+    pieces = _pieces(tables, encode, n_classes, budget.chunk_bytes)
+    with spill.closed_on_error():
+        for block in budget.map(encode, pieces, budget.chunk_bytes):
+            if len(block):
+                spill.append(for_storing(block))
+                totals.append(Totals.of(block, n_classes))
+        if not totals:
+            spill.append(block)
+            totals.append(Totals.of(block, n_classes))
+    return spill, totals
+
+
+def as_tables(frames: Iterable[Any], names: list[str], budget: Budget) -> Iterator[Table]:
+    """Convert Polars frames that follow one another, joining those that are small."""
+    return (as_table(frame, names) for frame in _joined(frames, budget.chunk_bytes // 2))
+
+
+def lazy_tables(query: Any, names: list[str], budget: Budget) -> Iterator[Table]:
+    """Run a Polars query a batch at a time. Its empty head stands in if it gives no rows."""
+    yield as_table(query.head(0), names)
+    batches = query.select(names).collect_batches(chunk_size=budget.chunk_bytes // len(names) // 8)
+    yield from as_tables(batches, names, budget)
+
+
+def _numbered(tables: Iterable[Table]) -> Iterator[Table]:
+    first_row = 0
+    for table in tables:
+        yield table.starting_at(first_row)
+        first_row += table.n_rows
+
+
+def _pieces(
+    tables: Iterable[Table], encode: Encode, n_classes: int, chunk_bytes: int
+) -> Iterator[Table]:
+    """Cut the tables so that they are still small once splines or many classes widen them."""
+    row_bytes = 0
+    for table in tables:
+        if not row_bytes:
+            trials = filter(len, map(encode, _slices(table, _TRIAL_ROWS)))
+            row_bytes = next((footprint(trial, n_classes) // len(trial) for trial in trials), 0)
+        yield from _slices(table, max(chunk_bytes // max(row_bytes, 1), 1))
+
+
+def _slices(table: Table, most_rows: int) -> Iterator[Table]:
+    """At least one slice, all of about the same length."""
+    count = max(-(-table.n_rows // most_rows), 1)
+    edges = (table.n_rows * k // count for k in range(count + 1))
+    return (table.take(slice(*ends)) for ends in pairwise(edges))
+
+
+def _joined(frames: Iterable[Any], least_bytes: int) -> Iterator[Any]:
+    import polars as pl
+
+    waiting, n_bytes = [], 0
+    for frame in frames:
+        waiting.append(frame)
+        n_bytes += max(frame.estimated_size(), 8 * frame.height * frame.width)
+        if n_bytes >= least_bytes:
+            yield pl.concat(waiting)
+            waiting, n_bytes = [], 0
+    if waiting:
+        yield pl.concat(waiting)

@@ -1,0 +1,116 @@
+"""The arguments of `fit` as a data set, when X is a Dask array or frame.
+
+No one machine sees all of y, so the classes and levels come from a census of the partitions.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitry.data.calls import Mention
+from logitry.data.census import Census, Request
+from logitry.data.columns import Label, Labels, Numbers, as_label
+from logitry.data.dask_source import DaskSource
+from logitry.data.dataset import Dataset
+from logitry.data.design import Design, PlainDesign, refuse_missing
+from logitry.data.formula import Formula
+from logitry.data.frames import names_of
+from logitry.data.learning import learn_schema
+from logitry.data.stored import Chain
+from logitry.data.table import OUTCOME, WEIGHTS, Table
+from logitry.errors import InputError
+from logitry.estimators import features
+from logitry.estimators.labels import class_factors, encode_labels, read_labels, read_weights
+from logitry.matrices import Array, as_matrix
+
+
+class PartitionedTraining(NamedTuple):
+    dataset: Dataset
+    classes: Array
+    design: Design | PlainDesign
+
+
+def read_partitions(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, penalised: bool
+) -> PartitionedTraining:
+    if y is None:
+        read_labels(y)  # It objects.
+    sample = _one_row(X)
+    features.check_columns(estimator, sample, reset=True)
+    is_plain = features.as_numbers(sample) is not None
+    members = (X, y) if sample_weight is None else (X, y, sample_weight)
+    source = DaskSource(members, partial(_as_table, is_plain))
+
+    terms = tuple((Mention.of_column(name),) for name in ([] if is_plain else names_of(sample)))
+    weights = None if sample_weight is None else WEIGHTS
+    formula = Formula(Mention.of_column(OUTCOME), terms)
+    request = Request(formula, weights, categorical=frozenset([OUTCOME]))
+    census, reweigh = source.reduce(partial(Census.of, request=request)), Chain()
+    if estimator.class_weight is not None:
+        factors = _class_factors(estimator.class_weight, census.kept.weights)
+        reweigh = reweigh.then(partial(_reweighed, factors))
+        if not all(factors.values()):  # Such a class is no class, and brings no levels.
+            request = replace(request, weights=WEIGHTS)
+            census = source.reduce(reweigh.then(partial(Census.of, request=request)))
+
+    every_level = penalised or not estimator.fit_intercept
+    schema = learn_schema(census, request, lambda name, columns: every_level)
+    if is_plain:
+        names = getattr(estimator, "feature_names_in_", None)
+        design = PlainDesign(sample.shape[1], None if names is None else tuple(names))
+        schema = replace(schema, design=design)
+    dataset = source.dataset(reweigh.then(schema.encode), len(schema.classes))
+    return PartitionedTraining(dataset, _typed(schema.classes, y), schema.design)
+
+
+def _one_row(X: Any) -> Any:
+    """A made-up row with the columns of X."""
+    if hasattr(X, "columns"):
+        return features.as_rows(X._meta_nonempty)
+    shape = X.copy().compute_chunk_sizes().shape if np.isnan(X.shape[1:]).any() else X.shape
+    return features.as_rows(np.zeros((1, *shape[1:])))
+
+
+def _as_table(is_plain: bool, parts: Sequence[Any]) -> Table:
+    X, y, *weights = parts
+    n_rows = X.shape[0]
+    y = read_labels(y, n_rows)
+    classes, codes = encode_labels(y) if n_rows else (y, np.empty(0, np.int32))
+    roles: dict[str, Any] = {OUTCOME: Labels(codes, list(map(as_label, classes)), "text")}
+    if weights:
+        checked = read_weights(weights[0], n_rows) if n_rows else None
+        roles[WEIGHTS] = Numbers(np.empty(0) if checked is None else checked)
+    if is_plain:
+        numbers = features.as_numbers(X) if n_rows else np.empty(X.shape)
+        if numbers is None:
+            raise InputError(
+                "A column holds more than the numbers that the frame's dtypes declare."
+            )
+        return Table(roles, range(n_rows), as_matrix(numbers))
+    table = features.as_feature_table(X)
+    refuse_missing(table, table.columns)
+    return replace(table, columns=table.columns | roles)
+
+
+def _class_factors(class_weight: Any, totals: dict[Label, float]) -> dict[Label, float]:
+    classes, sums = np.array(list(totals), object), np.array(list(totals.values()))
+    return dict(zip(totals, class_factors(class_weight, classes, sums).tolist(), strict=True))
+
+
+def _reweighed(factors: dict[Label, float], table: Table) -> Table:
+    labels = table[OUTCOME].labels
+    weights = np.array([factors.get(label, 0.0) for label in labels.levels])[labels.codes]
+    if WEIGHTS in table.columns:
+        weights *= table.numbers(WEIGHTS)
+    return replace(table, columns=table.columns | {WEIGHTS: Numbers(weights)})
+
+
+def _typed(classes: tuple[Label, ...], y: Any) -> Array:
+    """The classes in the type of y, as a fit in memory gives them."""
+    dtype = getattr(y, "dtype", None)
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return np.array(classes, dtype)
+    return np.array(classes, object if isinstance(classes[0], str) else None)
