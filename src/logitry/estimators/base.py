@@ -1,4 +1,4 @@
-"""What the two estimators share: one fit at a given C, and the attributes that it leaves."""
+"""What the two estimators share: fits at a given C, and the attributes that they leave."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,34 +10,41 @@ import numpy as np
 from logitry.data.schema import Schema
 from logitry.data.threads import limit_threads
 from logitry.errors import recorded_warnings, refined_warnings
-from logitry.estimators import strategies
+from logitry.estimators import online, strategies
+from logitry.estimators.callbacks import CallbackSupportMixin
 from logitry.estimators.errors import ConvergenceWarning
-from logitry.estimators.parameters import alpha_of, check_parameters, settings_of, threads_of
+from logitry.estimators.parameters import (
+    alpha_of,
+    check_parameters,
+    settings_of,
+    sgd_of,
+    threads_of,
+)
 from logitry.estimators.prediction import LinearPredictor
 from logitry.estimators.training import Training
 from logitry.fitting.estimate import Names, estimate
 from logitry.matrices import Array
 from logitry.model import Model
+from logitry.solvers import SGD, SOLVERS, Solver
+from logitry.solvers.online import OnlineSGD
 
 
-class LogisticEstimator(LinearPredictor):
+class LogisticEstimator(CallbackSupportMixin, LinearPredictor):
+    class_weight: Any
     fit_intercept: bool
     multi_class: str
+    solver: str | Solver
 
     # The fields of each fit's Model, but for the coefficients, which are kept only in `coef_`.
     _facts: list[dict[str, Any]]
+    _learners: list[online.Learner] | None
 
     @property
     def model_(self) -> Model | tuple[Model, ...]:
         """The fit as a `logitry.Model`, or one for each row of `coef_` in a reduction."""
         self._require_fitted()
-        coef, intercept = self._dense_coef(), self.intercept_
-        if self._strategy != "multinomial":
-            rows = zip(coef[:, None], intercept[:, None], self._facts, strict=True)
-            return tuple(Model(coef=w, intercept=b, **facts) for w, b, facts in rows)
-        if len(coef) > 1 and not self._facts[0]["alpha"]:
-            coef, intercept = coef - coef[0], intercept - intercept[0]
-        return Model(coef=coef, intercept=intercept, **self._facts[0])
+        models = self._models()
+        return models[0] if self._strategy == "multinomial" else tuple(models)
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
@@ -53,12 +60,13 @@ class LogisticEstimator(LinearPredictor):
             raise
 
     def _adopt(self, training: Training) -> None:
-        self.classes_, self._design = training.classes, training.design
+        self.classes_, self._design, self._learners = training.classes, training.design, None
         self._strategy = strategies.strategy_of(self.multi_class, len(training.classes))
 
     def _solve(self, training: Training, C: float, l1_ratio: float, start: Array | None) -> None:
         """Fit, from (1 + p, rows of coef_) coefficients if given, and keep the result."""
-        settings, models = settings_of(self, l1_ratio if C < np.inf else 0.0), []
+        settings = settings_of(self, l1_ratio if C < np.inf else 0.0)
+        models: list[Model] = []
         for dataset, classes in strategies.problems(
             self._strategy, training.dataset, self.classes_
         ):
@@ -67,11 +75,59 @@ class LogisticEstimator(LinearPredictor):
             # Only an unpenalised fit has anything to say of a term, and a wide one has many.
             names = Names(None if own.alpha else training.design.terms, schema.classes)
             columns = slice(len(models), len(models) + dataset.width)
+            dataset.passes.count = 0
             with recorded_warnings() as notices:
                 result = estimate(dataset, own, names, None if start is None else start[:, columns])
             facts = {"n_rows": dataset.totals.n_rows, "notices": tuple(notices)}
             models.append(Model._from_estimate(schema, result, own, dataset, **facts))
         self._keep(models)
+
+    def _update(self, X: Any, y: Any, classes: Any, sample_weight: Any, C: float) -> None:
+        """Make one pass of SGD over a batch, from the coefficients as they stand."""
+        batch = online.read_batch(self, X, y, classes, sample_weight)
+        if self.__sklearn_is_fitted__():
+            models = self._models()
+        else:
+            self._adopt(batch)
+            shape = (
+                1 + batch.design.n_columns,
+                strategies.width(self._strategy, len(self.classes_)),
+            )
+            models = self._given_models(batch, np.zeros(shape))
+        learners = self._learners or [
+            online.Learner(
+                OnlineSGD(sgd_of(self), len(model.classes), self.fit_intercept, model._parameters),
+                model.n_rows,
+                model.total_weight,
+            )
+            for model in models
+        ]
+        problems = strategies.problems(self._strategy, batch.dataset, self.classes_)
+        self._learners, models = online.advance(learners, models, (d for d, _ in problems), C)
+        self._keep(models)
+
+    def _online_objection(self) -> str | None:
+        if self._has_lasso():
+            return "has no L1 penalty, because SGD cannot reach its exact zeros. Use fit."
+        if self.class_weight == "balanced":
+            return "cannot balance classes that it has yet to count. Give class_weight a dict."
+        if isinstance(self.solver, Solver) or self.solver in SOLVERS:
+            is_sgd = isinstance(self.solver, SGD) or self.solver == "sgd"
+            return None if is_sgd else f"runs SGD, and not solver={self.solver!r}. Use 'auto'."
+        return None
+
+    def _has_lasso(self) -> bool:
+        raise NotImplementedError
+
+    def _given_models(self, training: Training, coefficients: Array, **facts: Any) -> list[Model]:
+        """Wrap (1 + p, rows of coef_) coefficients that no single fit gave."""
+        names = strategies.class_names(self._strategy, self.classes_)
+        return [
+            Model(
+                Schema(training.design, classes, bool(self.fit_intercept)), V[1:].T, V[0], **facts
+            )
+            for classes, V in zip(names, np.hsplit(coefficients, len(names)), strict=True)
+        ]
 
     def _keep(self, models: list[Model]) -> None:
         self.coef_ = np.concatenate([model.coef for model in models])
@@ -84,6 +140,10 @@ class LogisticEstimator(LinearPredictor):
         reports = tuple(model.report for model in models)
         self.report_: Any = reports[0] if self._strategy == "multinomial" else reports
 
-    def _coefficients(self) -> Array:
-        """Return (1 + p, rows of coef_), as the fitting layer lays them out."""
-        return np.vstack([self.intercept_ * self.fit_intercept, self._dense_coef().T])
+    def _models(self) -> list[Model]:
+        """Undo `_keep`."""
+        coef, intercept, count = self._dense_coef(), self.intercept_, len(self._facts)
+        if len(coef) > count and not self._facts[0]["alpha"]:
+            coef, intercept = coef - coef[0], intercept - intercept[0]
+        parts = zip(np.split(coef, count), np.split(intercept, count), self._facts, strict=True)
+        return [Model(coef=w, intercept=b, **facts) for w, b, facts in parts]

@@ -25,10 +25,10 @@ def learn_features(
 ) -> tuple[Matrix, Design | PlainDesign]:
     """Encode the training rows, and set `n_features_in_` and `feature_names_in_`."""
     X = as_rows(X)
-    _check_columns(estimator, X, reset=True)
-    numbers = _numbers(X)
+    check_columns(estimator, X, reset=True)
+    numbers = as_numbers(X)
     if numbers is None:
-        table = _table(X)
+        table = as_feature_table(X)
         design = learn_design(table, weights, every_level)
         # A level seen only in rows of no weight is unknown to the design, and has no effect.
         return design.matrix(table, "ignore"), design
@@ -39,14 +39,14 @@ def learn_features(
 def read_features(estimator: Any, X: Any, design: Design | PlainDesign | None) -> Matrix:
     """Encode more rows in the way that was learned."""
     X = as_rows(X)
-    _check_columns(estimator, X, reset=False)
+    check_columns(estimator, X, reset=False)
     if isinstance(design, Design):
         if not is_frame(X):
             raise InputError("The estimator was fitted on a frame with categories. Pass a frame.")
-        return design.matrix(_table(X), estimator.unknown)
-    numbers = _numbers(X)
+        return design.matrix(as_feature_table(X), estimator.unknown)
+    numbers = as_numbers(X)
     if numbers is None:
-        table = _table(X)
+        table = as_feature_table(X)
         numbers = np.array([table.numbers(name) for name in table.columns]).T
     return as_matrix(numbers)
 
@@ -86,7 +86,7 @@ def _as_eager_frame(X: Any) -> Any:
     return X
 
 
-def _check_columns(estimator: Any, X: Any, reset: bool) -> None:
+def check_columns(estimator: Any, X: Any, reset: bool) -> None:
     """Leave names to scikit-learn, whose check takes longer than predicting a row."""
     if hasattr(X, "columns") or hasattr(estimator, "feature_names_in_"):
         with as_input_errors():
@@ -100,7 +100,7 @@ def _check_columns(estimator: Any, X: Any, reset: bool) -> None:
         )
 
 
-def _numbers(X: Any) -> Any:
+def as_numbers(X: Any) -> Any:
     """Return the values as one matrix, or None for a frame that has more than numbers."""
     if not hasattr(X, "columns"):
         return X
@@ -120,7 +120,7 @@ def _numbers(X: Any) -> Any:
     return X.to_numpy(dtype=float, na_value=np.nan)
 
 
-def _table(frame: Any) -> Table:
+def as_feature_table(frame: Any) -> Table:
     """True and false are the numbers 1 and 0, as in a frame with no categories beside them."""
     table = as_table(frame)
     flags = [name for name, column in table.columns.items() if column.kind == "boolean"]

@@ -1,6 +1,7 @@
 """What the estimators' parameters may be, and what they mean in the fitting layer's terms."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -138,17 +139,19 @@ def settings_of(estimator: Any, l1_ratio: float) -> Settings:
     return Settings(
         l1_ratio=l1_ratio,
         fit_intercept=bool(estimator.fit_intercept),
-        solver=seeded_sgd(estimator.random_state) if solver == "sgd" else solver,
+        solver=sgd_of(estimator) if solver == "sgd" or isinstance(solver, SGD) else solver,
         tol=estimator.tol,
         max_iter=estimator.max_iter,
         progress=bool(estimator.verbose),
     )
 
 
-def seeded_sgd(random_state: Any) -> SGD:
-    if isinstance(random_state, np.random.RandomState):
-        random_state = random_state.randint(2**31)
-    return SGD() if random_state is None else SGD(seed=int(random_state))
+def sgd_of(estimator: Any) -> SGD:
+    solver = estimator.solver if isinstance(estimator.solver, SGD) else SGD()
+    seed = estimator.random_state
+    if isinstance(seed, np.random.RandomState):
+        seed = seed.randint(2**31)
+    return solver if seed is None else replace(solver, seed=int(seed))
 
 
 def alpha_of(C: Any, total_weight: float) -> Any:

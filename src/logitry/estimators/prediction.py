@@ -11,6 +11,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin
 
 from logitry.data.design import Design, PlainDesign
+from logitry.data.source import is_dask
 from logitry.data.threads import limit_threads, ordered_map
 from logitry.errors import InputError
 from logitry.estimators import strategies
@@ -104,6 +105,11 @@ class LinearPredictor(ClassifierMixin, BaseEstimator):
 
     def _apply(self, X: Any, finish: Finish) -> Any:
         self._require_fitted()
+        if is_dask(X):
+            from logitry.data.dask_source import map_chunks
+
+            empty = finish(np.zeros((0, len(self.intercept_))))
+            return map_chunks(partial(self._apply, finish=finish), X, empty)
         matrix = read_features(self, X, self._design)
         slopes = np.ascontiguousarray(np.atleast_2d(self._dense_coef()).T, dtype=float)
         if matrix.shape[1] != len(slopes):

@@ -7,9 +7,12 @@ import numpy as np
 from logitry.errors import InputError, LogitryWarning, warn
 from logitry.estimators import strategies
 from logitry.estimators.base import LogisticEstimator
+from logitry.estimators.callbacks import fit_task, with_callbacks
+from logitry.estimators.online import unless_refused
 from logitry.estimators.parameters import l1_ratios_under
 from logitry.estimators.training import Training, read_training
 from logitry.matrices import Array
+from logitry.model import Model
 from logitry.solvers import Solver
 
 
@@ -105,15 +108,33 @@ class LogisticRegression(LogisticEstimator):
         self.multi_class = multi_class
         self.unknown = unknown
 
+    @with_callbacks
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit an array, sparse matrix, frame or device array. Weights are frequencies."""
-        with self._fitting():
+        with fit_task(self, X, y, sample_weight), self._fitting():
             C, l1_ratio = self._strength()
             training = read_training(self, X, y, sample_weight, penalised=C < np.inf)
             self._adopt(training)
             self._solve(training, C, l1_ratio, self._warm_start(training))
-            self.n_iter_ = np.array([each["report"].iterations for each in self._facts], np.int32)
         return self
+
+    @unless_refused
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Make one pass of SGD over a batch, toward the fit of all the rows given so far.
+
+        The first call must name all the `classes`, unless it follows `fit`.
+        """
+        with self._fitting():
+            self._update(X, y, classes, sample_weight, self._strength()[0])
+        return self
+
+    def _keep(self, models: list[Model]) -> None:
+        super()._keep(models)
+        counts = [model.report.iterations if model.report else 0 for model in models]
+        self.n_iter_ = np.array(counts, np.int32)
+
+    def _has_lasso(self) -> bool:
+        return self.penalty == "l1" or (self.penalty not in ("l2", None) and bool(self.l1_ratio))
 
     def _strength(self) -> tuple[float, float]:
         """Return C and l1_ratio, once `penalty` has had its say."""
@@ -126,7 +147,7 @@ class LogisticRegression(LogisticEstimator):
     def _warm_start(self, training: Training) -> Array | None:
         if not (self.warm_start and hasattr(self, "coef_")):
             return None
-        start = self._coefficients()
+        start = np.vstack([self.intercept_ * self.fit_intercept, self._dense_coef().T])
         shape = (
             1 + training.design.n_columns,
             strategies.width(self._strategy, len(self.classes_)),

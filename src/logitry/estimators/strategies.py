@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,19 +41,34 @@ def width(strategy: str, n_classes: int) -> int:
     return 1 if n_classes == 2 else len(duels(strategy, n_classes))
 
 
-def problems(strategy: str, dataset: Dataset, classes: Array) -> Iterator[tuple[Dataset, tuple]]:
-    """Yield the data set of each fit, with the names of its classes."""
-    labels = classes.tolist()
+def row_names(strategy: str, classes: Array) -> list[Any]:
+    """Return the class, or the pair of classes, that each row of `coef_` is about."""
+    if len(classes) == 2:
+        return [classes[1]]
+    return [
+        classes[second] if first is None else (classes[first], classes[second])
+        for first, second in duels(strategy, len(classes))
+    ]
+
+
+def class_names(strategy: str, classes: Array) -> list[tuple[Any, ...]]:
+    """Return the classes of each fit."""
     if strategy == "multinomial":
-        yield dataset, tuple(labels)
+        return [tuple(classes)]
+    names = row_names(strategy, classes)
+    return names if strategy == "ovo" else [(f"not {name}", str(name)) for name in names]
+
+
+def problems(strategy: str, dataset: Dataset, classes: Array) -> Iterator[tuple[Dataset, tuple]]:
+    """Yield the data set of each fit, with its classes."""
+    names = class_names(strategy, classes)
+    if strategy == "multinomial":
+        yield dataset, names[0]
         return
-    for duel in duels(strategy, len(classes)):
+    for duel, pair in zip(duels(strategy, len(classes)), names, strict=True):
         part = dataset.transform(partial(_duel_rows, duel=duel))
         part.n_classes, part.passes = 2, PassCounter()
-        if duel.first is None:
-            yield part, (f"not {labels[duel.second]}", str(labels[duel.second]))
-        else:
-            yield part, (labels[duel.first], labels[duel.second])
+        yield part, pair
 
 
 def scores(strategy: str, n_classes: int, A: Array) -> Array:

@@ -1,67 +1,74 @@
 """The arguments of `fit`, as a data set."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitry.data.block import Block
 from logitry.data.dataset import Dataset, MemoryDataset
 from logitry.data.design import Design, PlainDesign
+from logitry.data.source import is_dask
 from logitry.errors import InputError
 from logitry.estimators.features import as_rows, learn_features
 from logitry.estimators.labels import class_factors, encode_labels, read_labels, read_weights
+from logitry.fitting.folds import row_weights
 from logitry.matrices import Array
+from logitry.matrices.base import to_numpy
 
 
-@dataclass(frozen=True)
-class Training:
-    block: Block  # Its weights include the class weights.
+class Training(NamedTuple):
+    dataset: Dataset  # Its weights include the class weights.
     classes: Array
     design: Design | PlainDesign
 
-    @cached_property
-    def dataset(self) -> Dataset:
-        return MemoryDataset.of(self.block, len(self.classes))
-
 
 def read_training(estimator: Any, X: Any, y: Any, sample_weight: Any, penalised: bool) -> Training:
+    """Also set `n_features_in_` and `feature_names_in_`."""
+    if is_dask(X):
+        from logitry.estimators.partitioned import read_partitions
+
+        return Training(*read_partitions(estimator, X, y, sample_weight, penalised))
     X = as_rows(X)
     classes, labels = encode_labels(read_labels(y, X.shape[0]))
-    weights = weigh_rows(estimator.class_weight, classes, labels, sample_weight)
-    if weights is not None:
-        classes, labels = _without_weightless_classes(classes, labels, weights)
-    if len(classes) < 2:
-        where = "" if weights is None else " in the rows of non-zero weight"
-        raise InputError(
-            f"A fit needs samples of at least 2 classes, but y has only one class{where}: "
-            f"{classes.tolist()[0]!r}."
-        )
+    weights = read_weights(sample_weight, len(labels))
     every_level = penalised or not estimator.fit_intercept
     matrix, design = learn_features(estimator, X, weights, every_level)
-    return Training(Block(matrix, labels, weights), classes, design)
+    given = MemoryDataset.of(Block(matrix, labels, weights), len(classes))
+    dataset = with_class_weights(given, estimator.class_weight, classes)
+
+    # Weight zero is no row, so a class that has only such rows is no class.
+    present = dataset.totals.class_weights > 0
+    if present.sum() < 2:
+        where = "" if present.all() else " in the rows of non-zero weight"
+        raise InputError(
+            f"A fit needs samples of at least 2 classes, but y has only one class{where}: "
+            f"{classes[present].tolist()[0]!r}."
+        )
+    if not present.all():
+        dataset = _recoded(dataset, np.maximum(np.cumsum(present) - 1, 0), present)
+    return Training(dataset, classes[present], design)
 
 
-def weigh_rows(
-    class_weight: Any, classes: Array, labels: Array, sample_weight: Any
-) -> Array | None:
-    weights = read_weights(sample_weight, len(labels))
+def with_class_weights(dataset: Dataset, class_weight: Any, classes: Array) -> Dataset:
     if class_weight is not None:
-        totals = np.bincount(labels, weights, len(classes))
-        factors = class_factors(class_weight, classes, totals)[labels]
-        weights = factors if weights is None else factors * weights
-    if weights is not None and not weights.any():
+        factors = class_factors(class_weight, classes, dataset.totals.class_weights)
+        dataset = _recoded(dataset, np.arange(len(classes)), factors)
+    if not dataset.totals.class_weights.any():
         raise InputError("Sample weights must contain at least one non-zero number.")
-    return weights
+    return dataset
 
 
-def _without_weightless_classes(
-    classes: Array, labels: Array, weights: Array
-) -> tuple[Array, Array]:
-    """Weight zero is no row, so a class that has only such rows is no class."""
-    if weights.min() > 0:
-        return classes, labels
-    present = np.bincount(labels, weights, len(classes)) > 0
-    codes = np.maximum(np.cumsum(present, dtype=np.int32) - 1, 0)
-    return classes[present], labels if present.all() else codes[labels]
+def _recoded(dataset: Dataset, codes: Array, factors: Array) -> Dataset:
+    """Give each class a new code, and multiply its weights by a factor."""
+    result = dataset.transform(partial(_recode, codes=codes, factors=factors))
+    result.n_classes = int(codes.max()) + 1
+    sums = np.bincount(codes, dataset.totals.class_weights * factors)
+    result.totals = dataset.totals._replace(class_weights=sums)
+    return result
+
+
+def _recode(block: Block, codes: Array, factors: Array) -> Block:
+    labels = to_numpy(block.labels)
+    return replace(block, labels=codes[labels], weights=factors[labels] * row_weights(block))

@@ -1,0 +1,103 @@
+"""`partial_fit`: one pass of SGD over each batch, for rows that are never all at hand."""
+
+from collections.abc import Callable, Iterable
+from copy import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from logitry.data.block import Block
+from logitry.data.dataset import Dataset, MemoryDataset
+from logitry.data.source import is_dask
+from logitry.errors import InputError
+from logitry.estimators.features import as_rows, learn_features, read_features
+from logitry.estimators.labels import codes_among, encode_labels, read_labels, read_weights
+from logitry.estimators.parameters import alpha_of
+from logitry.estimators.training import Training, with_class_weights
+from logitry.matrices import Array
+from logitry.model import Model
+from logitry.solvers.online import OnlineSGD
+
+
+class NoPartialFitError(InputError, AttributeError):
+    """Being an AttributeError, it tells code that asks with `hasattr` not to try."""
+
+
+class unless_refused:
+    """Decorates a method that exists only while the estimator's `_online_objection` is None."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self.method = method
+
+    def __get__(self, estimator: Any, owner: type | None = None) -> Any:
+        if estimator is not None and (objection := estimator._online_objection()):
+            raise NoPartialFitError(f"partial_fit {objection}")
+        return self.method.__get__(estimator, owner)
+
+
+@dataclass(frozen=True)
+class Learner:
+    """One fit in progress, and the rows of the full fit that it continues, if any."""
+
+    sgd: OnlineSGD
+    earlier_rows: int
+    earlier_weight: float
+
+    def after(self, dataset: Dataset, C: float) -> tuple["Learner", dict[str, Any] | None]:
+        """Return the learner after a batch, and the fields of its Model if those have changed."""
+        weight = dataset.totals.class_weights.sum()
+        if not weight:  # A batch may have neither class of a pair.
+            return self, None
+        assert isinstance(dataset, MemoryDataset)
+        sgd, total = copy(self.sgd), float(self.earlier_weight + self.sgd.total_weight + weight)
+        report = sgd.update(Block.join(dataset.blocks), alpha_of(C, total))
+        return Learner(sgd, self.earlier_rows, self.earlier_weight), {
+            "coef": sgd.coefficients[1:].T,
+            "intercept": sgd.coefficients[0],
+            "alpha": alpha_of(C, total),
+            "n_rows": self.earlier_rows + sgd.n_rows,
+            "total_weight": total,
+            "report": report,
+        }
+
+
+def advance(
+    learners: Iterable[Learner], models: Iterable[Model], datasets: Iterable[Dataset], C: float
+) -> tuple[list[Learner], list[Model]]:
+    new_learners, new_models = [], []
+    for learner, model, dataset in zip(learners, models, datasets, strict=True):
+        learner, fields = learner.after(dataset, C)
+        new_learners.append(learner)
+        new_models.append(model if fields is None else Model(model.schema, **fields))
+    return new_learners, new_models
+
+
+def read_batch(estimator: Any, X: Any, y: Any, classes: Any, sample_weight: Any) -> Training:
+    """The first batch sets the classes and the columns, and later ones must keep to them."""
+    if is_dask(X):
+        raise InputError("partial_fit takes one batch in memory. Pass a Dask collection to fit.")
+    X, is_first = as_rows(X), not estimator.__sklearn_is_fitted__()
+    known = named_classes(classes) if is_first or classes is not None else estimator.classes_
+    if not is_first and known.tolist() != estimator.classes_.tolist():
+        raise InputError(
+            f"classes={known.tolist()} is not the same as before: {estimator.classes_.tolist()}."
+        )
+    labels = codes_among(known, read_labels(y, X.shape[0]))
+    weights = read_weights(sample_weight, len(labels))
+    if is_first:
+        matrix, design = learn_features(estimator, X, weights, every_level=True)
+    else:
+        matrix, design = read_features(estimator, X, estimator._design), estimator._design
+    given = MemoryDataset([Block(matrix, labels, weights)], len(known))
+    return Training(with_class_weights(given, estimator.class_weight, known), known, design)
+
+
+def named_classes(classes: Any) -> Array:
+    if classes is None:
+        raise InputError("classes must be passed on the first call to partial_fit.")
+    labels = read_labels(list(classes) if isinstance(classes, set | frozenset) else classes)
+    known = encode_labels(labels)[0] if len(labels) else np.array([])
+    if len(known) < 2:
+        raise InputError(f"classes must name at least 2 classes, not {known.tolist()}.")
+    return known

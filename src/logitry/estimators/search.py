@@ -1,0 +1,126 @@
+"""The paths and held-out scores of `LogisticRegressionCV`, for every fold and `l1_ratio`."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import chain, product
+from typing import Any, NamedTuple
+
+import numpy as np
+from sklearn.model_selection import check_cv
+from sklearn.utils import _safe_indexing
+
+from logitry.data.block import Block
+from logitry.data.dataset import Dataset, PassCounter
+from logitry.data.source import is_dask
+from logitry.errors import InputError
+from logitry.estimators import strategies
+from logitry.estimators.errors import as_input_errors
+from logitry.estimators.parameters import alpha_of, settings_of
+from logitry.estimators.scoring import HeldOut, rows_within
+from logitry.estimators.training import Training
+from logitry.fitting.estimate import Estimate, Names, Settings, estimate
+from logitry.fitting.folds import trained_on
+from logitry.fitting.path import estimate_path
+from logitry.fitting.validation import map_folds
+from logitry.matrices import Array
+from logitry.matrices.base import to_numpy
+
+
+class Grid(NamedTuple):
+    """The first three axes of each array are the fold, `l1_ratio` and C."""
+
+    coefficients: Array  # ..., 1 + p, rows of coef_
+    scores: Array
+    iterations: Array
+
+
+@dataclass(frozen=True)
+class Search:
+    estimator: Any
+    X: Any
+    training: Training
+    Cs: Array
+    score_parameters: dict[str, Any]
+
+    def run(self, l1_ratios: list[float], split_parameters: dict[str, Any]) -> Grid:
+        splits = self._splits(split_parameters)
+        settings = [replace(settings_of(self.estimator, r), progress=False) for r in l1_ratios]
+        tasks = list(product(splits, settings))
+        paths = map_folds(self._scored_path, tasks, self.training.dataset, self.estimator.verbose)
+        arrays = map(np.array, zip(*paths, strict=True))
+        return Grid(*(each.reshape(len(splits), -1, *each.shape[1:]) for each in arrays))
+
+    @cached_property
+    def _labels(self) -> Array:
+        return np.concatenate(self.training.dataset.reduce(_labels_of))
+
+    def _splits(self, parameters: dict[str, Any]) -> list[tuple[Array, Array]]:
+        y, everything = self.training.classes[self._labels], np.arange(len(self._labels))
+        # A splitter may count the rows of X, which a Dask collection cannot cheaply tell.
+        X = everything[:, None] if is_dask(self.X) else self.X
+        with as_input_errors():
+            splits = list(check_cv(self.estimator.cv, y, classifier=True).split(X, y, **parameters))
+        try:
+            splits = [
+                (np.sort(everything[train]), np.sort(everything[test])) for train, test in splits
+            ]
+        except IndexError as error:
+            raise InputError(f"cv must give pairs of row numbers or masks of X: {error}.") from None
+        if not splits or not all(map(len, chain(*splits))):
+            raise InputError("cv must give at least one split, with rows on both of its sides.")
+        return splits
+
+    def _scored_path(self, task: tuple[tuple[Array, Array], Settings]) -> tuple[Array, ...]:
+        (train, test), settings = task
+        problems = strategies.problems(
+            self.estimator._strategy, self._training_rows(train), self.training.classes
+        )
+        paths = [self._path(dataset, classes, settings) for dataset, classes in problems]
+        fits = list(zip(*paths, strict=True))
+        coefficients = np.array([np.hstack([each.coefficients for each in fit]) for fit in fits])
+        iterations = np.array(
+            [max(each.report.iterations for each in fit) for fit in fits], np.int32
+        )
+
+        parameters = {
+            name: _safe_indexing(value, test)
+            if np.shape(value)[:1] == self._labels.shape
+            else value
+            for name, value in self.score_parameters.items()
+        }
+        held_out = HeldOut(
+            self.estimator, self.X, self.training.dataset, test, self._labels[test], parameters
+        )
+        if not np.any(parameters.get("sample_weight", 1)):
+            return coefficients, np.full(len(self.Cs), np.nan), iterations
+        scores = [
+            held_out.score(C, settings.l1_ratio, V)
+            for C, V in zip(self.Cs, coefficients, strict=True)
+        ]
+        return coefficients, np.array(scores, dtype=float), iterations
+
+    def _training_rows(self, rows: Array) -> Dataset:
+        whole = self.training.dataset
+        dataset = whole.transform(partial(_only, rows=rows, absent=np.zeros(whole.n_classes, bool)))
+        if (absent := dataset.totals.class_weights == 0).any():
+            dataset = whole.transform(partial(_only, rows=rows, absent=absent))
+        dataset.passes = PassCounter()
+        return dataset
+
+    def _path(self, dataset: Dataset, classes: tuple, settings: Settings) -> list[Estimate]:
+        """Fit from the strongest penalty to the weakest, and return the fits in the order of Cs."""
+        Cs, places = np.unique(self.Cs, return_inverse=True)
+        alphas = alpha_of(Cs, dataset.totals.class_weights.sum())
+        fits = list(estimate_path(dataset, settings, alphas[alphas > 0]))
+        if Cs[-1] == np.inf:
+            names = Names(self.training.design.terms, classes)
+            fits.append(estimate(dataset, replace(settings, l1_ratio=0.0), names))
+        return [fits[place] for place in places]
+
+
+def _labels_of(block: Block) -> list[Array]:
+    return [to_numpy(block.labels)]
+
+
+def _only(block: Block, rows: Array, absent: Array) -> Block:
+    return trained_on(block, np.bincount(rows_within(block, rows), minlength=len(block)), absent)

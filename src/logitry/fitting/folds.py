@@ -1,0 +1,120 @@
+"""Seeded, stratified folds that need neither a copy of the rows nor all of them in one place.
+
+The rows of each class are dealt to the folds like cards, each round starting at a random fold. A
+row's fold depends only on its rank within its class, so a block can work out its own folds, and
+they are the same however the rows are split into blocks. With clusters, the clusters are dealt.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from numbers import Integral
+
+import numpy as np
+
+from logitry.data.block import Block
+from logitry.data.dataset import Dataset
+from logitry.errors import InputError
+from logitry.matrices import Array
+from logitry.matrices.base import to_numpy
+
+# The share of their weight that held-out rows keep if training has no other rows of their class.
+# It gives the class a finite intercept and a negligible probability, and moves nothing else.
+TRACE = 1e-10
+
+
+def assign_folds(
+    labels: Array, n_folds: int, clusters: Array | None = None, seed: int = 0
+) -> Array:
+    """Return the fold of each row, given the codes of its class and perhaps of its cluster."""
+    if not isinstance(n_folds, Integral) or n_folds < 2:
+        raise InputError(f"There must be at least 2 folds, not {n_folds!r}.")
+    strata, place = (labels, slice(None)) if clusters is None else _cluster_strata(labels, clusters)
+    if len(strata) < n_folds:
+        units = "rows" if clusters is None else "clusters"
+        raise InputError(f"{len(strata):,} {units} cannot fill {n_folds:,} folds. Use fewer folds.")
+    sizes = np.bincount(strata)
+    return _deal(strata, np.zeros_like(sizes), sizes, n_folds, seed)[place]
+
+
+@dataclass(frozen=True)
+class Folds:
+    """Tells the folds of the rows of any block of one data set."""
+
+    count: int
+    seed: int
+    sizes: Array  # (K,) rows in each class
+    earlier: dict[int, Array]  # By a block's first row: the rows of each class before it.
+    of_cluster: Array | None = None
+
+    @classmethod
+    def of(cls, dataset: Dataset, most: int, seed: int) -> "Folds":
+        """Make `most` folds, or one for each row or cluster if there are fewer of those."""
+        tallies = dataset.reduce(partial(_tally, n_classes=dataset.n_classes))
+        first_rows, counts, cells = zip(*tallies, strict=True)
+        running = np.cumsum(counts, axis=0)
+        earlier = dict(zip(first_rows, running - counts, strict=True))
+        if cells[0] is None:
+            return cls(min(most, int(running[-1].sum())), seed, running[-1], earlier)
+        clusters, labels = np.divmod(np.unique(np.concatenate(cells)), dataset.n_classes)
+        count = min(most, len(np.unique(clusters)))
+        of_cluster = np.zeros(clusters[-1] + 1, np.int32)
+        of_cluster[clusters] = assign_folds(labels, count, clusters, seed)
+        return cls(count, seed, running[-1], {}, of_cluster)
+
+    def __call__(self, block: Block) -> Array:
+        if not len(block):
+            return np.zeros(0, np.int32)
+        if self.of_cluster is not None:
+            return self.of_cluster[block.clusters]
+        earlier = self.earlier[block.first_row]
+        return _deal(to_numpy(block.labels), earlier, self.sizes, self.count, self.seed)
+
+
+def row_weights(block: Block) -> Array:
+    return np.ones(len(block)) if block.weights is None else to_numpy(block.weights)
+
+
+def trained_on(block: Block, counts: Array, absent: Array) -> Block:
+    """Count each row this often. `absent` marks the classes that are then left with no row."""
+    if absent.any():
+        counts = np.where(absent[to_numpy(block.labels)], TRACE, counts)
+    return replace(block, weights=counts * row_weights(block))
+
+
+def _tally(block: Block, n_classes: int) -> list[tuple[int, Array, Array | None]]:
+    if not len(block):
+        return []
+    labels, cells = to_numpy(block.labels), None
+    if block.clusters is not None:
+        cells = np.unique(block.clusters.astype(np.int64) * n_classes + labels)
+    return [(block.first_row, np.bincount(labels, minlength=n_classes), cells)]
+
+
+def _cluster_strata(labels: Array, clusters: Array) -> tuple[Array, Array]:
+    """File each cluster under its rarest class. Return those, and each row's place among them."""
+    distinct, place = np.unique(clusters, return_inverse=True)
+    commonness = np.argsort(np.argsort(np.bincount(labels), kind="stable"))
+    strata = np.full(len(distinct), len(commonness))
+    np.minimum.at(strata, place, commonness[labels])
+    return strata, place
+
+
+def _deal(strata: Array, earlier: Array, sizes: Array, n_folds: int, seed: int) -> Array:
+    counts = np.bincount(strata, minlength=len(sizes))
+    ranks = np.empty(len(strata), np.int64)
+    # NumPy sorts 16-bit integers in linear time.
+    ranks[np.argsort(strata.astype(np.uint16), kind="stable")] = np.arange(len(strata))
+    rounds, seats = np.divmod(ranks + (earlier + counts - np.cumsum(counts))[strata], n_folds)
+    # The unfinished last rounds follow on from each other, which keeps the folds' sizes even.
+    spare = sizes % n_folds
+    last_starts = (np.cumsum(spare) - spare + seed)[strata]
+    starts = _scramble(rounds * len(sizes) + strata, seed)
+    return (seats + np.where(rounds < (sizes // n_folds)[strata], starts, last_starts)) % n_folds
+
+
+def _scramble(numbers: Array, seed: int) -> Array:
+    """Return a seeded hash of each number, from 0 to 2³²."""
+    bits = numbers.astype(np.uint64)
+    for key in np.random.default_rng(seed).integers(2**63, 2**64, 3, dtype=np.uint64):
+        bits = ((bits ^ (bits >> 32)) + key) * (key | 1)
+    return (bits >> 32).astype(np.int64)
