@@ -117,6 +117,8 @@ SAVED = {
     "no final newline": lambda: text().rstrip(),
     "title": lambda: "Loans, by town\n\n" + text(),
     "padded title": lambda: "Loans;;;;\nExported;2024-05-01;;;\n;;;;\n" + text(";"),
+    "long title": lambda: "Loans, by town, age, rate, income, and outcome\n" + text(),
+    "title as wide": lambda: "Loans, by town, age, rate, and outcome\n\n" + text(),
     "group names": lambda: "Money,,Person,Place,\n" + text(),
     "empty rows": lambda: records(between="\n,,,,\n  \n"),
     "empty columns": lambda: records(prefix=",", suffix=",,"),
@@ -174,6 +176,25 @@ def test_r_leaves_its_row_numbers_out_of_the_header(saved):
         (5, "a"),
         (6, "b"),
     ]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "x y\n1 2\n3   4\n",
+        "Report\nx,y\n1,2\n3,4\n",
+        "Exported,2024\n\nx,y\n1,2\n3,4\n",
+        "# one, two\n# three\nx,y\n1,2\n3,4\n",
+        "x,,y\n1,5,2\n3,6,4\n",
+    ],
+)
+def test_small_tables_are_found_too(saved, content):
+    assert Files(saved(content)).read().to_dict(as_series=False) == {"x": [1, 3], "y": [2, 4]}
+
+
+def test_names_are_never_patterns(saved):
+    frame = Files(saved("*;^a.*$\n1,5%;a\n2%;NA\n")).read()
+    assert frame.to_dict(as_series=False) == {"*": [0.015, 0.02], "^a.*$": ["a", None]}
 
 
 def test_one_column_of_decimal_commas(saved):

@@ -24,7 +24,10 @@ HEADER = "a,b,c\n"
         (HEADER + '1,2,"x\ny"\n\n' + ROWS + "1,oops,w\n", "line 9005, column 'b': 'oops'"),
         (HEADER + '1,2,"x\ny"\n3,4,w\n1,oops,w\n', "line 5, column 'b': 'oops'"),
         (HEADER + "1,lost,w\n" * 20 + "".join(f"1,{k},w\n" for k in range(12)), "'lost'"),
-        (HEADER + ROWS + "1,2\n" + ROWS, "line 9002 has 2 cells where 3.*'2', before column 'c'"),
+        (
+            HEADER + ROWS + "1,2\n" + ROWS,
+            "line 9002 has 2 cells instead of 3.*'2', before column 'c'",
+        ),
         (HEADER + ROWS + "1,2,w,extra\n", "line 9002 has 4 cells.*Column 4 holds 'extra'"),
         (HEADER + "1,2,w\n1,2\n1,2,w,\n", "line 3 has 2 cells"),
         (HEADER + '1,2,"a,b"\n1,2\n', "line 3 has 2 cells"),

@@ -1,11 +1,15 @@
-"""The `logitry` command. Each subcommand imports the library only once it runs, so help is quick."""
+"""The `logitry` command. A subcommand imports the library only as it runs, so help is quick."""
 
 from typing import Any
 
 import click
 
 from logitry import __version__
-from logitry.cli import assess, console, fit, predict, summary
+from logitry.cli.assess import evaluate, report
+from logitry.cli.console import plain_failures
+from logitry.cli.fit import fit
+from logitry.cli.predict import predict
+from logitry.cli.summary import summary
 
 _EXAMPLES = """\b
 Examples:
@@ -23,14 +27,14 @@ class _Program(click.Group):
         return list(self.commands)  # In the order of use, not of the alphabet.
 
     def invoke(self, ctx: click.Context) -> Any:
-        with console.plain_failures():
+        with plain_failures():
             return super().invoke(ctx)
 
 
 @click.group(
     "logitry",
     cls=_Program,
-    commands=[fit.fit, summary.summary, predict.predict, assess.evaluate, assess.report],
+    commands=[fit, summary, predict, evaluate, report],
     epilog=_EXAMPLES,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

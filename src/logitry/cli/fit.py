@@ -1,5 +1,6 @@
 """`logitry fit`."""
 
+import os
 import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -46,6 +47,8 @@ def fit(
     """Fit a model to a table, and print its coefficients."""
     presentation = Presentation.take(given)
     _check_usage(given, output, holdout, folds, seed)
+    if given["threads"] and "polars" not in sys.modules:
+        os.environ["POLARS_MAX_THREADS"] = str(given["threads"])  # It reads this once, as it loads.
     files = options.open_files(sources, given)
     options.check_output(output, files)
     model, tested = _fit(files, given, holdout, folds, seed or 0)
@@ -124,9 +127,6 @@ def _keywords(given: dict[str, Any], files: "Files") -> dict[str, Any]:
 def _describe(tested: "Evaluation", n_rows: int, folds: int | None) -> str:
     from logitry.model.evaluation_text import figures_as_text
 
-    how = (
-        f"{folds}-fold cross-validation"
-        if folds
-        else f"a holdout of {tested.n_rows:,} rows, with a refit on the other {n_rows - tested.n_rows:,}"
-    )
+    holdout = f"a holdout of {tested.n_rows:,} rows and a refit on {n_rows - tested.n_rows:,}"
+    how = f"{folds}-fold cross-validation" if folds else holdout
     return f"Out of sample, from {how}:\n{figures_as_text(tested)}"

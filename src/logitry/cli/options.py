@@ -153,8 +153,9 @@ def open_files(sources: Sequence[str], options: dict[str, Any]) -> "Files":
     from logitry.data.files import Files, ReadOptions
 
     given = {field.name: options.pop(field.name) for field in fields(ReadOptions)}
+    given["na"] = given["na"] or None
     try:
-        read_options = ReadOptions(**given | {"na": given["na"] or None})
+        read_options = ReadOptions(**given)
     except InputError as error:
         raise click.UsageError(str(error)) from None
     if "-" in sources and (sys.stdin is None or sys.stdin.isatty()):
@@ -173,7 +174,7 @@ def check_output(output: str | None, files: "Files", *other_inputs: str) -> None
         raise InputError(f"Cannot write {output}: there is no folder {target.parent}.")
     if not target.is_file():
         return
-    inputs = [Path(path).expanduser().stat() for path in (*files.paths, *other_inputs)]
+    inputs = [Path(path).expanduser().stat() for path in [*map(str, files.paths), *other_inputs]]
     with suppress(AttributeError, OSError, ValueError):
         inputs.append(os.fstat(sys.stdin.fileno()))
     if any(os.path.samestat(target.stat(), each) for each in inputs):

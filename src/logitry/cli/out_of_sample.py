@@ -1,7 +1,7 @@
 """`--holdout` and `--folds`: test the way a model was fitted on rows that it did not see.
 
-Each refit starts again from the raw columns, so levels, knots, scaling and a cross-validated penalty
-are all learned without the rows that are tested.
+Each refit starts again from the raw columns, so levels, knots, scaling and a cross-validated
+penalty are all learned without the rows that are tested.
 """
 
 import operator
@@ -18,7 +18,7 @@ from logitry.data.files import Files
 from logitry.data.table import as_table
 from logitry.errors import ConvergenceWarning, InputError, LogitryWarning, SeparationWarning, warn
 from logitry.fitting import fit
-from logitry.fitting.validation import assign_folds
+from logitry.fitting.folds import assign_folds
 from logitry.model import Model
 from logitry.model.decisions import Rule
 from logitry.model.evaluation import Evaluation, add_up
@@ -40,10 +40,10 @@ def evaluate_refits(
         refit = _refit(model, rows.filter(~held_out), options)
         # A rare level may occur only among the held-out rows.
         totals.append(add_up(refit, rows.filter(held_out), Rule(), "ignore"))
-        statuses.append(refit.report and refit.report.status)
-    for status in sorted({str(each) for each in statuses} - {"converged"}):
+        statuses += [refit.report.status] if refit.report else []
+    for status in sorted(set(statuses) - {"converged"}):
         warn(
-            f"{statuses.count(status)} of {len(statuses)} refits for the out-of-sample figures "  # type: ignore[arg-type]
+            f"{statuses.count(status)} of {len(statuses)} refits for the out-of-sample figures "
             f"ended as {status!r}, which may inflate the cross-entropy.",
             SeparationWarning if status == "separated" else ConvergenceWarning,
         )
@@ -98,4 +98,4 @@ def _refit(model: Model, rows: pl.DataFrame, options: dict[str, Any]) -> Model:
 
 
 def _codes(column: pl.Series) -> np.ndarray:
-    return column.rank("dense").to_numpy().astype(np.int32) - 1
+    return column.alias("").rank("dense").to_numpy().astype(np.int32) - 1

@@ -1,4 +1,4 @@
-"""From probabilities to a decision: the likeliest class, a threshold, or the least expected cost."""
+"""From probabilities to a decision: the likeliest class, a threshold, or least expected cost."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -15,7 +15,7 @@ _ROC_POINTS = 500
 
 @dataclass(frozen=True)
 class Scores:
-    """`hits` is the weight of the class at each log-odds, and `misses` that of the other classes."""
+    """`hits` is the weight of the class at each log-odds, and `misses` that of the rest."""
 
     log_odds: np.ndarray
     hits: np.ndarray
@@ -43,7 +43,7 @@ class Scores:
             np.add.reduceat(each, starts)
             for each in (self.hits, self.misses, weights * self.log_odds)
         )
-        # A pool of one keeps its exact score, so that it still ties with its equals in later blocks.
+        # A pool of one keeps its exact score, to tie with its equals in later blocks.
         alone = np.diff(starts, append=len(weights)) == 1
         return Scores(np.where(alone, self.log_odds[starts], total / (hits + misses)), hits, misses)
 

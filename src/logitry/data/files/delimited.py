@@ -101,7 +101,7 @@ class Delimited(Source):
     def _guesses(self, positions: Sequence[int]) -> Guesses:
         """The columns whose first cells are all plain numbers."""
         rows = [row.cells for row in self._layout.body if len(row.cells) == self._layout.width]
-        points = self.habits.points
+        points = self.habits.likely_decimal == "."
         guesses: Guesses = {}
         for position in positions:
             cells = {row[position] for row in rows} - {""}
@@ -167,7 +167,9 @@ class Delimited(Source):
         """Learn from a block that the guesses did not fit, so that the next one is quick again."""
         for position, (_, marker) in list(guesses.items()):
             cells = frame[:, position]
-            values = numbers.as_plain_numbers(cells, self.habits.points)
+            values = numbers.as_plain_numbers(
+                cells, "." if self.habits.likely_decimal == "." else None
+            )
             if values is None:
                 del guesses[position]
             else:
@@ -203,8 +205,8 @@ class Delimited(Source):
                 f"{names.get(found, found + 1)!r}. Complete the row or delete it"
             )
         return InputError(
-            f"{self.name}, line {row.line} has {found} cell{'s' * (found != 1)} where {width} "
-            f"are expected. {detail}; or check --delimiter and --header-row."
+            f"{self.name}, line {row.line} has {found} cell{'s' * (found != 1)} instead of "
+            f"{width}. {detail}; or check --delimiter and --header-row."
         )
 
 

@@ -67,11 +67,13 @@ def detect_delimiter(text: str, name: str) -> str:
     """The delimiter that gives the most rows of one width, and the most numbers in them."""
     scores = {delimiter: _score(text, delimiter) for delimiter in _DELIMITERS if delimiter in text}
     # One column of decimal commas has no delimiter at all, as a semicolon would show.
-    if ";" not in scores and "," not in text.lstrip().partition("\n")[0]:
-        scores[";"] = _score(text, ";", single_column=True)
+    with_comma = next((line.strip() for line in text.split("\n") if "," in line), "")
+    if ";" not in scores and (not with_comma or numbers.decimals_of(with_comma.strip('"'))):
+        scores[";" if with_comma else ","] = _score(text, ";", unlikely=True)
     best = max(scores.values(), default=0)
     if best == 0:
-        return next((delimiter for delimiter in _DELIMITERS if delimiter in text[:200]), ",")
+        spaced = " " in text.strip().partition("\n")[0] and _score(text, " ", unlikely=True)
+        return " " if spaced else next((each for each in _DELIMITERS if each in text[:200]), ",")
     winners = [delimiter for delimiter, score in scores.items() if score == best]
     if len(winners) > 1:
         raise InputError(
@@ -81,18 +83,19 @@ def detect_delimiter(text: str, name: str) -> str:
     return winners[0]
 
 
-def _score(text: str, delimiter: str, single_column: bool = False) -> float:
+def _score(text: str, delimiter: str, unlikely: bool = False) -> float:
+    """An `unlikely` delimiter may give a single column, and counts only if it finds numbers."""
     rows = []
     try:
         for row in islice(Records(text, delimiter, 1, ""), _SAMPLE_ROWS):
             rows += [row.cells] if row.filled else []
     except InputError:
         pass  # Quotes that do not fit this delimiter: judge it by the rows before them.
-    widths = Counter(len(cells) for cells in rows if single_column or len(cells) > 1)
+    widths = Counter(len(cells) for cells in rows if unlikely or len(cells) > 1)
     if not widths:
         return 0
     width, count = widths.most_common(1)[0]
     body = [cells[:_SAMPLE_CELLS] for cells in rows if len(cells) == width][1:]
     numeric = [bool(numbers.decimals_of(cell)) for cells in body for cell in cells]
     share = sum(numeric) / max(len(numeric), 1)
-    return 0 if single_column and share <= 0.5 else count * (1 + share)
+    return 0 if unlikely and share <= 0.5 else count * (1 + share)

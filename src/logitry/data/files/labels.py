@@ -41,7 +41,7 @@ def merged_spellings(counts: Mapping[str, int], keep_case: bool) -> dict[str, st
     styles: Counter[int] = Counter()
     for label, count in counts.items():
         styles[_style(label)] += count
-    merged = {}
+    merged: dict[str, str] = {}
     for group in groups.values():
         best = max(group, key=lambda s: (styles[_style(s)], _style(s), counts[s], s))
         merged |= {label: best for label in group if label != best}

@@ -35,6 +35,10 @@ class Row:
     def filled(self) -> int:
         return sum(map(bool, self.cells))
 
+    @property
+    def has_values(self) -> bool:
+        return any(map(_is_value, filter(None, self.cells)))
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -113,21 +117,29 @@ def _header(rows: Sequence[Row], source: Source) -> Row:
 
 
 def _likely_header(rows: Sequence[Row]) -> Row:
-    columns = _columns(rows)
-    used = sum(2 * sum(map(bool, column)) > len(rows) for column in columns)
-    index = next((position for position, column in enumerate(columns) if any(column)), 0)
+    lower = rows[len(rows) // 2 :]  # Surely below any title.
+    columns = _columns(lower)
+    used = sum(2 * sum(map(bool, column)) > len(lower) for column in columns)
+    index = next(position for position, column in enumerate(columns) if any(column))
 
     def names_every_column(row: Row) -> bool:
-        unnamed_index = row.filled > 1 and not row.cells[index]
+        unnamed_index = len(row.cells) > index and not row.cells[index]
         return row.filled + unnamed_index >= used
 
-    full = next((row for row in rows if names_every_column(row)), rows[0])
-    if not any(cell and _is_value(cell) for cell in full.cells):
-        return full
-    # The header may have left some columns without a name.
-    fullest = max(rows[: rows.index(full)], key=lambda row: row.filled, default=full)
-    plausible = 2 * fullest.filled > used and not any(map(numbers.decimals_of, fullest.cells))
-    return fullest if plausible else full
+    first, *later = [row for row in rows if names_every_column(row)] or [rows[0]]
+    if any(map(_mostly_numbers, columns)):
+        # Among numbers a row of words cannot be data, so what stands apart above it is a title.
+        for row in later:
+            if row.has_values:
+                break
+            apart = row.line > first.line + 1 or len(row.cells) != len(first.cells)
+            if apart or row.filled > first.filled or first.has_values:
+                first = row
+    if not first.has_values:
+        return first
+    # That looks like data, so the header may have left some columns without a name.
+    fullest = max(rows[: rows.index(first)], key=lambda row: row.filled, default=first)
+    return fullest if 2 * fullest.filled > used and not fullest.has_values else first
 
 
 def _looks_like_data(header: Row, rows: Sequence[Row]) -> bool:
@@ -145,7 +157,7 @@ def _looks_like_data(header: Row, rows: Sequence[Row]) -> bool:
 
 
 def _aligned(names: list[str], body: Sequence[Row]) -> list[str]:
-    """The names, padded to the width of the rows where a known writer pads one and not the other."""
+    """The names, fitted to the rows where a known writer pads only one of the two."""
     widths = {len(row.cells) for row in body}
     if widths == {len(names) + 1}:
         if not any(row.cells[-1] for row in body):

@@ -29,6 +29,8 @@ def _pattern(decimal: str) -> str:
 
 
 PATTERNS = {decimal: _pattern(decimal) for decimal in ".,"}
+#: Every number matches this, and most words do not.
+ROUGH_PATTERN = r"^[^A-Za-z]*(?:[A-Z]{1,2}[$])?[^A-Za-z]*(?:[0-9]|[iI][nN][fF])"
 _COMPILED = {decimal: re.compile(pattern) for decimal, pattern in PATTERNS.items()}
 
 
@@ -47,10 +49,6 @@ def evident_decimal(cells: Iterable[str]) -> str | None:
     return proven.pop() if len(proven) == 1 else None
 
 
-def are_markers(cells: pl.Series) -> pl.Series:
-    return cells.str.to_lowercase().is_in(MISSING_MARKERS)
-
-
 def units(cells: pl.Series) -> pl.Series:
     """The currency or percent sign of each number, or an empty string."""
     return cells.str.extract(f"({_UNIT})").fill_null("")
@@ -61,20 +59,26 @@ def parse_plain(cells: pl.Series, whole: bool) -> pl.Series:
     return cells.cast(pl.Int64 if whole else pl.Float64, strict=False)
 
 
-def as_plain_numbers(cells: pl.Series, points: bool) -> pl.Series | None:
-    """The column as numbers, if no cell needs interpreting. `points` allows decimal points."""
-    for whole in (True, False) if points else (True,):
-        # The first cells turn most columns away, before the cost of converting them all.
-        for tried in (cells.head(20), cells):
-            values = parse_plain(tried, whole)
-            if values.null_count() > tried.null_count() and not (
-                are_markers(tried.filter(values.is_null()).unique()).all()
-            ):
-                break
-        else:
+def as_plain_numbers(cells: pl.Series, decimal: str | None) -> pl.Series | None:
+    """The column as numbers, if no cell needs interpreting. Fractions need a known `decimal`."""
+    # The first cells turn most columns away, before the cost of converting them all.
+    for whole in (True, False) if decimal else (True,):
+        if _all_plain(cells.head(20), decimal, whole) is None:
+            continue
+        if (values := _all_plain(cells, decimal, whole)) is not None:
             padded = whole and cells.str.contains("^0[0-9]").any()
             return None if padded or values.null_count() == len(values) else values
     return None
+
+
+def _all_plain(cells: pl.Series, decimal: str | None, whole: bool) -> pl.Series | None:
+    # Swapping the marks makes a point fail where commas are the rule.
+    swap = decimal == "," and not whole
+    values = parse_plain(cells.str.replace_many([",", "."], [".", ","]) if swap else cells, whole)
+    if values.null_count() == cells.null_count():
+        return values
+    failed = cells.filter(values.is_null()).drop_nulls().unique()
+    return values if len(failed) < len(MISSING_MARKERS) and all(map(is_marker, failed)) else None
 
 
 def parse_written(cells: pl.Series, decimal: str, whole: bool) -> pl.Series:

@@ -33,8 +33,7 @@ class Parquet(Source):
         chosen = self._scan.select(pl.nth([stored[name] for name in request.columns]))
         row = 1
         with self._reporting_errors():
-            batches = chosen.collect_batches(chunk_size=step) if self._height else []
-            for frame in batches:
+            for frame in chosen.collect_batches(chunk_size=step):
                 yield Cells(frame, line_numbers(row, frame.height))
                 row += frame.height
 

@@ -38,9 +38,9 @@ class Habits:
     missing_markers: set[str] = field(default_factory=set)
 
     @property
-    def points(self) -> bool:
-        """Whether 1.234 is a little over one."""
-        return self.decimal == "." if self.decimal else self.delimiter != ";"
+    def likely_decimal(self) -> str | None:
+        """Without evidence it is a point, except in the semicolon files of Europe."""
+        return self.decimal or (None if self.delimiter == ";" else ".")
 
 
 class Source(ABC):

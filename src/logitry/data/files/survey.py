@@ -1,5 +1,6 @@
 """Decide from all of a column what it holds, and convert its blocks accordingly."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
 from typing import Literal
@@ -53,7 +54,10 @@ class Survey:
         tally = self._tally
         if not all(dtype.is_numeric() for dtype in self._dtypes):
             return len(self._dtypes) > 1 or tally.numbers.count + tally.words.count > 0
-        return bool(self._dtypes) and (tally.words.count > 0 or tally.padded or not tally.plain)
+        points = any(m.point.count and s.habits.decimal == "," for s, m in tally.marks.items())
+        return bool(
+            self._dtypes and (tally.words.count or tally.padded or not tally.plain or points)
+        )
 
     def converter(self, notify: Notify) -> Converter:
         tally = self._tally
@@ -73,9 +77,9 @@ class Survey:
     def _storable(self, column: pl.Series, source: Source) -> pl.Series:
         dtype = column.dtype
         if dtype == pl.String:
-            if self.as_text or source.typed:
+            if self.as_text or source.typed or self._tally.words.count:
                 return column
-            values = numbers.as_plain_numbers(column, source.habits.points)
+            values = numbers.as_plain_numbers(column, source.habits.likely_decimal)
             return column if values is None else values
         if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
             return column
@@ -126,9 +130,11 @@ class Survey:
         others = f" (nor are {more:,} more of its cells)" if more > 1 else ""
         value = example.value[:60]
         labelled = "" if self._kind else f", or --categorical {self.name!r} if these are labels"
+        header = f" If the column names are here, give --header-row {example.line}."
         return InputError(
             f"{example.place(self.name)}: {value!r} is not a number{others}. Correct it; or give "
             f"--na {value!r} if it means missing{labelled}."
+            + (header if example.line <= 3 and "header_row" in example.source.settings else "")
         )
 
     def _numbers(self, notify: Notify) -> Converter:
@@ -153,10 +159,11 @@ class Survey:
                     column = numbers.parse_plain(column, whole)
                 else:
                     column = numbers.parse_written(column, decimals[source], whole)
-            column = column.cast(dtype, strict=False)
+            if column.dtype != dtype:
+                column = column.cast(dtype, strict=False)
             if sentinels:
                 column = column.set(column.cast(pl.Float64).is_in(sentinels), None)
-            if dtype.is_float() and column.is_nan().any():
+            if dtype.is_float() and math.isnan(column.sum()):
                 column = column.fill_nan(None)
             return column / 100 if percent else column
 
@@ -182,7 +189,7 @@ class Survey:
             return habits.decimal or "."
         commas = any("," in value for value in marks.either.values)
         doubt = f"{example.place(self.name)}: the mark in {example.value!r} may be a decimal mark"
-        if habits.points and not commas:
+        if habits.likely_decimal and not commas:
             return "."
         if habits.delimiter == ",":
             notify(f"{doubt}, but was read as a thousands separator. --decimal , says otherwise.")
@@ -255,7 +262,11 @@ class Survey:
         if len(self._dtypes) == 1 and not tally.numbers.count:
             (dtype,) = self._dtypes
             return lambda column, _: column.cast(dtype, strict=False)
-        if tally.numbers.count == tally.count > 0 and tally.canonical and not self._dtypes:
+        if (
+            tally.numbers.count
+            and tally.canonical
+            and not (tally.words.count or tally.markers_seen or self._dtypes)
+        ):
             return lambda column, _: numbers.parse_plain(_trim(column), whole=True)
         return lambda column, _: _trim(column.cast(pl.String)).replace("", None)
 

@@ -103,15 +103,19 @@ class Files:
             converters = [survey.converter(self._sources[0].notify) for survey in surveys]
             for frame, source in shelf:
                 pairs = zip(converters, frame, strict=True)
-                yield pl.DataFrame([convert(column, source) for convert, column in pairs])
+                yield pl.DataFrame([convert(column, source) for convert, column in pairs], wanted)
 
     def _survey(self, surveys: list[Survey], request: Request, shelf: Shelf) -> None:
         for source in self._sources:
             for cells in source.blocks(request):
                 if cells.frame.height:
+                    # Nameless, because Polars would take a name such as `*` for a pattern.
                     pairs = zip(surveys, cells.frame, strict=True)
-                    kept = [survey.add(column, cells.lines, source) for survey, column in pairs]
-                    shelf.put(pl.DataFrame(kept), source)
+                    kept = [
+                        survey.add(column.alias(""), cells.lines, source)
+                        for survey, column in pairs
+                    ]
+                    shelf.put(pl.DataFrame(kept, [f"_{k}" for k in range(len(kept))]), source)
         if not shelf:
             raise InputError(f"{self.name} has no rows of data.")
 

@@ -54,7 +54,7 @@ class Tally:
     """What the text cells of a column are: numbers of some style, markers, or words."""
 
     def __init__(self, markers: tuple[str, ...]) -> None:
-        self._markers = ["", *markers]
+        self._markers = markers
         self.numbers, self.words = Sort(), Sort()
         self.marks: dict[Source, Marks] = {}
         self.units: dict[str, Sort] = {}
@@ -64,20 +64,28 @@ class Tally:
         self.padded = False  # Some integer has a leading zero.
         self.canonical = True  # Every number is an integer that would be written back the same.
         self.untidy = False  # Some cell has spaces around it, or nothing else.
-        self.count = 0
+        self.markers_seen = False
         self.lengths: set[int] = set()
 
     def add(self, column: pl.Series, lines: pl.Series, source: Source) -> None:
         cells = _distinct(column, lines)
         self.untidy |= bool(cells["untidy"].any())
-        cells = cells.filter(pl.col("cell") != "")
-        self.count += int(cells["count"].sum())
         self._count_labels(cells)
-        cell = cells["cell"]
-        missing = numbers.are_markers(cell) | cell.is_in(self._markers)
-        point, comma = (cell.str.contains(numbers.PATTERNS[mark]) & ~missing for mark in ".,")
-        self.words.add(cells.filter(~(point | comma | missing)), source)
         marks = self.marks.setdefault(source, Marks())
+        missing = (
+            cells["marker"] | cells["cell"].is_in(self._markers)
+            if self._markers
+            else cells["marker"]
+        )
+        if missing.any():
+            self.markers_seen = self.markers_seen or any(cells["cell"].filter(missing))
+            cells = cells.filter(~missing)
+        if not cells["numeric"].any():
+            self.words.add(cells, source)
+            return
+        cell = cells["cell"]
+        point, comma = (cell.str.contains(numbers.PATTERNS[mark]) for mark in ".,")
+        self.words.add(cells.filter(~(point | comma)), source)
         marks.point.add(cells.filter(point & ~comma), source)
         marks.comma.add(cells.filter(comma & ~point), source)
         marks.either.add(cells.filter(point & comma & cell.str.contains("[.,]")), source)
@@ -108,6 +116,7 @@ class Tally:
         else:
             for label, count in cells.select("cell", "count").iter_rows():
                 self.labels[label] += count
+            self.labels.pop("", None)
 
 
 def _distinct(column: pl.Series, lines: pl.Series) -> pl.DataFrame:
@@ -117,7 +126,12 @@ def _distinct(column: pl.Series, lines: pl.Series) -> pl.DataFrame:
         pl.LazyFrame({"cell": column, "line": lines})
         .group_by("cell")
         .agg(pl.col("line").min(), count=pl.len())
+        .drop_nulls()
         .with_columns(trimmed(cell), untidy=(trimmed(cell) != cell) | (cell == ""))
+        .with_columns(
+            marker=cell.str.to_lowercase().is_in(numbers.MISSING_MARKERS),
+            numeric=cell.str.contains(numbers.ROUGH_PATTERN),
+        )
         .sort("line")
         .collect()
     )

@@ -33,7 +33,9 @@ def write_csv(
     frames: Iterable[pl.DataFrame], file: BinaryIO, delimiter: str = ",", *, escape_formulas: bool
 ) -> None:
     for number, frame in enumerate(frames):
-        columns = [_as_cells(column, escape_formulas) for column in frame]
+        columns = [
+            _as_cells(column.alias(f"_{k}"), escape_formulas) for k, column in enumerate(frame)
+        ]
         # The names go out as a row, because escaping them could make two alike.
         if number == 0:
             names = _as_cells(pl.Series(frame.columns), escape_formulas)
