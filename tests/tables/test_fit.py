@@ -184,20 +184,23 @@ def test_a_path_holds_the_fits_at_its_alphas(data):
     assert list(logitry.fit_path(data, "y ~ x", alphas=[0.01, 0.1]).alphas) == [0.1, 0.01]
 
 
-def test_cross_validation_keeps_its_curve(data):
-    best, sparser = (
-        logitry.fit(data, "y ~ x + z", alpha=rule, l1_ratio=1) for rule in ("cv", "cv-1se")
-    )
-    curve = best.validation
-    assert best.alpha == curve.best == curve.alphas[curve.mean_loss.argmin()]
-    assert sparser.alpha == curve.one_se >= curve.best
+def test_cross_validation_keeps_its_curve(data, tmp_path):
+    logitry.fit(data, "y ~ x + z", alpha="cv-1se", tol=1e-4).save(tmp_path / "model.json")
+    model = logitry.load(tmp_path / "model.json")
+    curve = model.validation
+    assert model.alpha == curve.one_se > curve.best == curve.alphas[curve.mean_loss.argmin()]
 
 
-def test_cross_validation_keeps_a_proportion_in_one_fold(data):
-    data |= {"p": (data["k"] + 1) / 4, "n": data["w"] + 1, "row": np.arange(240)}
-    options = {"weights": "n", "alpha": "cv"}
-    plain, by_row = (logitry.fit(data, "p ~ x", cluster=by, **options) for by in (None, "row"))
-    assert_allclose(plain.validation.mean_loss, by_row.validation.mean_loss)
+def test_a_proportion_stays_in_one_fold(monkeypatch):
+    def stop_at_the_folds(dataset, settings):
+        raise StopIteration(dataset.head())
+
+    monkeypatch.setattr("logitry.fitting.validation.validation_curve", stop_at_the_folds)
+    table = {"p": [0.2, 1, 0.5], "x": [0, 1, 2], "n": [5, 5, 4]}
+    with pytest.raises(StopIteration) as stop:
+        logitry.fit(table, "p ~ x", weights="n", alpha="cv")
+    block = stop.value.value
+    assert block.clusters.tolist() == block.X.to_dense()[:, 0].tolist() == [0, 1, 2, 0, 2]
 
 
 @pytest.mark.parametrize(

@@ -267,3 +267,15 @@ def test_an_undefined_transform_names_the_row_and_value():
     data = {"y": [0, 1, 0], "x": [1.0, -2.0, 0.0]}
     with pytest.raises(logitry.InputError, match=r"log\(x\) .* row 2 .* 1 more, where x is -2"):
         dense(design_of("log(x)", data), data)
+
+
+def test_a_design_too_large_to_build_is_refused(monkeypatch):
+    rng = np.random.default_rng(0)
+    data = {name: rng.permutation(6000) for name in "xz"} | {"y": np.arange(6000) % 2}
+    with pytest.raises(logitry.InputError, match="limit of 20,000,000 terms"):
+        design_of("C(x):C(z)", data)
+    with pytest.raises(logitry.InputError, match="limit of 10,000 curves"):
+        design_of("bs(x, 200):bs(z, 200)", data)
+    monkeypatch.setattr("logitry.data.encoding.free_memory", lambda: 10**8)
+    with pytest.raises(logitry.InputError, match="do not fit in memory"):
+        dense(design_of("bs(x, 90):bs(z, 90)", data), data)

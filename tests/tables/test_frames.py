@@ -103,6 +103,7 @@ def test_huge_integers_stay_distinct_levels(frame):
     levels = (2**60, 2**60 + 1)
     table = as_table(frame({"y": [0, 1, 1] * 30, "g": [*levels, None] * 30}))
     assert schema_of([table], "y ~ C(g)").design.inputs["g"] == levels
+    assert schema_of([table], "y ~ g").design.terms == ("g",)
 
 
 def test_many_levels_are_never_expanded():

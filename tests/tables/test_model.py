@@ -145,7 +145,7 @@ def test_only_the_training_rows_pass_for_them(model, rows):
         ("k ~ ns(x, 3) + g", {"cov": "HC0", "offset": "x"}),
         ("y ~ C(k) + x + I(2 * x)", {}),
         ("flag ~ 0 + C(k)", {"firth": True}),
-        ("y ~ x + g", {"alpha": "cv", "l1_ratio": 1}),
+        ("y ~ x + g", {"alpha": 0.01, "l1_ratio": 1}),
     ],
 )
 def test_the_file_round_trips_exactly(rows, tmp_path, formula, options):

@@ -155,22 +155,20 @@ class Census:
         missing = {name: int(mask.sum()) for name, mask in masks.items() if mask is not None}
         complete = table.complete(missing)
 
-        roles = table.select(
-            name for name in (request.outcome, request.weights, request.cluster) if name is not None
-        )
+        names = (request.outcome, request.weights, request.cluster)
+        roles = table.select(name for name in names if name is not None)
         kept = roles.take(complete)
         dropped = roles.take(slice(0) if complete is None else ~complete)
         dropped = dropped.take(dropped.complete(roles.columns.keys() - {request.cluster}))
-        outcomes, proportional = _outcomes(kept, request), _is_proportional(kept, request)
+        proportional = _is_proportional(kept, request)
+        classes = Levels([0, 1]) if proportional else Levels.of(kept, request.outcome)
         return Census(
             n_rows=n_rows - (table.n_rows - kept.n_rows),
             n_dropped=table.n_rows - kept.n_rows,
             missing=missing,
-            kept=outcomes,
+            kept=_outcomes(kept, request),
             dropped=_outcomes(dropped, request),
-            classes=Levels(list(outcomes.weights))
-            if proportional
-            else Levels.of(kept, request.outcome),
+            classes=classes,
             proportional=proportional,
             clusters=Levels([]) if request.cluster is None else Levels.of(kept, request.cluster),
             variables=Variables.of(table, request, complete, read_weights(kept, request.weights)),
@@ -213,7 +211,7 @@ def _is_proportional(table: Table, request: Request) -> bool:
     )
     raise InputError(
         f"The outcome {name!r} is continuous: it is {table.numbers(name)[fractional][0]:g} in "
-        f"{table.where(fractional).partition(' and ')[0]}. {remedy} "
+        f"{table.where(fractional)}. {remedy} "
         "If its values are classes, list it in categorical=."
     )
 

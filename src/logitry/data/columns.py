@@ -48,6 +48,12 @@ class Labels:
         """The weight of each level."""
         return np.bincount(self.codes + 1, weights, minlength=len(self.levels) + 1)[1:]
 
+    def as_floats(self, name: str) -> np.ndarray:
+        try:
+            return np.array([*self.levels, np.nan], dtype=float)[self.codes]
+        except OverflowError:
+            raise InputError(f"Column {name!r} holds a number that is too large.") from None
+
     def present(self) -> list[Label]:
         """The levels that some row holds."""
         return [self.levels[code] for code in np.flatnonzero(self.totals()).tolist()]
@@ -55,9 +61,13 @@ class Labels:
 
 @dataclass(frozen=True, eq=False)
 class Numbers:
-    """Integers or floats, with NaN for a missing value."""
+    """Integers or floats, with NaN for a missing value.
+
+    Huge integers with gaps fit neither type, so they keep their `exact` values beside the floats.
+    """
 
     values: np.ndarray
+    exact: Labels | None = None
     kind: Kind = "number"
 
     @cached_property
@@ -71,6 +81,8 @@ class Numbers:
     @cached_property
     def labels(self) -> Labels:
         """The same column as categories."""
+        if self.exact is not None:
+            return self.exact
         known = self.values if self.missing is None else self.values[~self.missing]
         distinct, codes = _factorize(known)
         if distinct.dtype.kind == "f" and distinct.itemsize < 8:
@@ -81,7 +93,7 @@ class Numbers:
         return Labels(codes, [as_label(value) for value in distinct.tolist()], "number")
 
     def take(self, rows: np.ndarray | slice) -> Numbers:
-        return Numbers(self.values[rows])
+        return Numbers(self.values[rows], self.exact and self.exact.take(rows))
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,9 +164,10 @@ def from_codes(
         codes = recode(codes, np.where(known, np.cumsum(known) - 1, -1))
         values = [value for value, keep in zip(values, known, strict=True) if keep]
     kind, levels = _common_kind(name, values), [as_label(value) for value in values]
-    if kind != "number" or (declared and levels) or not all(map(_fits_a_float, levels)):
-        return Labels(codes, levels, kind)
-    return Numbers(np.array([*levels, np.nan], dtype=float)[codes])
+    labels = Labels(codes, levels, kind)
+    if kind != "number" or (declared and levels):
+        return labels
+    return Numbers(labels.as_floats(name), None if all(map(_fits_a_float, levels)) else labels)
 
 
 def recode(codes: np.ndarray, new_codes: Any) -> np.ndarray:

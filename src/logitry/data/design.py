@@ -23,6 +23,7 @@ from logitry.errors import InputError
 from logitry.matrices import Codes, Dense, Matrix, stack
 
 MAX_COLUMNS = 20_000_000
+MAX_CURVES = 10_000
 
 
 @dataclass(frozen=True)
@@ -143,6 +144,9 @@ class Design:
         )
         if product.features and len(members) > 1:
             raise InputError("Sparse features cannot be part of an interaction.")
+        if prod(member.width for member in product.numbers) > MAX_CURVES:
+            name = ":".join(member.name for member in product.numbers)
+            raise InputError(f"{name} has more than the limit of {MAX_CURVES:,} curves.")
         for factor, omits in product.factors:
             if omits and factor.width == 1:
                 raise InputError(

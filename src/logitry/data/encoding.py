@@ -6,15 +6,18 @@ into indicator columns. All the effects without a factor share one dense array.
 
 from collections.abc import Sequence
 from functools import reduce
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from logitry.data.memory import free_memory
 from logitry.data.predictors import Factor, Features, Numeric, Unknown
 from logitry.data.table import Table
 from logitry.errors import InputError
 from logitry.matrices import Codes, Dense, Matrix, Sparse
 
+_SURELY_FITS = 100_000_000
 _IGNORE_UNKNOWN = ' To give such a level no effect, pass unknown="ignore".'
 
 
@@ -35,6 +38,7 @@ def encode(
     products: Sequence[Product], table: Table, unknown: Unknown, by: str | None = None
 ) -> list[Matrix]:
     """The dense columns, then the rest in order. With `by`, their derivatives by that column."""
+    _require_room(products, table.n_rows)
     encoder = _Encoder(table, unknown)
     dense = np.empty((table.n_rows, sum(p.width for p in products if p.is_dense)), order="F")
     others: list[Matrix] = []
@@ -52,6 +56,23 @@ def encode(
             features = product.features[0].values(table)
             others.append(Sparse(features if by is None else 0 * features))
     return [Dense(dense), *others]
+
+
+def _require_room(products: Sequence[Product], n_rows: int) -> None:
+    """A short formula can ask for more numbers than any machine holds. Say so before trying."""
+    per_row = sum(prod(member.width for member in product.numbers) for product in products)
+    if (size := 8 * n_rows * per_row) < _SURELY_FITS:
+        return
+    try:
+        np.empty(size, np.uint8)  # Reserves addresses only, which finds a limit on the process.
+        fits = size < free_memory()
+    except (MemoryError, ValueError):
+        fits = False
+    if not fits:
+        raise InputError(
+            f"The formula makes {per_row:,} numbers for each of {n_rows:,} rows, and their "
+            f"{size / 1e9:,.1f} GB do not fit in memory. Use fewer interactions or knots."
+        )
 
 
 class _Encoder:

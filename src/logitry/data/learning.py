@@ -83,9 +83,8 @@ def _classes(census: Census, request: Request) -> list[Label]:
             f"The outcome {name!r} has {len(classes):,} different values, past the limit of "
             f"{MAX_CLASSES:,} classes. Is it continuous, or an identifier?"
         )
-    if len(classes) > max(20, census.kept.count / 2) and not request.declares(
-        request.formula.outcome
-    ):
+    is_declared = request.declares(request.formula.outcome)
+    if len(classes) > max(20, census.kept.count / 2) and not is_declared:
         raise InputError(
             f"The outcome {name!r} has {len(classes):,} different values in {census.kept.count:,} "
             "rows, so it looks continuous or like an identifier. "
@@ -109,11 +108,8 @@ def _with_first(levels: list[Label], first: Any, complaint: str) -> list[Label]:
     if first is None:
         return levels
     spellings = [str(level) for level in levels]
-    if isinstance(levels[0], bool):
-        spellings, first = (
-            [text.lower() for text in spellings],
-            first.lower() if isinstance(first, str) else first,
-        )
+    if isinstance(levels[0], bool) and isinstance(first, str):
+        first = first.capitalize()
     if isinstance(first, str | Real | np.bool_) and as_label(first) in levels:
         place = levels.index(as_label(first))
     elif str(first) in spellings:
@@ -139,12 +135,10 @@ def _design(variables: Variables, request: Request, is_penalised: IsPenalised) -
     mentions = request.formula.mentions
     references = _references(mentions)
     numbers: dict[Predictor, int] = {}
-    number_of = {
-        mention: numbers.setdefault(
-            _predictor(mention, variables, request, references), len(numbers)
-        )
-        for mention in mentions
-    }
+    number_of = {}
+    for mention in mentions:
+        predictor = _predictor(mention, variables, request, references)
+        number_of[mention] = numbers.setdefault(predictor, len(numbers))
     predictors = tuple(numbers)
     unique: dict[frozenset[int], tuple[int, ...]] = {}
     for term in request.formula.terms:
@@ -158,9 +152,8 @@ def _design(variables: Variables, request: Request, is_penalised: IsPenalised) -
         columns = {column for i in members for column in columns_used(predictors[i])}
         effects.append(Effect(members, () if is_penalised(name, columns) else margins.add(members)))
     design = Design(predictors, tuple(effects))
-    if len(design.variables) < len(effects) or (
-        request.formula.intercept and "Intercept" in design.variables
-    ):
+    hides_intercept = request.formula.intercept and "Intercept" in design.variables
+    if hides_intercept or len(design.variables) < len(effects):
         raise InputError(
             "Two terms would have the same name, because a column is called 'Intercept' or is "
             "spelled like another term. Rename that column."
@@ -225,9 +218,8 @@ def _predictor(
         )
     if kind == "text" and not declared and variables.levels[name].order is None:
         _refuse_numbers_as_text(name, levels)
-    return Factor(
-        name, tuple(_with_first(levels, references.get(name), f"Column {name!r} has no level"))
-    )
+    levels = _with_first(levels, references.get(name), f"Column {name!r} has no level")
+    return Factor(name, tuple(levels))
 
 
 def _refuse_numbers_as_text(name: str, levels: list[Any]) -> None:

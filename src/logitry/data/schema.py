@@ -64,9 +64,8 @@ class Schema:
         kinds = {name: _kind(levels) for name, levels in self.design.inputs.items()}
         if isinstance(self.design, Design):
             kinds |= {p.column: None for p in self.design.predictors if isinstance(p, Features)}
-        kinds |= dict.fromkeys(self.offset, "number") | dict.fromkeys(
-            self.boolean_columns, "boolean"
-        )
+        kinds |= dict.fromkeys(self.offset, "number")
+        kinds |= dict.fromkeys(self.boolean_columns, "boolean")
         if labelled:
             kinds[self.outcome] = _kind(self.classes)
             if self.weights is not None:

@@ -72,10 +72,7 @@ class Table:
                 )
             return column.values.astype(float, copy=False)
         if isinstance(column, Labels) and column.kind in ("number", "boolean"):
-            try:
-                return np.array([*column.levels, np.nan], dtype=float)[column.codes]
-            except OverflowError:
-                raise InputError(f"Column {name!r} holds a number that is too large.") from None
+            return column.as_floats(name)
         values = column.labels.present()
         if not values:
             return np.full(self.n_rows, np.nan)
