@@ -106,6 +106,28 @@ def test_spellings_merge_into_one_style(column):
     assert column(["AA", "Aa", "aa"], keep_case=True) == (["AA", "Aa", "aa"], "")
 
 
+def test_amounts_with_units_do_not_become_labels_silently(column):
+    assert "remove the text" in column([f"{k}.5 mm" for k in range(20)])[1]
+
+
+def test_a_row_of_totals_is_pointed_out(saved):
+    files = Files(saved("town,n\na,1\nb,2\nTotal,3\n"))
+    files.read(["n"])
+    assert "line 4 starts with 'Total'" in files.notices[0]
+
+
+def test_a_row_of_markers_is_not_an_empty_row(saved):
+    assert Files(saved("a,b\n1,2\nNA,NA\n")).read().rows() == [(1, 2), (None, None)]
+
+
+def test_parquet_keeps_its_types_and_obeys_markers(tmp_path):
+    size = pl.Series(["small", "large", "unknown"], dtype=pl.Enum(["small", "large", "unknown"]))
+    pl.DataFrame({"size": size, "code": ["1", "2", "3"]}).write_parquet(tmp_path / "t.parquet")
+    frame = Files(tmp_path / "t.parquet", ReadOptions(na="unknown")).read()
+    assert frame.dtypes == [size.dtype, pl.String]
+    assert frame["size"].to_list() == ["small", "large", None]
+
+
 def test_known_kinds_override_appearances(column):
     assert column(["7", "12"], "text")[0] == ["7", "12"]
     assert column(["007", "120"], "number")[0] == [7, 120]

@@ -1,16 +1,23 @@
 """Evidence about the cells of one column, gathered block by block in bounded memory."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import polars as pl
 
 from logitry.data.files import numbers
+from logitry.data.files.options import ReadOptions
 from logitry.data.files.source import Source
 
 #: Past this many different labels a column is passed on as written.
 MAX_LABELS = 200_000
 _FEW = 50
+# Spaces, and the invisible characters that exports leave around a cell.
+_PADDING = " \t\n\r\0\u00a0\u200b\u202f\u3000\ufeff"
+
+#: From a block of a column, as it was kept, to its final type.
+Converter = Callable[[pl.Series, Source], pl.Series]
 
 
 @dataclass(frozen=True)
@@ -53,8 +60,8 @@ class Marks:
 class Tally:
     """What the text cells of a column are: numbers of some style, markers, or words."""
 
-    def __init__(self, markers: tuple[str, ...]) -> None:
-        self._markers = markers
+    def __init__(self, name: str, options: ReadOptions) -> None:
+        self.name, self.options = name, options
         self.numbers, self.words = Sort(), Sort()
         self.marks: dict[Source, Marks] = {}
         self.units: dict[str, Sort] = {}
@@ -72,11 +79,9 @@ class Tally:
         self.untidy |= bool(cells["untidy"].any())
         self._count_labels(cells)
         marks = self.marks.setdefault(source, Marks())
-        missing = (
-            cells["marker"] | cells["cell"].is_in(self._markers)
-            if self._markers
-            else cells["marker"]
-        )
+        missing = cells["marker"]
+        if self.options.na:
+            missing |= cells["cell"].is_in(self.options.na)
         if missing.any():
             self.markers_seen = self.markers_seen or any(cells["cell"].filter(missing))
             cells = cells.filter(~missing)
@@ -122,12 +127,13 @@ class Tally:
 def _distinct(column: pl.Series, lines: pl.Series) -> pl.DataFrame:
     """Each different cell, trimmed, with its count and first line, in the order of the file."""
     cell = pl.col("cell")
+    trimmed = cell.str.strip_chars(_PADDING)
     return (
         pl.LazyFrame({"cell": column, "line": lines})
         .group_by("cell")
         .agg(pl.col("line").min(), count=pl.len())
         .drop_nulls()
-        .with_columns(trimmed(cell), untidy=(trimmed(cell) != cell) | (cell == ""))
+        .with_columns(trimmed, untidy=(trimmed != cell) | (cell == ""))
         .with_columns(
             marker=cell.str.to_lowercase().is_in(numbers.MISSING_MARKERS),
             numeric=cell.str.contains(numbers.ROUGH_PATTERN),
@@ -137,6 +143,5 @@ def _distinct(column: pl.Series, lines: pl.Series) -> pl.DataFrame:
     )
 
 
-def trimmed(cells: pl.Expr) -> pl.Expr:
-    """Without the spaces and the invisible padding that exports leave around a cell."""
-    return cells.str.strip_chars(" \t\n\r\0\u00a0\u200b\u202f\u3000\ufeff")
+def trim(column: pl.Series) -> pl.Series:
+    return column.str.strip_chars(_PADDING)

@@ -1,0 +1,57 @@
+"""Convert a column that holds labels, and say what was made of its odd spellings."""
+
+from collections.abc import Sequence
+
+from logitry.data.files import labels
+from logitry.data.files.streams import Notify
+from logitry.data.files.tally import Converter, Tally, trim
+from logitry.errors import InputError
+
+_MOST_SHOWN = 4
+
+
+def missing_markers(tally: Tally, levels: Sequence[str] | None, notify: Notify) -> set[str]:
+    """The labels that mean "missing" in this column. A known level never does."""
+    seen, given = tally.labels, tally.options.na
+    if levels is not None or seen is None:
+        return set(labels.MISSING_MARKERS if given is None else given).difference(levels or ())
+    for_numbers = set().union(*(source.habits.missing_markers for source in tally.marks))
+    missing = labels.missing_labels(seen, for_numbers) if given is None else set(given)
+    for marker in (m for m in labels.MISSING_MARKERS if m in seen and m not in (given or ())):
+        cells = f"{seen[marker]:,} cell{'s' * (seen[marker] != 1)}"
+        found = f"In column {tally.name!r}, {marker!r} ({cells}) was read as"
+        if marker in missing:
+            notify(f"{found} missing. If it is a real label, give --na ''.")
+        else:
+            notify(f"{found} a label. If it means missing, give --na {marker}.")
+    return missing
+
+
+def to_booleans(tally: Tally, missing: set[str]) -> Converter:
+    meanings = {**labels.TRUTH, "1": True, "0": False, "yes": True, "no": False}
+    for label in tally.labels or ():
+        if label not in missing and label.lower() not in meanings:
+            raise InputError(f"Column {tally.name!r} holds {label[:60]!r}, not true or false.")
+    return lambda column, _: trim(column).str.to_lowercase().replace_strict(meanings, default=None)
+
+
+def to_text(
+    tally: Tally, levels: Sequence[str] | None, missing: set[str], notify: Notify
+) -> Converter:
+    seen, keep_case = tally.labels, tally.options.keep_case
+    counts = {label: count for label, count in (seen or {}).items() if label not in missing}
+    if levels is None:
+        merged = labels.merged_spellings(counts, keep_case)
+    else:
+        merged = labels.onto_levels(counts, levels, keep_case)
+    if merged:
+        shown = [f"{a[:40]!r} as {b[:40]!r}" for a, b in sorted(merged.items())[:_MOST_SHOWN]]
+        more = f" and {len(merged) - _MOST_SHOWN:,} more" * (len(merged) > _MOST_SHOWN)
+        notify(
+            f"Column {tally.name!r} spells a label in several ways: read {', '.join(shown)}{more}. "
+            "Give --keep-case if case matters."
+        )
+    changes = {**merged, **{label: None for label in missing if seen is None or label in seen}}
+    if not changes and not tally.untidy:
+        return lambda column, _: column
+    return lambda column, _: trim(column).replace({"": None, **changes})
