@@ -11,6 +11,7 @@ import numpy as np
 
 from logitry.data.dataset import Dataset
 from logitry.errors import ConvergenceWarning, InputError, warn
+from logitry.inference import Inference
 from logitry.matrices import Array
 from logitry.objective import Objective, Penalty
 from logitry.objective.moments import standard_deviations
@@ -59,18 +60,20 @@ class Estimate:
     coefficients: Array  # (1 + p, width), in the data's units, with the intercept first
     report: Report
     log_likelihood: float
-    inference: Any = None
+    inference: Inference | None = None
 
 
 def estimate(
     dataset: Dataset, settings: Settings, names: Names, start: Array | None = None
 ) -> Estimate:
     """Fit, from the given coefficients if any, and warn if the result is not the optimum."""
+    if not settings.alpha:
+        from logitry.fitting.likelihood import maximize_likelihood
+
+        return maximize_likelihood(dataset, settings, names, start)
     objective = Objective.of(dataset, settings.fit_intercept)
     theta = None if start is None else objective.project(objective.coordinates.theta(start))
-    if settings.alpha:
-        penalty = unit_penalty(objective, settings).times(settings.alpha)
-        objective = replace(objective, penalty=penalty)
+    objective = replace(objective, penalty=unit_penalty(objective, settings).times(settings.alpha))
     return conclude(objective, minimize(objective, settings, theta))
 
 
@@ -93,8 +96,12 @@ def unit_penalty(objective: Objective, settings: Settings) -> Penalty:
 
 def minimize(objective: Objective, settings: Settings, start: Array | None = None) -> Solution:
     solver = choose_solver(settings.solver, objective)
-    watch = partial(_show_progress, solver.name) if settings.progress else None
+    watch = watcher(settings, solver)
     return solve(objective, solver, settings.tol, settings.max_iter, start, watch)
+
+
+def watcher(settings: Settings, solver: Solver) -> Callable[[Iterate], None] | None:
+    return partial(_show_progress, solver.name) if settings.progress else None
 
 
 def conclude(objective: Objective, solution: Solution) -> Estimate:

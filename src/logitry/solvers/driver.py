@@ -119,11 +119,11 @@ def solve(
         status, history[-1], relative, gap.certified, solver.name, iteration, passes, tuple(history)
     )
     return Solution(
-        point, report, None if status == "converged" else _shortfall(report, tol, reason)
+        point, report, None if status == "converged" else shortfall(report, tol, reason)
     )
 
 
-def _shortfall(report: Report, tol: float, reason: str) -> str:
+def shortfall(report: Report, tol: float, reason: str) -> str:
     if report.gap < 1:
         distance = f"{'at most' if report.certified else 'about'} {report.gap:.1e}"
     else:

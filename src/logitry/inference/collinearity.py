@@ -1,0 +1,181 @@
+"""Columns that others explain: exactly, so that they are dropped, or nearly, so that they are not.
+
+Sums of squares cannot tell the two apart, because squaring turns agreement to eight digits into
+agreement to sixteen. So they only name suspects. Each suspect is then replaced by its residual,
+computed from the rows themselves. If nothing but rounding is left, the column is redundant.
+Otherwise the fit uses the residual in its place, which spans the same models and is well
+conditioned, and the coefficients are mapped back afterwards.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from logitry.data.block import Block
+from logitry.data.dataset import Dataset, MemoryDataset
+from logitry.inference import rows
+from logitry.inference.algebra import gram_null_space
+from logitry.inference.result import MAX_COEFFICIENTS, Redundancy
+from logitry.matrices import Array, Dense, Matrix, Scaling, stack
+from logitry.objective import Objective
+
+# A column is suspect when earlier ones explain all but this share of its sum of squares.
+SUSPECT = 1e-6
+# It is redundant when its residual is under this share of the terms that cancelled to give it.
+ROUNDING = 1e-12
+MAX_ROUNDS = 12
+
+
+@dataclass(frozen=True)
+class Basis:
+    """An objective on well-conditioned columns, and the way from its θ to the data's own units."""
+
+    objective: Objective  # Redundant columns are not free.
+    sizes: Array  # (1 + p,) the typical size of the numbers that each row of θ multiplies
+    redundant: tuple[Redundancy, ...] = ()
+    mixing: Array | None = None  # The objective's columns are (1, X) times this.
+
+    @classmethod
+    def of(cls, dataset: Dataset, fit_intercept: bool) -> "Basis":
+        objective = Objective.of(dataset, fit_intercept)
+        head, size = dataset.head(), objective.shape[0]
+        basis = cls(objective, rows.typical_sizes(head, objective.coordinates.scaling))
+        if size > MAX_COEFFICIENTS:
+            return basis
+        # Columns that are independent on some rows are so on all, and this usually spares a pass.
+        sample = MemoryDataset([rows.spread_rows(head, 500 + 8 * size)], dataset.n_classes)
+        search = _Search(basis)
+        return search.run() if len(search.suspects(sample)[0].pins) else basis
+
+    @property
+    def free(self) -> Array:
+        """Which entries of θ are estimated, when the reference class is held at zero."""
+        shape, free = self.objective.shape, self.objective.free
+        free = np.ones(shape, dtype=bool) if free is None else free.copy()
+        free[:, 0] &= shape[1] == 1
+        return free
+
+    @property
+    def anchored(self) -> Objective:
+        """The objective with the reference class held at zero, so that its optimum is unique."""
+        return replace(self.objective, free=self.free)
+
+    def coefficients(self, theta: Array) -> Array:
+        """Map θ, or any (1 + p, ...) stack of directions, to the data's own units."""
+        flat = self.objective.coordinates.coefficients(theta.reshape(len(theta), -1))
+        return (flat.copy() if self.mixing is None else self.mixing @ flat).reshape(theta.shape)
+
+    def theta(self, coefficients: Array) -> Array:
+        """Undo `coefficients`."""
+        if self.mixing is not None:
+            from scipy.linalg import solve_triangular
+
+            coefficients = solve_triangular(self.mixing, coefficients, unit_diagonal=True)
+        return self.objective.coordinates.theta(coefficients)
+
+    def matrix(self) -> Array:
+        """Return `coefficients` as a matrix that acts on θ.ravel()."""
+        size, width = self.objective.shape
+        return np.kron(self.coefficients(np.eye(size)), np.eye(width))
+
+
+def against_reference(theta: Array) -> Array:
+    """Shift all classes alike, which softmax ignores, so that the first is zero."""
+    return theta - theta[:, :1] if theta.shape[1] > 1 else theta
+
+
+class _Search:
+    """Replaces suspects by their residuals, round after round, until none is left."""
+
+    def __init__(self, plain: Basis) -> None:
+        self.plain, self.scaling = plain, plain.objective.coordinates.scaling
+        self.kept = plain.free[:, -1].copy()
+        self.mixing = np.eye(len(self.kept))
+        self.replaced = np.zeros(len(self.kept), dtype=bool)
+        self.units = plain.objective.coordinates.units[:, 0]
+        self.spreads = self.magnitudes = np.zeros(0)
+
+    def run(self) -> Basis:
+        objective, wanted = self.plain.objective, self.kept.copy()
+        for _ in range(MAX_ROUNDS):
+            (vectors, pins), is_rounding = self.suspects(objective.dataset)
+            self.kept[pins[is_rounding]] = False
+            self._replace(pins, vectors)
+            if is_rounding.all():
+                break
+        dropped = np.flatnonzero(wanted & ~self.kept)
+        redundant = tuple(Redundancy(int(j), self._sources(j)) for j in dropped)
+        near, mixing = np.flatnonzero(self.replaced & self.kept), None
+        if len(near):
+            mixing = np.where(self.kept, self.mixing, np.eye(len(self.kept)))
+            swap = partial(_with_residuals, terms=near, mixtures=mixing[:, near])
+            dataset = objective.dataset.transform(swap)
+            dataset.totals = objective.totals
+            objective = Objective.of(dataset, fit_intercept=bool(wanted[0]))
+        if len(dropped):
+            objective = replace(objective, free=self.kept[:, None].repeat(objective.shape[1], 1))
+        sizes = rows.typical_sizes(objective.dataset.head(), objective.coordinates.scaling)
+        return Basis(objective, sizes, redundant, mixing)
+
+    def suspects(self, dataset: Dataset) -> tuple:
+        """Make one pass. Return the suspects, and which of them are no larger than rounding."""
+        terms = np.flatnonzero(self.replaced & self.kept)
+        gram = dataset.reduce(
+            partial(
+                _gram,
+                scaling=self.scaling,
+                sizes=self.plain.sizes,
+                terms=terms,
+                mixtures=self.mixing[:, terms],
+            )
+        )
+        if not np.isfinite(gram).all():
+            objective = self.plain.objective
+            objective.evaluate(objective.origin())  # This names a NaN in the data, if there is one.
+        gram = np.nan_to_num(gram / max(gram[0, 0], 1e-300), posinf=0, neginf=0)
+        if not len(terms):
+            self.spreads = np.sqrt(gram.diagonal()) / self.units
+            self.magnitudes = np.hypot(self.spreads, np.append(0, self.scaling.center))
+        floors = np.minimum(ROUNDING * (self.magnitudes @ np.abs(self.mixing)) * self.units, 1e150)
+        found = gram_null_space(gram, self.kept, SUSPECT, floors**2)
+        return found, (np.sqrt(gram.diagonal()) <= floors)[found.pins]
+
+    def _replace(self, terms: Array, vectors: Array) -> None:
+        vectors = vectors * self.units[:, None] / self.units[terms]
+        vectors[0] -= np.where(self.replaced[1:], 0, self.scaling.center) @ vectors[1:]
+        self.mixing[:, terms] = self.mixing @ vectors
+        self.replaced[terms] = True
+
+    def _sources(self, term: int) -> tuple[int, ...]:
+        shares = np.abs(self.mixing[:, term])
+        matters = shares * self.spreads > 1e-6 * (shares * self.spreads)[1:].max()
+        matters[0] = shares[0] > 1e-9 * (shares @ self.magnitudes)
+        return tuple(np.flatnonzero(matters[:term]).tolist())
+
+
+def _gram(block: Block, scaling: Scaling, sizes: Array, terms: Array, mixtures: Array) -> Array:
+    """Return the sums of products of the columns, with residuals in the places of `terms`."""
+    block = rows.on_host(block)
+    with np.errstate(all="ignore"):
+        weights = rows.evening_weights(block, scaling, sizes)[:, None]
+        if not len(terms):
+            return block.X.grams(weights, scaling)[0]
+        center, unit = scaling.center.copy(), scaling.unit
+        center[terms - 1] = 0
+        gram = np.zeros((len(sizes), len(sizes)))
+        for tile in rows.tiles(len(block), len(terms) // 4):
+            X = _swapped(block.X.rows(tile), terms, mixtures)
+            gram += X.grams(weights[tile], Scaling(center, unit))[0]
+    return gram
+
+
+def _with_residuals(block: Block, terms: Array, mixtures: Array) -> Block:
+    block = rows.on_host(block)
+    return replace(block, X=_swapped(block.X, terms, mixtures))
+
+
+def _swapped(X: Matrix, terms: Array, mixtures: Array) -> Matrix:
+    others = np.setdiff1d(np.arange(X.shape[1]), terms - 1)
+    parts = [X.columns(others), Dense(rows.mapped(X, mixtures))]
+    return stack(parts, np.argsort(np.concatenate([others, terms - 1])))

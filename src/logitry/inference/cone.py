@@ -1,0 +1,163 @@
+"""The cone of separating directions, explored by linear programs over a few of the pairs.
+
+The search starts from a subspace known to hold the cone. A linear program maximises the least
+margin of the pairs in a working set. If that is zero, the dual solution names pairs that tie in
+every separating direction, and the subspace shrinks to where they do. Otherwise one pass looks
+for pairs that the direction fails, and they join the working set. In the end, every pair either
+has a positive margin or ties throughout the subspace.
+
+Directions here are θ.ravel() times the typical sizes, so that all entries are comparable.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from logitry.data.block import Block
+from logitry.errors import LogitryError
+from logitry.inference import rows
+from logitry.inference.algebra import NullSpace, null_space, product, without_specks
+from logitry.inference.pairs import TIE, Direction
+from logitry.matrices import Array
+from logitry.matrices.base import to_numpy
+from logitry.objective import Objective
+
+MAX_ROUNDS = 500
+# Checking signs stops after about this many ns of work, as counted from sizes.
+SIGN_BUDGET = 5e9
+
+
+class Cone:
+    def __init__(self, objective: Objective, sizes: Array, span: NullSpace) -> None:
+        self.objective, self.pins = objective, span.pins
+        self.sizes = sizes.repeat(objective.shape[1])
+        self.span = without_specks(span.vectors * self.sizes[:, None] / self.sizes[self.pins], TIE)
+        self.working = np.zeros((0, len(self.pins)))  # Margins per unit of each vector of the span.
+        self.inside = np.zeros(len(self.pins))  # In those units: it separates all that can be.
+        self.work = 0.0
+
+    def explore(self, guess: Array) -> bool:
+        """Say whether the data is separated, trying first the direction of a diverging θ."""
+        self.inside = (guess.ravel() * self.sizes)[self.pins]
+        for _ in range(MAX_ROUNDS):
+            if not len(self.pins) or not self._add_failures(self.inside, strictly=True):
+                return bool(len(self.pins))
+            while len(self.working) and not self._widen_margin():
+                pass
+        raise _undecided()
+
+    def direction(self, amounts: Array) -> Direction:
+        vector = product(self.span, without_specks(amounts, TIE), TIE) / self.sizes
+        return Direction(vector.reshape(self.objective.shape), self.objective.coordinates)
+
+    @property
+    def drift(self) -> Direction:
+        """A direction that moves whatever any direction in the span moves."""
+        return self.direction(np.random.default_rng(0).uniform(1, 2, len(self.pins)))
+
+    def check_signs(self, effects: Array) -> tuple[Array, bool]:
+        """Say which rows of `effects` keep their sign throughout the cone, and if all were tried."""
+        effects = effects / np.abs(effects).max(axis=1, keepdims=True)
+        signed = effects * np.sign(product(effects, self.inside, TIE))[:, None]
+        possible, certain = signed.any(axis=1), np.zeros(len(effects), dtype=bool)
+        self.work = 0.0
+        while len(pending := np.flatnonzero(possible & ~certain)) and self.work < SIGN_BUDGET:
+            amounts = self._solve(signed[pending[0]], self.working).x
+            reversed_ = signed @ amounts < -100 * TIE
+            if not reversed_[pending[0]]:
+                certain[pending[0]] = True
+            elif not self._add_failures(amounts, strictly=False):
+                possible &= ~reversed_
+        return certain, not len(pending)
+
+    def _add_failures(self, amounts: Array, strictly: bool) -> bool:
+        """Make one pass. Pairs fail with a negative margin or, `strictly`, with one of zero."""
+        most = min(100 + 2 * len(self.pins), 100 + 2 * rows.TILE_CELLS // len(self.sizes))
+        worst = partial(_failures, self.direction(amounts), self.drift, strictly, most)
+        found = product(self.objective.dataset.reduce(worst).pairs / self.sizes, self.span, TIE)
+        self.work += 10 * self.objective.totals.n_cells * self.objective.shape[1]
+        n_known = len(self.working)
+        self.working = _distinct(np.concatenate([self.working, found]))
+        return len(self.working) > n_known
+
+    def _widen_margin(self) -> bool:
+        """Separate the working pairs. If that cannot be done, shrink the span and return False."""
+        least_margin = np.append(np.zeros(len(self.pins)), -1)
+        result = self._solve(least_margin, np.c_[self.working, -np.ones(len(self.working))])
+        self.inside = result.x[:-1]
+        if result.x[-1] > 10 * TIE:
+            return True
+        blame = -result.ineqlin.marginals
+        vectors, kept = null_space(self.working[blame > 1e-3 * blame.max()], 10 * TIE)
+        vectors = without_specks(vectors, TIE)
+        self.span, self.pins = product(self.span, vectors, TIE), self.pins[kept]
+        self.working = _distinct(product(self.working, vectors, 10 * TIE))
+        self.inside = self.inside[kept]
+        return False
+
+    def _solve(self, costs: Array, margins: Array) -> Any:
+        """Minimise a linear function over a box, keeping the margins from going negative."""
+        from scipy.optimize import linprog
+
+        self.work += 3e6 + margins.size * 10 + 5 * np.count_nonzero(margins) * len(costs)
+        precise = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
+        for method, options in (("highs-ds", precise), ("highs-ipm", {})):
+            zeros = np.zeros(len(margins))
+            result = linprog(costs, -margins, zeros, bounds=(-1, 1), method=method, options=options)
+            if result.success:
+                return result
+        raise _undecided()
+
+
+def _undecided() -> LogitryError:
+    return LogitryError(
+        "The classes are separated or very nearly so, and rounding errors hide which. "
+        "Use firth=True or a penalty such as alpha=0.01."
+    )
+
+
+def _distinct(margins: Array) -> Array:
+    margins = margins[margins.any(axis=1)]
+    margins = margins / np.abs(margins).max(axis=1, keepdims=True, initial=0)
+    first = np.unique(margins @ np.sqrt(2 + np.arange(margins.shape[1])), return_index=True)[1]
+    return margins[np.sort(first)]
+
+
+@dataclass(frozen=True)
+class _Worst:
+    """The pairs that fail by the most. Each row of `pairs` turns a θ.ravel() into a margin."""
+
+    shortfalls: Array
+    marks: Array  # Pairs with the same mark have the same margins throughout the span.
+    pairs: Array
+    most: int
+
+    def merge(self, other: "_Worst") -> "_Worst":
+        shortfalls, marks, pairs = (
+            np.concatenate([getattr(self, name), getattr(other, name)])
+            for name in ("shortfalls", "marks", "pairs")
+        )
+        chosen = _choose(shortfalls, marks, self.most)
+        return _Worst(shortfalls[chosen], marks[chosen], pairs[chosen], self.most)
+
+
+def _choose(shortfalls: Array, marks: Array, most: int) -> Array:
+    first = np.unique(marks, return_index=True)[1]
+    return first[np.argsort(-shortfalls[first], kind="stable")[:most]]
+
+
+def _failures(
+    tried: Direction, drift: Direction, strictly: bool, most: int, block: Block
+) -> _Worst:
+    margins, marks = tried.margins(block), drift.margins(block)
+    places, rivals = np.nonzero(((margins <= 0) if strictly else (margins < 0)) & (marks != 0))
+    shortfalls = -margins[places, rivals] / drift.noise(block).max(axis=1)[places]
+    marks = marks[places, rivals].astype(np.float32)
+    chosen = _choose(shortfalls, marks, most)
+    places, classes = places[chosen], np.eye(margins.shape[1])
+    contrasts = classes[to_numpy(block.labels)[places]] - classes[rivals[chosen]]
+    Z = rows.scaled_rows(block.X.rows(places), tried.coordinates.scaling)
+    pairs = Z[:, :, None] * rows.per_activation(contrasts)[:, None, :]
+    return _Worst(shortfalls[chosen], marks[chosen], pairs.reshape(-1, tried.theta.size), most)

@@ -1,0 +1,119 @@
+"""The last exact Newton steps, which sharpen an estimate and prove that it exists.
+
+Linearise each row's probabilities along an exact Newton step. The results satisfy the score
+equations exactly. If they are all still positive, no direction can raise every row's margin at
+once, so the optimum is finite. On separated data the step always takes some probability to zero
+or below. The proof only needs the rows that still have curvature to determine every coefficient.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from logitry.inference.result import MAX_COEFFICIENTS
+from logitry.matrices import Array
+from logitry.objective import Objective, Point
+from logitry.objective.costs import Costs
+from logitry.objective.preconditioners import CentredDiagonal, WholeHessian
+from logitry.solvers.line_search import line_search
+from logitry.solvers.newton import SAFE_REACH
+from logitry.solvers.newton_cg import conjugate_gradients
+
+MAX_STEPS = 100
+# Under this share of the objective, a gain that leaves existence unproven looks like divergence.
+FAINT = 1e-10
+# A Hessian that takes under this many ns is simply formed again until the step vanishes.
+QUICK_HESSIAN = 20_000_000
+
+
+def n_coefficients(objective: Objective) -> int:
+    size, width = objective.shape
+    return size * max(width - 1, 1)
+
+
+def fits_hessian(objective: Objective) -> bool:
+    return n_coefficients(objective) <= MAX_COEFFICIENTS
+
+
+@dataclass(frozen=True)
+class Step:
+    """A Newton step from a point. Past the limit it is solved for without forming the Hessian."""
+
+    point: Point
+    direction: Array
+    decrement: float
+    reach: float
+    hessian: WholeHessian | None
+    is_reliable: bool  # Whether the curvature stands clear of rounding in every direction.
+
+    @classmethod
+    def at(cls, objective: Objective, point: Point, sizes: Array) -> "Step":
+        curvature, hessian, is_reliable = objective.curvature(point.theta), None, True
+        if fits_hessian(objective):
+            hessian = WholeHessian(curvature)
+            direction = -hessian.solve(point.gradient)
+            is_reliable = _is_reliable(hessian, point, sizes)
+        else:
+            diagonal = CentredDiagonal(curvature)
+            direction = conjugate_gradients(curvature, diagonal, point.gradient, 1e-6).direction
+        decrement = abs(float(np.vdot(point.gradient, direction)))
+        return cls(point, direction, decrement, curvature.reach(direction), hessian, is_reliable)
+
+    @property
+    def is_short(self) -> bool:
+        return self.reach < SAFE_REACH
+
+    @property
+    def proves_existence(self) -> bool:
+        return self.is_short and self.is_reliable
+
+    @property
+    def theta(self) -> Array:
+        """The best θ known."""
+        return self.point.theta + self.direction if self.is_short else self.point.theta
+
+    @property
+    def loss(self) -> float:
+        """The loss there. A short Newton step gains half of its decrement, to third order."""
+        return self.point.loss - self.decrement / 2 * self.is_short
+
+
+def _is_reliable(hessian: WholeHessian, point: Point, sizes: Array) -> bool:
+    cholesky = hessian.cholesky
+    left = cholesky.factor.diagonal().reshape(point.theta.shape) ** 2 * hessian.diagonal
+    # The rounding error of the gradient is in proportion to the loss.
+    clear = left > FAINT * point.loss * sizes[:, None] ** 2
+    free = hessian.objective.free
+    return cholesky.smallest_pivot > FAINT and bool((clear if free is None else clear[free]).all())
+
+
+def finish(
+    objective: Objective, point: Point, sizes: Array, tol: float, patient: bool = False
+) -> Step:
+    """Take Newton steps until one is negligible. Unless `patient`, stop at signs of divergence."""
+    costs, shares = Costs.of(objective), objective.totals.class_weights / objective.total_weight
+    entropy = -float(shares[shares > 0] @ np.log(shares[shares > 0]))
+    # The Hessian changes along a step by at most the step's reach, and the covariance with it.
+    close = 1e-8 if costs.hessian(costs.n_rows) < QUICK_HESSIAN else min(10 * tol**0.5, 1e-3)
+    if not fits_hessian(objective):
+        close = SAFE_REACH
+    previous = np.inf
+    for _ in range(MAX_STEPS):
+        step = Step.at(objective, point, sizes)
+        # What is left after the step, in standard errors.
+        error = step.reach * np.sqrt(step.decrement * objective.total_weight)
+        is_precise = error <= 1e-5 or step.hessian is None
+        if step.reach < close and is_precise and step.decrement <= tol * point.value:
+            break
+        if step.is_short:
+            if step.decrement >= previous / 2:  # Only rounding is left.
+                break
+            point, previous = objective.evaluate(step.theta), step.decrement
+            continue
+        is_faint = step.decrement <= FAINT * point.value or point.value <= FAINT * entropy
+        if is_faint and not patient:
+            break
+        if not (lower := line_search(objective, point, step.direction, flatness=0.25)):
+            break
+        point, previous = lower, np.inf
+    return step

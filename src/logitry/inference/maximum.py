@@ -1,0 +1,92 @@
+"""The maximum of the likelihood, or its limit where there is none."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from logitry.inference.collinearity import Basis, against_reference
+from logitry.inference.finish import FAINT, Step, finish, fits_hessian
+from logitry.inference.result import Separation
+from logitry.inference.separation import Limit, find_limit
+from logitry.matrices import Array
+from logitry.objective import Objective, Point
+from logitry.solvers import Gap, Iterate, Solution, Solver, solve
+
+# A run that is still going after this many iterations is handed over to exact Newton steps.
+HANDOVER = 60
+
+
+@dataclass(frozen=True)
+class Maximum:
+    theta: Array  # Always finite, and zero for the reference class.
+    objective: Objective  # Under separation, that of the pairs which overlap.
+    step: Step  # The last Newton step on it.
+    separation: Separation | None = None
+
+    @property
+    def log_likelihood(self) -> float:
+        return -self.step.loss * self.objective.total_weight
+
+
+def approach(
+    basis: Basis,
+    solver: Solver,
+    tol: float = 1e-8,
+    max_iter: int | None = None,
+    start: Array | None = None,
+    show: Callable[[Iterate], None] | None = None,
+) -> Solution:
+    """Run a solver until it believes that it is close, or until the run looks separated."""
+    objective, values = basis.objective, []
+    is_exact = fits_hessian(objective)
+
+    def watch(iterate: Iterate) -> bool:
+        if show:
+            show(iterate)
+        values.append(iterate.point.value)
+        return values[-1] <= FAINT * values[0] or (is_exact and len(values) > HANDOVER)
+
+    # One more cheap pass can spare a second Hessian. Past 1e-13, rounding would stall the run.
+    aim = max(min(tol, 1e-8) / 100, 1e-13) if is_exact else min(tol, FAINT)
+    max_iter = solver.max_iter if max_iter is None else max_iter
+    solution = solve(objective, _Trusted(solver), aim, max_iter, start, watch)
+    return replace(solution, report=replace(solution.report, solver=solver.name))
+
+
+@dataclass(frozen=True)
+class _Trusted(Solver):
+    """Takes a solver's word for its gap, since the exact Newton step that follows is the check."""
+
+    solver: Solver
+
+    name = "trusted"
+
+    def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
+        for iterate in self.solver.iterates(objective, start, tol):
+            yield iterate._replace(verify=partial(Gap, iterate.gap))
+
+
+def anchor(basis: Basis, point: Point) -> tuple[Objective, Point]:
+    """Hold the reference class at zero, where the Hessian is to be formed and inverted."""
+    if not fits_hessian(basis.objective):
+        return basis.objective, point
+    theta, gradient = against_reference(point.theta), point.gradient * basis.free
+    return basis.anchored, point._replace(theta=theta, gradient=gradient)
+
+
+def settle(basis: Basis, point: Point, tol: float = 1e-8, check_signs: bool = False) -> Maximum:
+    """From any point, reach the maximum and prove that it is one, or else find the limit."""
+    objective, point = anchor(basis, point)
+    with np.errstate(all="ignore"):  # Trial steps may overflow, and are then rejected.
+        step = finish(objective, point, basis.sizes, tol)
+        if not step.proves_existence:
+            found = find_limit(basis, step, tol, check_signs)
+            if isinstance(found, Limit):
+                theta = against_reference(found.theta)
+                return Maximum(theta, found.objective, found.step, found.separation)
+            point = objective.evaluate(found)
+            point = point if point.value <= step.point.value * (1 + FAINT) else step.point
+            step = finish(objective, point, basis.sizes, tol, patient=True)
+    return Maximum(against_reference(step.theta), objective, step)

@@ -1,0 +1,92 @@
+"""Separation is about pairs: a row, and a class that is not its own.
+
+The margin of a pair along a direction is how fast the row's own class gains on the other. Data
+is separated when some direction has no negative margin and some positive one. Far along it, the
+wrong class of each such pair has probability zero: the pair is closed. The limit is again a
+softmax model, in which a huge offset keeps the closed pairs out.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from logitry.data.block import Block
+from logitry.inference import rows
+from logitry.matrices import Array, Scaling
+from logitry.matrices.base import to_numpy
+from logitry.objective import Curvature, Objective
+from logitry.objective.blockwise import CurvedBlock
+from logitry.objective.coordinates import Coordinates
+from logitry.objective.losses import BinaryCurvature, SoftmaxCurvature
+
+# A margin counts as zero under this share of the terms that add up to it.
+TIE = 1e-8
+FAR = 1e100
+
+
+@dataclass(frozen=True)
+class Direction:
+    theta: Array
+    coordinates: Coordinates
+    tie: float = 0.0  # Margins up to this size are zero too.
+
+    def margins(self, block: Block) -> Array:
+        """Return (n, K) margins. Ties, own classes and rows without weight get exactly zero."""
+        slopes = self.coordinates.coefficients(self.theta)
+        scores = rows.per_class(rows.mapped(block.X, slopes))
+        own = np.arange(len(block)), to_numpy(block.labels)
+        margins, noise = scores[own][:, None] - scores, self.noise(block)
+        is_real = np.abs(margins) > noise[own][:, None] + noise + self.tie
+        return margins * (is_real & (rows.weights_of(block) > 0)[:, None])
+
+    def noise(self, block: Block) -> Array:
+        scaling = self.coordinates.scaling
+        squares = [to_numpy(block.X.row_squares(scaling, own[1:] ** 2)) for own in self.theta.T]
+        centring = np.abs(scaling.center * scaling.unit) @ np.abs(self.theta[1:])
+        terms = np.sqrt(np.column_stack(squares)) + np.abs(self.theta[0])
+        return rows.per_class(TIE * terms + 1e-14 * centring)
+
+
+def beyond(objective: Objective, direction: Direction) -> Objective:
+    """Return the limit of the objective far along a direction."""
+    return replace(objective, dataset=objective.dataset.transform(partial(_beyond, direction)))
+
+
+def without_faint_pairs(objective: Objective, theta: Array, least: float) -> Objective:
+    """Close the pairs whose probability times weight is under `least`."""
+    close = partial(_close_faint, objective.coordinates.coefficients(theta), least)
+    return replace(objective, dataset=objective.dataset.transform(close))
+
+
+def even_curvature(objective: Objective, sizes: Array) -> Curvature:
+    """Return a Hessian that weighs all open pairs alike. It is zero where they all have ties."""
+    curved = partial(_evenly_curved, objective.coordinates.scaling, sizes, objective.shape[1])
+    return Curvature(objective, objective.dataset.transform(curved))
+
+
+def _beyond(direction: Direction, block: Block) -> Block:
+    return _closed(block, direction.margins(block) > 0)
+
+
+def _close_faint(coefficients: Array, least: float, block: Block) -> Block:
+    masses = rows.probabilities_of(block, coefficients) * rows.weights_of(block)[:, None]
+    return _closed(block, (masses <= least) & ~rows.is_label(block, masses.shape[1]))
+
+
+def _closed(block: Block, closing: Array) -> Block:
+    offset = -FAR * closing
+    if closing.shape[1] == 2:
+        offset = offset[:, 1:] - offset[:, :1]
+    return replace(block, offset=offset + (0 if block.offset is None else to_numpy(block.offset)))
+
+
+def _evenly_curved(scaling: Scaling, sizes: Array, width: int, block: Block) -> CurvedBlock:
+    is_open = np.ones((len(block), width))
+    if block.offset is not None:
+        is_open *= np.abs(to_numpy(block.offset)) < FAR / 2
+    weights = block.X.beside(rows.evening_weights(block, scaling, sizes))
+    if width == 1:
+        return CurvedBlock(block.X, BinaryCurvature(block.X.beside(is_open), weights))
+    shares = is_open / is_open.sum(axis=1, keepdims=True)
+    return CurvedBlock(block.X, SoftmaxCurvature(block.X.beside(shares), weights))

@@ -1,0 +1,120 @@
+"""Comparisons with smaller models: the null model, likelihood-ratio tests and profile intervals."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from logitry.data.block import Block
+from logitry.data.dataset import Dataset
+from logitry.errors import ConvergenceWarning, warn
+from logitry.inference.collinearity import Basis
+from logitry.inference.firth import Firth
+from logitry.inference.maximum import approach, settle
+from logitry.inference.scoring import Scoring, precision
+from logitry.matrices import Array
+from logitry.objective import Objective, Point
+from logitry.solvers import Iterate, choose_solver, solve
+
+MAX_TRIALS = 60
+
+
+def null_log_likelihood(objective: Objective, fit_intercept: bool) -> float:
+    """Return the best log-likelihood from the intercept and the offset alone."""
+    dataset, weights = objective.dataset, objective.totals.class_weights
+    if dataset.head().offset is not None:
+        return reduced_fit(dataset, np.zeros(0, dtype=int), fit_intercept)[0]
+    if not fit_intercept:
+        return -objective.total_weight * float(np.log(len(weights)))
+    return float(weights[weights > 0] @ np.log(weights[weights > 0] / objective.total_weight))
+
+
+def reduced_fit(dataset: Dataset, columns: Array, fit_intercept: bool) -> tuple[float, int]:
+    """Return the supremum of the log-likelihood on some columns, and the number of parameters.
+
+    The columns are screened afresh, since one that was redundant may now be needed.
+    """
+    basis = Basis.of(dataset.transform(partial(Block.columns, indices=columns)), fit_intercept)
+    solution = approach(basis, choose_solver("auto", basis.objective))
+    return settle(basis, solution.point).log_likelihood, int(basis.free.sum())
+
+
+@dataclass(frozen=True)
+class Profile:
+    """The (penalised) likelihood of a fit, maximised again with some coefficients held fixed.
+
+    Coefficients are numbered as in `coefficients.ravel()`, and are in the data's units.
+    """
+
+    objective: Objective
+    matrix: Array  # From θ.ravel() to those coefficients.
+    best: Point
+    information: Array | None  # None under separation, where it says nothing about other points.
+
+    @classmethod
+    def of(cls, basis: Basis, coefficients: Array, firth: bool, separated: bool) -> "Profile":
+        objective = Firth.on(basis.anchored) if firth else basis.anchored
+        best = objective.evaluate(objective.project(basis.theta(coefficients)))
+        information = None if separated else objective.curvature(best.theta).matrix()
+        return cls(objective, basis.matrix() * basis.free.ravel(), best, information)
+
+    def without(self, columns: Array) -> tuple[float, int]:
+        """As `reduced_fit`, up to a constant, but keeping the whole model's Firth correction."""
+        held = self.matrix.reshape(*self.objective.shape, -1)[1 + columns].reshape(
+            -1, len(self.matrix)
+        )
+        held = held[held.any(axis=1)]
+        point = self._refit(held, self.objective.origin(), None) if len(held) else self.best
+        return -point.value * self.objective.total_weight, -len(held)
+
+    def bound(self, index: int, first_trial: float, z: float) -> float:
+        """Find where the likelihood has fallen by z²/2, on the side of the first trial.
+
+        The root of twice the fall is nearly linear in the coefficient, so Newton's method on it
+        takes two or three refits. A bracket keeps it safe where the likelihood is flat.
+        """
+        row, weight = self.matrix[index], self.objective.total_weight
+        estimate = float(row @ self.best.theta.ravel())
+        side, distance = np.sign(first_trial - estimate), abs(first_trial - estimate)
+        lever, point, inside, outside = self._lever(row), self.best, 0.0, np.inf
+        for _ in range(MAX_TRIALS):
+            start = point.theta if self.information is not None else self.objective.origin()
+            start = start + lever * (estimate + side * distance - row @ start.ravel())
+            point = self._refit(row[None], start, self.information)
+            root = np.sqrt(2 * weight * max(point.value - self.best.value, 0))
+            slope = side * weight * float(np.vdot(point.gradient, lever)) / max(root, 1e-300)
+            inside, outside = (distance, outside) if root < z else (inside, distance)
+            guess = distance + (z - root) / slope if slope > 0 and root > 1e-3 else np.inf
+            if abs(root - z) < 1e-5 and np.isfinite(guess):
+                return estimate + side * guess
+            if not inside < guess < min(outside, 4 * distance):
+                guess = min((inside + outside) / 2, 2 * distance)
+            if outside - inside < 1e-12 * distance:
+                return estimate + side * distance
+            distance = guess
+        return side * np.inf
+
+    def _lever(self, row: Array) -> Array:
+        """Return a change to θ that raises the coefficient by one, at little cost if possible."""
+        change = row
+        if self.information is not None:
+            free = self.matrix.any(axis=0)
+            change = np.zeros(len(row))
+            change[free] = np.linalg.solve(self.information[np.ix_(free, free)], row[free])
+        return (change / (row @ change)).reshape(self.objective.shape)
+
+    def _refit(self, held: Array, start: Array, information: Array | None) -> Point:
+        # Under separation the value converges but θ does not, so there is an end to precision.
+        tol = precision(self.objective, 1e-7 if self.information is not None else 1e-5)
+        weight = self.objective.total_weight
+
+        def is_flat(iterate: Iterate) -> bool:
+            return iterate.point.value * weight < 1e-10
+
+        solution = solve(self.objective, Scoring(held, information), tol, None, start, is_flat)
+        if solution.report.gap * solution.point.value * weight > 1e-6:
+            warn(
+                f"A refit fell short, so results may be off. {solution.shortfall}",
+                ConvergenceWarning,
+            )
+        return solution.point

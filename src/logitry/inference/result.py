@@ -1,0 +1,70 @@
+"""What an unpenalised fit knows beyond its coefficients. These fields are the model file's.
+
+Arrays are shaped like the coefficients, (1 + p, width), and in the data's own units. A term is
+numbered by its row there, so term 0 is the intercept.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from logitry.errors import InputError
+
+# Past this many coefficients, the Hessian is never formed. One copy then takes 72 MB.
+MAX_COEFFICIENTS = 3_000
+
+
+@dataclass(frozen=True)
+class Redundancy:
+    """A term that is an exact combination of others, or of none if it is always zero."""
+
+    term: int
+    depends_on: tuple[int, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Separation:
+    """Which coefficients have no finite estimate, and which rows are the cause."""
+
+    # The sign of each infinite coefficient in the model that predicts, and 0 for a finite one.
+    signs: np.ndarray
+    # Where that sign is not known to hold for every direction that separates.
+    undetermined: np.ndarray
+    # False if the problem was too large to check every sign.
+    signs_checked: bool
+    # A direction that moves just those combinations of coefficients that have no finite estimate.
+    drift: np.ndarray
+    # For each class, how many of its rows are predicted perfectly.
+    perfect_rows: tuple[int, ...]
+    # How many other rows rule out some wrong classes, but not all.
+    partial_rows: int
+
+
+@dataclass(frozen=True, eq=False)
+class Inference:
+    cov: Literal["model", "HC0", "cluster"]
+    n_parameters: int
+    null_log_likelihood: float
+    # F, of shape (1 + p, width, r), where the covariance is F Fᵀ; None if it was skipped. Unlike
+    # the covariance itself, it keeps the variance of a sum accurate when the terms nearly cancel.
+    covariance_factor: np.ndarray | None = None
+    n_clusters: int | None = None
+    redundant: tuple[Redundancy, ...] = ()
+    separation: Separation | None = None
+    # With Firth's correction, the log-likelihood plus half the log-determinant of the information.
+    penalized_log_likelihood: float | None = None
+
+    def check(self, shape: tuple[int, int], n_classes: int) -> None:
+        """Refuse parts that do not fit coefficients of this shape, as in a damaged file."""
+        factor, separation = self.covariance_factor, self.separation
+        terms = [term for each in self.redundant for term in (each.term, *each.depends_on)]
+        fits = all(0 <= term < shape[0] for term in terms) and self.n_parameters >= 0
+        if factor is not None:
+            fits &= factor.shape[:-1] == shape and bool(np.isfinite(factor).all())
+        if separation is not None:
+            arrays = separation.signs, separation.undetermined, separation.drift
+            fits &= all(array.shape == shape and np.isfinite(array).all() for array in arrays)
+            fits &= len(separation.perfect_rows) == n_classes
+        if not fits:
+            raise InputError("The inference does not match the coefficients.")

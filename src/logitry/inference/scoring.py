@@ -1,0 +1,98 @@
+"""Fisher scoring, for Firth's objective and for fits that hold some coefficients fixed.
+
+The information stands in for the Hessian, and is formed again only when progress slows. Secant
+pairs supply what it lacks, which under Firth's correction on few rows can be half the curvature.
+A line search makes every step go downhill, so that no start diverges.
+"""
+
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from logitry.inference.algebra import null_space
+from logitry.inference.firth import Firth
+from logitry.matrices import Array
+from logitry.objective import Objective
+from logitry.objective.preconditioners import Cholesky
+from logitry.solvers import Gap, Iterate, Solver
+from logitry.solvers.line_search import line_search
+
+
+@dataclass(frozen=True, eq=False)
+class Scoring(Solver):
+    """The rows of `held`, times θ.ravel(), keep their starting values."""
+
+    held: Array | None = None
+    information: Array | None = None  # From a point near the start, if one is at hand.
+
+    name = "scoring"
+    max_iter = 500
+
+    def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
+        point = objective.evaluate(objective.origin() if start is None else start)
+        moves = _Moves(objective, self.held)
+        # Where the information is the exact Hessian, old pairs could only spoil it.
+        pairs: deque[tuple[Array, Array]] = deque(maxlen=12 * isinstance(objective, Firth))
+        if self.information is None:
+            moves.measure(objective.curvature(point.theta).matrix())
+        else:
+            moves.measure(self.information)
+        previous = np.inf
+        while True:
+            if np.vdot(point.gradient, moves.solve(point.gradient)) > previous / 100:
+                moves.measure(objective.curvature(point.theta).matrix())
+            previous = float(np.vdot(point.gradient, moves.solve(point.gradient)))
+            direction = -_two_loops(moves, pairs, point.gradient)
+            gap = max(previous, -float(np.vdot(point.gradient, direction)))
+            yield Iterate(point, gap, partial(Gap, gap))
+            if lower := line_search(objective, point, direction, flatness=0.5):
+                s, y = lower.theta - point.theta, lower.gradient - point.gradient
+                if np.vdot(s, y) > 0:
+                    pairs.append((s, y))
+                point = lower
+            elif pairs:
+                pairs.clear()
+            else:
+                return
+
+
+class _Moves:
+    """The changes to θ that are allowed, and the inverse information among them."""
+
+    def __init__(self, objective: Objective, held: Array | None) -> None:
+        assert objective.free is not None
+        self.free = objective.free
+        self.span = None if held is None else null_space(held[:, self.free.ravel()], 1e-13).vectors
+
+    def measure(self, information: Array) -> None:
+        free = self.free.ravel()
+        reduced = information[np.ix_(free, free)]
+        reduced = reduced if self.span is None else self.span.T @ reduced @ self.span
+        self.cholesky = Cholesky(reduced) if len(reduced) else None
+
+    def solve(self, gradient: Array) -> Array:
+        step, wanted = np.zeros(gradient.shape), gradient[self.free]
+        if self.cholesky and self.span is None:
+            step[self.free] = self.cholesky.solve(wanted)
+        elif self.cholesky and self.span is not None:
+            step[self.free] = self.span @ self.cholesky.solve(wanted @ self.span)
+        return step
+
+
+def _two_loops(moves: _Moves, pairs: deque[tuple[Array, Array]], gradient: Array) -> Array:
+    shares = []
+    for s, y in reversed(pairs):
+        shares.append(np.vdot(s, gradient) / np.vdot(s, y))
+        gradient = gradient - shares[-1] * y
+    step = moves.solve(gradient)
+    for s, y in pairs:
+        step += (shares.pop() - np.vdot(y, step) / np.vdot(s, y)) * s
+    return step
+
+
+def precision(objective: Objective, standard_errors: float) -> float:
+    """Return a `tol` that leaves θ within about this many standard errors of the optimum."""
+    return min(max(standard_errors**2 / objective.total_weight, 1e-22), standard_errors**2)

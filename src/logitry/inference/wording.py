@@ -1,0 +1,99 @@
+"""Separation and collinearity in plain words, for warnings and for the notes under a table."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from logitry.inference.result import MAX_COEFFICIENTS, Redundancy, Separation
+
+MOST_NAMED = 10
+
+
+def separation(found: Separation, terms: Sequence[str], classes: Sequence[Any]) -> str:
+    parts = [
+        f"The classes are separated: {_rows(found, classes)}.",
+        f"So there is no finite estimate for {_infinite(found, terms, classes)}.",
+    ]
+    if found.undetermined.any():
+        verdict = "do not determine" if found.signs_checked else "are too large to check"
+        parts.append(f"The data {verdict} the signs marked ±.")
+    parts.append("The model still predicts correctly, and any finite estimates hold.")
+    if len(classes) > 2 and found.signs[0, 1:].all() and found.perfect_rows[0]:
+        other = int(np.argmin(found.perfect_rows))
+        if not found.perfect_rows[other]:
+            parts.append(f"With reference={_plain(classes[other])!r}, more may be finite.")
+    parts.append("To make all finite, use firth=True or a penalty such as alpha=0.01.")
+    return " ".join(parts)
+
+
+def redundancy(redundant: Sequence[Redundancy], terms: Sequence[str]) -> str:
+    causes = [_cause(each, terms) for each in redundant[:MOST_NAMED]]
+    count = "1 term is" if len(redundant) == 1 else f"{len(redundant):,} terms are"
+    return (
+        f"{count} redundant, and so not estimable: {_some(causes, len(redundant), '; ')}. "
+        "The model is fitted, and predicts, without such terms. Remove them, or add a penalty."
+    )
+
+
+def too_large(n_coefficients: int) -> str:
+    return (
+        f"Standard errors were skipped, because {n_coefficients:,} coefficients are more than the "
+        f"limit of {MAX_COEFFICIENTS:,}. Use fewer terms to get them; a penalty suits this many."
+    )
+
+
+def _rows(found: Separation, classes: Sequence[Any]) -> str:
+    counts = [(n, _plain(label)) for n, label in zip(found.perfect_rows, classes, strict=True) if n]
+    total, parts = sum(found.perfect_rows), []
+    if total:
+        by_class = _some([f"{n:,} of class {label!r}" for n, label in counts], len(counts))
+        detail = by_class if counts[1:] else f"{'all ' * (total > 1)}of class {counts[0][1]!r}"
+        parts.append(f"{total:,} {'row is' if total == 1 else 'rows are'} predicted perfectly")
+        parts[0] += f" ({detail})"
+    if n := found.partial_rows:
+        more = "more " * bool(total)
+        parts.append(f"in {n:,} {more}row{'s' * (n > 1)} a wrong class is ruled out")
+    return ", and ".join(parts)
+
+
+def _infinite(found: Separation, terms: Sequence[str], classes: Sequence[Any]) -> str:
+    """List the terms with their signs, once for all classes that have the same list."""
+    owners: dict[str, list[str]] = {}
+    for k in np.flatnonzero(found.signs.any(axis=0)):
+        places = np.flatnonzero(found.signs[:, k])
+        names = [f"{_term(j, terms)} ({_sign(found, j, k)}inf)" for j in places[:MOST_NAMED]]
+        owners.setdefault(_some(names, len(places)), []).append(repr(_plain(classes[k])))
+    if len(classes) == 2:
+        return "".join(owners)
+    lists = [
+        f"{names} in class{'es' * bool(labels[1:])} {_some(labels, len(labels))}"
+        for names, labels in owners.items()
+    ]
+    return "; ".join(lists[:4]) + "; and terms of other classes" * bool(lists[4:])
+
+
+def _sign(found: Separation, j: int, k: int) -> str:
+    return "±" if found.undetermined[j, k] else "+" if found.signs[j, k] > 0 else "-"
+
+
+def _cause(each: Redundancy, terms: Sequence[str]) -> str:
+    name = _term(each.term, terms)
+    if each.depends_on in ((), (0,)):
+        return f"{name} is {'constant' if each.depends_on else 'always zero'}"
+    sources = [_term(j, terms) for j in each.depends_on[:MOST_NAMED]]
+    kind = "a combination" if sources[1:] else "a multiple"
+    return f"{name} is {kind} of {_some(sources, len(each.depends_on))}"
+
+
+def _term(row: int, terms: Sequence[str]) -> str:
+    return terms[row - 1] if row else "Intercept"
+
+
+def _plain(label: Any) -> Any:
+    return label.item() if isinstance(label, np.generic) else label
+
+
+def _some(names: list[str], total: int, separator: str = ", ") -> str:
+    rest = total - len(names[:MOST_NAMED])
+    return separator.join(names[:MOST_NAMED]) + f"{separator}and {rest:,} more" * bool(rest)
