@@ -134,9 +134,9 @@ def test_svmlight_goes_from_fit_to_predictions(run):
 def test_summary_adds_the_tables_that_need_rows(run, model, style):
     extras = "--lr-tests --profile-intervals --marginal-effects"
     text = run(f"summary {model} penguins.csv {extras} --format {style}").stdout
-    assert text.count("species[Gentoo]") == 3
+    assert text.count("Gentoo") == 3
     assert "Likelihood-ratio tests" in text
-    assert ("body\\_mass\\_g" in text) == (style != "text")
+    assert ("body\\_mass\\_g" in text) == (style == "latex")
 
 
 @pytest.mark.parametrize(

@@ -46,6 +46,11 @@ def test_another_dialect_is_read_as_the_model_says(run):
     assert [row[:2] for row in rows_of(clean)[1:]] == [["007", "True"], ["", ""]]
 
 
+def test_no_rows_give_just_a_header(run, model):
+    result = run(f"predict {model} -", stdin="species,bill_depth_mm,body_mass_g\n")
+    assert result.stdout == "prediction,p_female,p_male\n"
+
+
 def test_thresholds_costs_and_intervals(run, model):
     by_threshold = run(f"predict {model} penguins.csv --threshold 0.25").stdout
     assert by_threshold == run(f"predict {model} penguins.csv --cost male female 3").stdout

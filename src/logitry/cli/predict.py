@@ -59,6 +59,8 @@ def predict(
     from logitry.model import load
 
     decision = options.decision(given)
+    if intervals and decision["unknown"] == "ignore":
+        raise click.UsageError("An unseen level has no interval: drop --intervals or --unknown.")
     if output not in (None, "-") and Path(str(output)).suffix.lower() not in WRITABLE:
         raise click.UsageError(f"The output must end in .csv, .tsv or .parquet, unlike {output}.")
     model, files = load(model_path), options.open_files(sources, given)
@@ -100,7 +102,7 @@ def _predictions(
         for label, each in zip(model.classes, np.exp(log_proba).T, strict=True):
             columns.append(pl.Series(f"p_{label}", each, nan_to_null=True))
         if level is not None:
-            columns += _intervals(model.probability_intervals(table, level), model.classes)
+            columns += _intervals(model.probability_intervals(table, level))
         name, count = Counter(column.name for column in columns).most_common(1)[0]
         if count > 1:
             raise InputError(f"Cannot keep {name!r}: the output has its own column of that name.")
@@ -113,11 +115,10 @@ def _predictions(
         )
 
 
-def _intervals(intervals: "pl.DataFrame", classes: Sequence[Any]) -> list["pl.Series"]:
+def _intervals(intervals: "pl.DataFrame") -> list["pl.Series"]:
     """From a line for each row and class, to two columns for each class."""
-    by_class = intervals.partition_by("class", as_dict=True)
     return [
-        by_class[str(label),][f"ci_{end}"].alias(f"p_{label}_{end}")
-        for label in classes
+        lines[f"ci_{end}"].fill_nan(None).alias(f"p_{lines[0, 'class']}_{end}")
+        for lines in intervals.partition_by("class", maintain_order=True)
         for end in ("low", "high")
     ]

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from logitry.model.layout import Grid, one_line
+
 if TYPE_CHECKING:
     from logitry.model.evaluation import Evaluation
 
@@ -28,8 +30,8 @@ def headline_figures(evaluation: "Evaluation") -> list[tuple[str, str, str]]:
 
 def figures_as_text(evaluation: "Evaluation") -> str:
     figures = headline_figures(evaluation)
-    lines = table([(name, value) for name, value, _ in figures]).splitlines()
-    return "\n".join(f"{line}  ({f[2]})" for line, f in zip(lines, figures, strict=True))
+    names, values = (max(len(figure[k]) for figure in figures) for k in (0, 1))
+    return "\n".join(f"{name:{names}}  {value:>{values}}  ({why})" for name, value, why in figures)
 
 
 def as_text(evaluation: "Evaluation") -> str:
@@ -46,22 +48,18 @@ def as_text(evaluation: "Evaluation") -> str:
         for label, weight, *figures in e.per_class[:, :6].rows()
     ]
     titles = ("Class", "Weight" if weighted else "Rows", "Precision", "Recall", "F1", "AUC")
-    parts = [heading, figures_as_text(e), table([titles, *by_class])]
+    parts = [one_line(heading), figures_as_text(e), _table([titles, *by_class])]
     if len(e.classes) <= _MOST_CLASSES_IN_CONFUSION:
         confusion = [(str(label), *map(amount, row)) for label, *row in e.confusion.rows()]
-        parts.append(table([("Actual \\ predicted", *map(str, e.classes)), *confusion]))
+        parts.append(_table([("Actual \\ predicted", *map(str, e.classes)), *confusion]))
     if len(e.classes) == 2:
         curve = [(decimal(p), decimal(o), amount(w)) for _, p, o, w in e.calibration.rows()]
-        parts.append(table([(f"Mean P({e.classes[1]})", "Observed", titles[1]), *curve]))
+        parts.append(_table([(f"Mean P({e.classes[1]})", "Observed", titles[1]), *curve]))
     return "\n\n".join(parts)
 
 
-def table(rows: Sequence[Sequence[str]]) -> str:
-    """Names on the left and figures on the right."""
-    first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return "\n".join(
-        "  ".join([name.ljust(first), *map(str.rjust, cells, others)]) for name, *cells in rows
-    )
+def _table(rows: Sequence[tuple[str, ...]]) -> str:
+    return Grid(rows[0], tuple(rows[1:]), n_labels=1).text()
 
 
 def decimal(value: float | None, places: int = 3) -> str:

@@ -16,6 +16,7 @@ from logitry.errors import recorded_warnings
 from logitry.model import Model
 from logitry.model.evaluation import is_of_training_rows
 from logitry.model.evaluation_text import amount, headline_figures
+from logitry.model.summary import Summary
 
 _MOST_TERMS = 200
 _MOST_CLASSES = 30
@@ -25,8 +26,12 @@ def render(model: Model, files: Files, level: float, **decision: Any) -> str:
     with recorded_warnings() as recorded:
         evaluation = model.evaluate(files, **decision)
     training = is_of_training_rows(evaluation, model)
-    notices = [*model.notices, *([] if training else [*files.notices, *recorded])]
-    coefficients = model.coefficients(level)
+    # The latest warnings of a fit are its gravest: separation comes after skipped titles.
+    notices = [*reversed(model.notices), *([] if training else [*files.notices, *recorded])]
+    coefficients, summary = model.coefficients(level), model.summary(level)
+    # A rare outcome would crowd its whole calibration curve into one corner.
+    highest = evaluation.calibration["predicted", "observed"].to_numpy().max()
+    top = 1 if highest > 0.5 else max(1.1 * highest, 1e-9)
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -35,7 +40,8 @@ def render(model: Model, files: Files, level: float, **decision: Any) -> str:
     return environment.from_string(template).render(
         version=logitry.__version__,
         model=model,
-        facts=_facts(model),
+        facts=_facts(model, summary),
+        notes=[note for note in summary.notes if note.startswith("Reference levels")],
         notices=list(dict.fromkeys(map(as_flags, notices))),
         source=files.name,
         training=training,
@@ -46,44 +52,24 @@ def render(model: Model, files: Files, level: float, **decision: Any) -> str:
         most_terms=_MOST_TERMS,
         most_classes=_MOST_CLASSES,
         roc=charts.lines(evaluation.roc, "false_positive_rate", "true_positive_rate"),
-        calibration=charts.lines(evaluation.calibration, "predicted", "observed"),
+        calibration=charts.lines(evaluation.calibration, "predicted", "observed", top),
+        calibration_ticks=charts.ticks(0, top),
         regions=draw_regions(model, files, decision["threshold"], decision["costs"]),
         colours=charts.COLOURS,
     )
 
 
-def _facts(model: Model) -> list[tuple[str, str]]:
-    schema, report = model.schema, model.report
-    classes = [str(label) for label in model.classes]
-    dropped = ", ".join(f"{count:,} in {name}" for name, count in model.dropped.items())
+def _facts(model: Model, summary: Summary) -> list[tuple[str, str]]:
+    schema = model.schema
     facts = {
-        "Outcome": f"{schema.outcome}: the probability of {classes[1]}, against {classes[0]}"
-        if len(classes) == 2
-        else f"{schema.outcome}: {_some(classes)}",
-        "Formula": schema.formula,
-        "Predictors": None if schema.formula else _some(list(schema.kinds())),
+        "Outcome": f"{schema.outcome}: {_some([str(label) for label in model.classes])}",
+        "Predictors": _some(list(schema.design.inputs)),
         "Left out": _some([f"{name} ({why})" for name, why in model.left_out.items()]),
-        "Rows fitted": f"{model.n_rows:,}" if report else None,
-        "Rows dropped": f"{model.n_dropped:,}, for missing values: {dropped}" if dropped else None,
-        "Weights": schema.weights and f"{schema.weights}, totalling {amount(model.total_weight)}",
-        "Offset": ", ".join(schema.offset),
-        "Clusters": schema.cluster,
-        "Method": _method(model) if report else "Given coefficients",
-        "Status": report and report.status,
-        "Log-likelihood": model.log_likelihood and f"{model.log_likelihood:,.2f}",
-        "AIC, BIC": model.aic and model.bic and f"{model.aic:,.1f}, {model.bic:,.1f}",
+        "Weights": schema.weights,
+        "Missing values": _some([f"{count:,} in {name}" for name, count in model.dropped.items()]),
+        **dict(summary.facts),
     }
     return [(name, value) for name, value in facts.items() if value]
-
-
-def _method(model: Model) -> str:
-    if not model.alpha:
-        return "Firth's bias-reduced likelihood" if model.firth else "Maximum likelihood"
-    kind = {0: "Ridge", 1: "Lasso"}.get(
-        model.l1_ratio, f"Elastic net (l1 ratio {model.l1_ratio:g})"
-    )  # type: ignore[call-overload]
-    chosen = ", chosen by cross-validation" if model.validation else ""
-    return f"{kind} with alpha {model.alpha:.4g}{chosen}"
 
 
 def _terms_to_show(coefficients: pl.DataFrame) -> pl.DataFrame:

@@ -41,12 +41,15 @@ def forest(terms: pl.DataFrame) -> Forest:
     return Forest(rows, ticks, terms["ci_low"].is_not_null().any())
 
 
-def lines(curves: pl.DataFrame, x: str, y: str) -> dict[Any, list[tuple[float, float]]]:
-    """The points of each class in the unit square, for as many classes as there are colours."""
+def lines(
+    curves: pl.DataFrame, x: str, y: str, top: float = 1
+) -> dict[Any, list[tuple[float, float]]]:
+    """The points of each class in a square up to `top`, for as many classes as there are colours."""
     groups = curves.partition_by("class", maintain_order=True)[: len(COLOURS)]
     return {
         group[0, "class"]: [
-            (round(100 * a, 2), round(100 - 100 * b, 2)) for a, b in group.select(x, y).rows()
+            (round(100 * a / top, 2), round(100 - 100 * b / top, 2))
+            for a, b in group.select(x, y).rows()
         ]
         for group in groups
     }
@@ -54,7 +57,7 @@ def lines(curves: pl.DataFrame, x: str, y: str) -> dict[Any, list[tuple[float, f
 
 def ticks(low: float, high: float) -> list[tuple[float, str]]:
     """A few round values between two ends, each with its position."""
-    rough = (high - low) / 5
+    rough = (high - low) / 7
     magnitude = 10.0 ** math.floor(math.log10(rough))
     step = next(magnitude * k for k in (1, 2, 5, 10) if magnitude * k >= rough)
     values = (k * step for k in range(math.ceil(low / step), math.floor(high / step) + 1))

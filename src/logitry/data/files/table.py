@@ -115,9 +115,13 @@ class Files:
                         survey.add(column.alias(""), cells.lines, source)
                         for survey, column in pairs
                     ]
-                    shelf.put(pl.DataFrame(kept, [f"_{k}" for k in range(len(kept))]), source)
+                    shelf.put(_numbered(kept), source)
         if not shelf:
-            raise InputError(f"{self.name} has no rows of data.")
+            if not request.keep_empty_rows:  # No rows to predict is no error.
+                raise InputError(f"{self.name} has no rows of data.")
+            nothing, source = pl.Series(dtype=pl.String), self._sources[0]
+            kept = [survey.add(nothing, line_numbers(1, 0), source) for survey in surveys]
+            shelf.put(_numbered(kept), source)
 
     def _require(self, names: Sequence[str]) -> None:
         for source in self._sources:
@@ -128,6 +132,10 @@ class Files:
                     f" Its columns are {listing}{', ...' * (len(source.columns) > 12)}."
                 )
                 raise InputError(f"{source.name} has no column {absent!r}.{hint}")
+
+
+def _numbered(columns: list[pl.Series]) -> pl.DataFrame:
+    return pl.DataFrame(columns, [f"_{k}" for k in range(len(columns))])
 
 
 class _Notices:
