@@ -15,11 +15,11 @@ from benchmarks.tune import tune
 def parse_arguments():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     mode = parser.add_mutually_exclusive_group()
-    mode.add_argument("--tune", action="store_true", help="search the peers' settings instead")
+    mode.add_argument("--tune", action="store_true", help="tune the peers not yet tuned")
     mode.add_argument(
         "--quick",
         action="store_true",
-        help="time logitry alone, against the peers' one-thread times from tuning; save nothing",
+        help="set logitry's CPU time beside the peers' from tuning, and save nothing",
     )
     parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(CONTESTS | STUDIES)}")
     arguments = parser.parse_args()
@@ -35,7 +35,7 @@ def measure(name, quick):
         result = {"rows": list(STUDIES[name]())}
         print(report.table(result["rows"]))
     else:
-        result = race(name, CONTESTS[name], with_peers=not quick)
+        result = race(name, CONTESTS[name], quick)
         print(report.table([report.contest_row(name, result)]))
     return result
 

@@ -42,6 +42,10 @@ class Entrant:
     def passes(self):
         return None
 
+    def iterations(self):
+        """Of the last run, if the tolerance decides nothing but when they stop."""
+        return None
+
 
 class OnFrame:
     """Judges an estimator by its activations, since each library orders levels its own way."""

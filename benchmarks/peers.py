@@ -34,6 +34,9 @@ class ScikitLearn(Entrant):
     def run(self, tolerance):
         self.model.set_params(tol=tolerance).fit(self.problem.X, self.problem.y)
 
+    def iterations(self):
+        return int(self.model.n_iter_.max())
+
 
 class OneDal(ScikitLearn):
     def prepare(self, solver):
@@ -42,6 +45,9 @@ class OneDal(ScikitLearn):
 
         self.estimator = LogisticRegression
         super().prepare(solver=solver, n_jobs=allowed_threads())
+
+    def run(self, tolerance):
+        super().run(tolerance * len(self.problem.y))  # its gradient is a sum, not a mean
 
 
 class Liblinear(Entrant):
@@ -83,6 +89,9 @@ class Glum(Entrant):
 
     def run(self, tolerance):
         self.model.set_params(gradient_tol=tolerance).fit(self.X, self.problem.y)
+
+    def iterations(self):
+        return int(self.model.n_iter_)
 
 
 class GlumOnCategories(OnFrame, Glum):
@@ -134,6 +143,9 @@ class Sgd(Entrant):
             "log_loss", alpha=self.problem.alpha, tol=None, random_state=0, **options
         )
 
+    def iterations(self):
+        return self.model.n_iter_
+
     def run(self, tolerance):
         X = self.scaler.fit_transform(self.problem.X) if self.scaler else self.problem.X
         self.model.set_params(max_iter=max(1, round(1 / tolerance))).fit(X, self.problem.y)
@@ -162,6 +174,8 @@ class ScikitLearnPrediction(entrant.Prediction):
 
 
 class Statsmodels(Entrant):
+    first_tolerance = 1e-1
+
     def prepare(self, model, method):
         import statsmodels.api as sm
 
@@ -182,6 +196,9 @@ class Statsmodels(Entrant):
         model = self.build(self.problem.y, self.X)
         self.result = model.fit(method=self.method, maxiter=NO_LIMIT, disp=False, **stop)
         self.standard_errors = self.result.bse
+
+    def iterations(self):
+        return getattr(self.result, "mle_retvals", {}).get("iterations")
 
     def objective(self):
         V = np.atleast_2d(self.result.params.T)

@@ -12,14 +12,15 @@ LONG = 20  # seconds; a peer's run that takes longer is not repeated
 CHEAP = 10  # seconds; a runner-up that takes less is timed whenever it has a chance
 
 
-def race(name, contest, with_peers=True):
+def race(name, contest, quick=False):
+    """A `quick` race runs no peer: it sets logitry's CPU time beside theirs from tuning."""
     tuning = store.read(store.TUNING)[name]
     with Worker(contest.ours, contest.problem) as worker:
         worker.run()  # imports and compiles
         runs = repeat(worker.run)
     optimum = np.minimum(tuning["optimum"], runs[-1].objective)
     result = {
-        "seconds": min(run.seconds for run in runs),
+        "seconds": min(run.cpu_seconds if quick else run.seconds for run in runs),
         "gap": max(run.gap(optimum) for run in runs),
         "passes": runs[-1].passes,
         "extra_bytes": runs[-1].extra_bytes,
@@ -28,7 +29,7 @@ def race(name, contest, with_peers=True):
         {"label": label, **peer} for label, peer in tuning["peers"].items() if "seconds" in peer
     ]
     tuned.sort(key=lambda peer: peer["seconds"])
-    peers = time_peers(tuned, contest, optimum) if with_peers else tuned
+    peers = tuned if quick else time_peers(tuned, contest, optimum)
     if tuned and not peers:
         raise RuntimeError("No tuned peer reaches the target on this machine. Tune again.")
     return result | {"peers": peers}

@@ -93,10 +93,23 @@ def study_table(result):
     return "This measurement failed." if "failed" in result else table(result.get("rows"))
 
 
+def untuned():
+    """A list of the peers that tuning has not tried, which therefore took no part in a race."""
+    tuning = store.read(store.TUNING)
+    lines = []
+    for name, contest in CONTESTS.items():
+        tried = tuning.get(name, {}).get("peers", {})
+        if missing := [label for label in contest.peers if label not in tried]:
+            lines.append(f"- {name}: {'; '.join(missing)}")
+    heading = "These solvers have not been tuned on these problems, and so were not raced:\n"
+    return "\n".join([heading, *lines]) if lines else ""
+
+
 def write():
     results = store.read(store.RESULTS)
     machines = sorted({result["machine"] for result in results.values()})
     sections = {
+        "untuned": untuned(),
         "machine": "\n\n".join(f"Measured on: {line}." for line in machines),
         **{
             section: table([contest_row(name, results[name]) for name in names if name in results])

@@ -27,9 +27,13 @@ def rung_of(tolerance):
 
 
 def tune(name, contest):
-    optimum = contest.optimum or reference_optimum(contest)
-    peers = {}
+    """Tunes the peers that have no stored entry, so an interrupted search can be resumed."""
+    stored = store.read(store.TUNING).get(name, {})
+    optimum = contest.optimum or stored.get("optimum") or reference_optimum(contest)
+    peers = stored.get("peers", {})
     for label, peer in contest.peers.items():
+        if label in peers:
+            continue
         best = min((entry["seconds"] for entry in peers.values() if "seconds" in entry), default=0)
         # Twice as slow could still win with a second thread. Long runs get less grace.
         cpu_limit = best + min(best, 15) + 0.2 if best else contest.patience
@@ -98,6 +102,8 @@ class Search(ExitStack):
         near = run.gap(self.optimum) < NEAR * self.contest.target
         if not self.reached and run.cpu_seconds > self.cpu_limit / (1 if near else 2):
             return None
+        if self.reached and run.iterations == (self.reached[min(self.reached)].iterations or 0) - 1:
+            return None  # every tolerance in between does the work of one of these two
         if far_enough is None:
             return rung + RUNGS_PER_DECADE if rung < TIGHTEST else None
         if far_enough - rung > 1 and (near or self.reached or run.cpu_seconds < 5):

@@ -27,8 +27,8 @@ class Run:
     cpu_seconds: float  # of the process and its children: steadier on a busy machine
     objective: np.ndarray
     passes: int | None
-    peak_bytes: int  # resident memory of the process
-    extra_bytes: int  # how far that peak is above the level just before the run
+    iterations: int | None
+    extra_bytes: int  # peak resident memory, above the level just before the run
 
     def gap(self, optimum):
         """The relative distance to the optimum; the worst one, if many models were fitted."""
@@ -91,6 +91,7 @@ def _children_cpu_seconds(process):
 def _prepare(entrant, problem):
     global _entrant
     warnings.simplefilter("ignore")  # an answer is judged by its objective alone
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # a timed script must not recompile pandas
     _entrant = entrant(problem and load(problem))
 
 
@@ -101,17 +102,19 @@ def _time(tolerance):
     _entrant.run(tolerance)
     seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
     cpu_seconds += _children_cpu_seconds(psutil.Process()) - children
-    peak = peak_memory()
     return {
         "seconds": _entrant.own_seconds or seconds,
         "cpu_seconds": _entrant.own_seconds or cpu_seconds,
-        "peak_bytes": peak,
-        "extra_bytes": peak - resident,
+        "extra_bytes": peak_memory() - resident,
     }
 
 
 def _judge():
-    return {"objective": np.asarray(_entrant.objective()), "passes": _entrant.passes()}
+    return {
+        "objective": np.asarray(_entrant.objective()),
+        "passes": _entrant.passes(),
+        "iterations": _entrant.iterations(),
+    }
 
 
 def _reset_peak_memory():
