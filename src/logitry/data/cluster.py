@@ -11,8 +11,10 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
+from itertools import accumulate
+from operator import attrgetter
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -20,7 +22,8 @@ import numpy as np
 
 from logitry.data.block import Block
 from logitry.data.dataset import Dataset, Totals, merge
-from logitry.data.stored import StoredDataset, footprint, for_storing
+from logitry.data.spill import Spill
+from logitry.data.stored import Chain, StoredDataset, footprint, for_storing
 from logitry.data.streaming import Encode, StreamedSource, spill_blocks
 from logitry.data.threads import limit_threads
 from logitry.errors import InputError, import_extra
@@ -39,13 +42,12 @@ _connected: ContextVar[Any] = ContextVar("client", default=None)
 
 @dataclass(frozen=True)
 class Weighed:
-    """An item that tells the scheduler its size, so that tasks come to it and it stays put."""
+    """A block that tells the scheduler its size, so that tasks come to it and it stays put."""
 
-    item: Any
-    n_bytes: int
+    block: Block
 
     def __sizeof__(self) -> int:
-        return self.n_bytes
+        return footprint(self.block, n_classes=1)
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,7 @@ class Job:
         try:
             # Dask runs one task on each of a worker's threads, so BLAS must not start more.
             with limit_threads(1), np.errstate(**on_overflow):
-                return function(item.item if isinstance(item, Weighed) else item)
+                return function(item)
         except InputError as error:
             raise InputError(f"In Dask partition {index} (counting from 0): {error}") from error
 
@@ -95,8 +97,9 @@ class Partitions:
         blocks = self.map(partial(_weighed_block, encode))
         totals = blocks.reduce(partial(_listed_totals, n_classes))
         kept = [index for index, each in enumerate(totals) if each[0]] or [0]
-        blocks.futures = [blocks.futures[index] for index in kept]
-        return StoredDataset.of(blocks, [totals[index] for index in kept], SAMPLE_CELLS)
+        first_rows = [0, *accumulate(each[0] for each in totals)]
+        blocks.futures = [[blocks.futures[index], first_rows[index]] for index in kept]
+        return StoredDataset.of(blocks, [totals[i] for i in kept], SAMPLE_CELLS, Chain((_placed,)))
 
     def _reduce(self, function: Callable[[Any], Result], indices: Sequence[int]) -> Result:
         graph = self._tasks("logitry_pass", function, indices)
@@ -138,12 +141,12 @@ class LostRows(InputError):
 
 
 class SentPartitions(Partitions):
-    """Items sent from this machine. The scheduler cannot make these again, so we resend them."""
+    """Blocks sent from this machine. The scheduler cannot make these again, so we resend them."""
 
-    def __init__(self, client: Any, items: Any, n_bytes: int) -> None:
-        self._items, self._item_bytes = items, n_bytes // len(items)
+    def __init__(self, client: Any, blocks: Spill) -> None:
+        self._blocks = blocks
         super().__init__(client, [])
-        self.futures = [self._send(index) for index in range(len(items))]
+        self.futures = [self._send(index) for index in range(len(blocks))]
 
     def _reduce(self, function: Callable[[Any], Result], indices: Sequence[int]) -> Result:
         for _ in range(_RESENDS):
@@ -159,8 +162,7 @@ class SentPartitions(Partitions):
     def _send(self, index: int) -> Any:
         workers = sorted(self.client.nthreads())
         chosen = [workers[index % len(workers)]] if workers else None
-        item = Weighed(self._items[index], self._item_bytes)
-        return self.client.scatter([item], chosen, hash=False)[0]
+        return self.client.scatter([Weighed(self._blocks[index])], chosen, hash=False)[0]
 
 
 class SentSource(StreamedSource):
@@ -168,8 +170,8 @@ class SentSource(StreamedSource):
 
     def dataset(self, encode: Encode, n_classes: int) -> Dataset:
         blocks, totals = spill_blocks(self._budget, self.tables(), encode, n_classes)
-        sent = SentPartitions(_connected.get(), blocks, blocks.n_bytes)
-        return StoredDataset.of(sent, totals, min(SAMPLE_CELLS, self._budget.sample_cells))
+        sent, unwrap = SentPartitions(_connected.get(), blocks), Chain((attrgetter("block"),))
+        return StoredDataset.of(sent, totals, min(SAMPLE_CELLS, self._budget.sample_cells), unwrap)
 
 
 def active_client() -> Any:
@@ -236,9 +238,14 @@ def _merged(results: list[Any]) -> Any:
 
 
 def _weighed_block(encode: Callable[[Any], Block], item: Any) -> Weighed:
-    block = for_storing(encode(item))
-    return Weighed(block, footprint(block, n_classes=1))
+    return Weighed(for_storing(encode(item)))
 
 
-def _listed_totals(n_classes: int, block: Block) -> list[Any]:
-    return [Totals.of(block, n_classes)]
+def _listed_totals(n_classes: int, weighed: Weighed) -> list[Any]:
+    return [Totals.of(weighed.block, n_classes)]
+
+
+def _placed(item: list[Any]) -> Block:
+    """A block learns where it starts only once all those before it have been counted."""
+    weighed, first_row = item
+    return replace(weighed.block, first_row=first_row)

@@ -85,10 +85,9 @@ class DaskSource:
         budget = Budget.of(self.memory_limit)
         spill, convert = Spill(budget), Job(self.convert)
         keep = dask.delayed(spill.append, name=f"logitry_spill-{uuid4().hex}")
-        with spill.closed_on_error():
-            tasks = [keep(list(parts)) for parts in zip(*members, strict=True)]
-            places = dask.compute(*tasks, scheduler="threads", optimize_graph=False)
-            return StreamedSource((convert(i, spill[at]) for i, at in enumerate(places)), budget)
+        tasks = [keep(list(parts)) for parts in zip(*members, strict=True)]
+        places = dask.compute(*tasks, scheduler="threads", optimize_graph=False)
+        return StreamedSource((convert(i, spill[at]) for i, at in enumerate(places)), budget)
 
 
 def map_chunks(function: Callable[[Any], np.ndarray], X: Any, empty: np.ndarray) -> da.Array:

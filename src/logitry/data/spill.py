@@ -11,7 +11,8 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import partial, reduce
 from pathlib import Path
 from typing import Any, TypeVar
@@ -23,6 +24,8 @@ from logitry.data.memory import Budget
 from logitry.errors import InputError
 
 Result = TypeVar("Result")
+
+_scope: ContextVar[ExitStack | None] = ContextVar("spills", default=None)
 
 
 class Spill:
@@ -37,13 +40,14 @@ class Spill:
         with self._reporting_errors():
             self._file = tempfile.TemporaryFile(buffering=0, dir=self._folder)  # noqa: SIM115
         self.close = weakref.finalize(self, self._file.close)
+        if (scope := _scope.get()) is not None:
+            scope.callback(self.close)
 
     @classmethod
     def of(cls, items: Iterable[Any], budget: Budget) -> "Spill":
         spill = cls(budget)
-        with spill.closed_on_error():
-            for item in items:
-                spill.append(item)
+        for item in items:
+            spill.append(item)
         return spill
 
     def append(self, item: Any) -> int:
@@ -87,15 +91,6 @@ class Spill:
     def reduce(self, function: Callable[[Any], Result]) -> Result:
         return reduce(merge, self.map(function))
 
-    @contextmanager
-    def closed_on_error(self) -> Iterator[None]:
-        """Free the disk at once, however long the traceback is kept."""
-        try:
-            yield
-        except BaseException:
-            self.close()
-            raise
-
     def _read_into(self, piece: memoryview) -> int:
         if not (count := self._file.readinto(piece)):
             raise OSError("the file ends too soon")
@@ -111,6 +106,14 @@ class Spill:
                 f"MB: {error.strerror or error}. Free some space, or set TMPDIR to a folder that "
                 "has it."
             ) from error
+
+
+@contextmanager
+def closing_spills() -> Iterator[None]:
+    """Free the spills made inside on the way out, even if a kept traceback still refers to them."""
+    with ExitStack() as scope:
+        scope.callback(_scope.reset, _scope.set(scope))
+        yield
 
 
 def cache_folder() -> str:

@@ -5,7 +5,7 @@ just before its own function, so it takes no pass and no room.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, Protocol, TypeVar
 
@@ -57,10 +57,13 @@ class StoredDataset(Dataset):
         self._chain = chain or Chain()
 
     @classmethod
-    def of(cls, store: Store, totals: Sequence[Any], sample_cells: int) -> "StoredDataset":
+    def of(
+        cls, store: Store, totals: Sequence[Any], sample_cells: int, chain: Chain | None = None
+    ) -> "StoredDataset":
         """`totals` are those of each block, taken as it was stored."""
         summed = Totals(*reduce(merge, totals))
-        dataset = cls(store, [each[0] for each in totals], len(summed.class_weights), sample_cells)
+        sizes = [n_rows for n_rows, _, _ in totals]
+        dataset = cls(store, sizes, len(summed.class_weights), sample_cells, chain)
         dataset.totals = summed
         return dataset
 
@@ -87,7 +90,7 @@ def for_storing(block: Block) -> Block:
         return block
     tidy = block.X.to_sparse().copy()
     tidy.sum_duplicates()
-    return Block(Sparse(tidy), block.labels, block.weights, block.offset, block.clusters)
+    return replace(block, X=Sparse(tidy))
 
 
 def footprint(block: Block, n_classes: int) -> int:

@@ -5,6 +5,7 @@ parse them again. They are then encoded, once, into a second spill that the solv
 """
 
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -56,16 +57,16 @@ def spill_blocks(
     budget: Budget, tables: Iterable[Table], encode: Encode, n_classes: int
 ) -> tuple[Spill, list[Any]]:
     """Return the blocks that have rows, or else one that has none, and the totals of each."""
-    spill, totals = Spill(budget), []
+    spill, totals, first_row = Spill(budget), [], 0
     pieces = _pieces(tables, encode, n_classes, budget.chunk_bytes)
-    with spill.closed_on_error():
-        for block in budget.map(encode, pieces, budget.chunk_bytes):
-            if len(block):
-                spill.append(for_storing(block))
-                totals.append(Totals.of(block, n_classes))
-        if not totals:
-            spill.append(block)
+    for block in budget.map(encode, pieces, budget.chunk_bytes):
+        if len(block):
+            spill.append(replace(for_storing(block), first_row=first_row))
             totals.append(Totals.of(block, n_classes))
+            first_row += len(block)
+    if not totals:
+        spill.append(block)
+        totals.append(Totals.of(block, n_classes))
     return spill, totals
 
 

@@ -6,7 +6,7 @@ No one machine sees all of y, so the classes and levels come from a census of th
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -15,27 +15,21 @@ from logitry.data.census import Census, Request
 from logitry.data.columns import Label, Labels, Numbers, as_label
 from logitry.data.dask_source import DaskSource
 from logitry.data.dataset import Dataset
-from logitry.data.design import Design, PlainDesign, refuse_missing
+from logitry.data.design import Design, PlainDesign
 from logitry.data.formula import Formula
 from logitry.data.frames import names_of
 from logitry.data.learning import learn_schema
-from logitry.data.stored import Chain
 from logitry.data.table import OUTCOME, WEIGHTS, Table
 from logitry.errors import InputError
 from logitry.estimators import features
-from logitry.estimators.labels import class_factors, encode_labels, read_labels, read_weights
+from logitry.estimators.labels import encode_labels, read_labels, read_weights
 from logitry.matrices import Array, as_matrix
-
-
-class PartitionedTraining(NamedTuple):
-    dataset: Dataset
-    classes: Array
-    design: Design | PlainDesign
 
 
 def read_partitions(
     estimator: Any, X: Any, y: Any, sample_weight: Any, penalised: bool
-) -> PartitionedTraining:
+) -> tuple[Dataset, Array, Design | PlainDesign]:
+    """Return the rows, the classes and the design. Also set the estimator's feature names."""
     if y is None:
         read_labels(y)  # It objects.
     sample = _one_row(X)
@@ -48,13 +42,7 @@ def read_partitions(
     weights = None if sample_weight is None else WEIGHTS
     formula = Formula(Mention.of_column(OUTCOME), terms)
     request = Request(formula, weights, categorical=frozenset([OUTCOME]))
-    census, reweigh = source.reduce(partial(Census.of, request=request)), Chain()
-    if estimator.class_weight is not None:
-        factors = _class_factors(estimator.class_weight, census.kept.weights)
-        reweigh = reweigh.then(partial(_reweighed, factors))
-        if not all(factors.values()):  # Such a class is no class, and brings no levels.
-            request = replace(request, weights=WEIGHTS)
-            census = source.reduce(reweigh.then(partial(Census.of, request=request)))
+    census = source.reduce(partial(Census.of, request=request))
 
     every_level = penalised or not estimator.fit_intercept
     schema = learn_schema(census, request, lambda name, columns: every_level)
@@ -62,8 +50,8 @@ def read_partitions(
         names = getattr(estimator, "feature_names_in_", None)
         design = PlainDesign(sample.shape[1], None if names is None else tuple(names))
         schema = replace(schema, design=design)
-    dataset = source.dataset(reweigh.then(schema.encode), len(schema.classes))
-    return PartitionedTraining(dataset, _typed(schema.classes, y), schema.design)
+    dataset = source.dataset(schema.encode, len(schema.classes))
+    return dataset, _typed(schema.classes, y), schema.design
 
 
 def _one_row(X: Any) -> Any:
@@ -91,21 +79,8 @@ def _as_table(is_plain: bool, parts: Sequence[Any]) -> Table:
             )
         return Table(roles, range(n_rows), as_matrix(numbers))
     table = features.as_feature_table(X)
-    refuse_missing(table, table.columns)
+    table.refuse_missing(table.columns)
     return replace(table, columns=table.columns | roles)
-
-
-def _class_factors(class_weight: Any, totals: dict[Label, float]) -> dict[Label, float]:
-    classes, sums = np.array(list(totals), object), np.array(list(totals.values()))
-    return dict(zip(totals, class_factors(class_weight, classes, sums).tolist(), strict=True))
-
-
-def _reweighed(factors: dict[Label, float], table: Table) -> Table:
-    labels = table[OUTCOME].labels
-    weights = np.array([factors.get(label, 0.0) for label in labels.levels])[labels.codes]
-    if WEIGHTS in table.columns:
-        weights *= table.numbers(WEIGHTS)
-    return replace(table, columns=table.columns | {WEIGHTS: Numbers(weights)})
 
 
 def _typed(classes: tuple[Label, ...], y: Any) -> Array:

@@ -7,6 +7,7 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
+from logitry.data.spill import closing_spills
 from logitry.data.threads import limit_threads
 from logitry.errors import InputError, recorded_warnings
 from logitry.fitting.estimate import estimate
@@ -68,7 +69,7 @@ def fit(
         encoding, sheet, header_row, na, numeric, keep_case.
     """
     options = Options.of(locals())
-    with limit_threads(threads), recorded_warnings() as notices:
+    with limit_threads(threads), closing_spills(), recorded_warnings() as notices:
         problem = prepare(data, options, notices)
         settings, curve = problem.settings, None
         if options.is_validated:
@@ -128,7 +129,7 @@ def fit_path(
     arguments = inspect.signature(fit).bind(data, formula, alpha=1.0, **options)
     arguments.apply_defaults()
     checked = Options.of(arguments.arguments)
-    with limit_threads(checked.threads), recorded_warnings() as notices:
+    with limit_threads(checked.threads), closing_spills(), recorded_warnings() as notices:
         problem = prepare(data, checked, notices)
         if grid is None:
             grid = alpha_grid(problem.dataset, problem.settings, n_alphas or 100)
