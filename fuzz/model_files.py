@@ -65,7 +65,9 @@ def edited(content: bytes, choices: atheris.FuzzedDataProvider) -> bytes:
             node[key] = copy.deepcopy(other[other_key])
         else:
             node[key] = copy.deepcopy(choices.PickValueInList(VALUES))
-    return json.dumps(document | {"checksum": file.checksum(document["model"])}).encode()
+    with suppress(logitry.LogitryError):
+        document["checksum"] = file.checksum(document["model"])
+    return json.dumps(document).encode()
 
 
 def check(data: bytes) -> None:

@@ -216,6 +216,7 @@ def test_a_proportion_stays_in_one_fold(monkeypatch):
         ({"x": [1, 2, np.inf, 4]}, {}, "'x' is infinite in row 3"),
         ({"y": [0, 0.5, 1, 1]}, {}, "continuous.*weights="),
         ({"y": [0, 0.5, 1, 7]}, {"weights": "w"}, "continuous"),
+        ({"x": ["a", "\udce9"] * 2}, {}, "broken Unicode"),
         ({"x": ["a"] * 4}, {}, "'a' in every row"),
         ({"x": np.arange(4).astype("M8[D]")}, {}, "dates"),
         ({"y": range(50), "x": range(50), "w": range(50)}, {}, "looks continuous"),

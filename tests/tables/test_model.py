@@ -103,6 +103,7 @@ def test_levels_match_across_number_types_and_spellings(rows):
         (lambda m: Model.from_coefficients([1, 2], 0).predict([[1]]), "1 columns.* has 2"),
         (lambda m: Model.from_coefficients([0], 0).predict(np.array([[np.nan]])), "nan"),
         (lambda m: Model.from_coefficients([9], 0).predict(np.array([[1e308]])), "overflows"),
+        (lambda m: Model.from_coefficients([1], 0).evaluate(([[1e200]], [0])), "overflows"),
         (lambda m: Model.from_coefficients([np.inf], 0), "finite"),
         (lambda m: Model.from_coefficients([[1], [2], [3]], [0, 1]), "do not match"),
         (lambda m: Model.from_coefficients([1], 0, "abc"), "2 classes, not 3"),
@@ -181,6 +182,7 @@ def test_a_failed_save_leaves_the_old_file(model, tmp_path, monkeypatch):
         (lambda text: text[: len(text) // 2], "truncated"),
         (lambda text: text.replace('"version": 1', '"version": 2'), "version 2.*Upgrade"),
         (lambda text: text.replace('"n_rows": 200', '"n_rows": 201'), "edited.*checksum"),
+        (lambda text: text.replace('"yes"', r'"\ud800"'), "JSON forbids"),
         (lambda text: text.replace('"alpha": 0.0', '"alpha": NaN'), "edited"),
     ],
 )
@@ -223,3 +225,14 @@ def test_a_large_array_is_packed_exactly():
     content = file.dumps(model)
     assert len(content) < 11 * model.coef.size
     assert_array_equal(file.loads(Model, content).coef, model.coef)
+
+
+@pytest.mark.parametrize("name", ["formula", "separated", "validated"])
+def test_version_1_files_keep_their_meaning(name):
+    """These files stand for those that users hold. Change the reader to suit them, never them."""
+    path = FIXTURES / f"version-1-{name}.json"
+    known = json.loads((FIXTURES / "version-1-predictions.json").read_text())
+    model = logitry.load(path)
+    assert_allclose(model.predict_proba(known["rows"]), known["probabilities"][name], rtol=1e-10)
+    assert all(term in str(model.summary()) for term in model.terms)
+    assert json.loads(file.dumps(model)) == json.loads(path.read_text())

@@ -6,6 +6,7 @@ in the last chunk. Rows of weight zero are no rows at all: they bring no level a
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,6 +23,8 @@ from logitry.data.table import Table
 from logitry.errors import InputError
 
 Key = TypeVar("Key")
+
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
@@ -63,6 +66,10 @@ class Levels:
         seen = labels.present()
         if labels.kind == "number" and (np.inf in seen or -np.inf in seen):
             raise InputError(f"Column {name!r} holds an infinity, which cannot be a category.")
+        if labels.kind == "text" and _SURROGATE.search("".join(map(str, seen))):
+            raise InputError(
+                f"Column {name!r} holds broken Unicode. Read it with its own encoding."
+            )
         return Levels(seen, labels.levels if labels.ordered else None)
 
     def __add__(self, other: Levels) -> Levels:

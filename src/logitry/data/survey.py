@@ -121,7 +121,7 @@ def _profile(name: str, column: Column) -> Profile:
         return Profile(column.matrix.shape[0], column.kind, whole=False)
     head = sorted(column.values[:2].tolist())
     if len(head) == 2 and head[0] < head[1] and head[0] % 1:  # Measurements: no need to look on.
-        return Profile(2, "number", *head, whole=False)
+        return Profile(2, "number", head[0], head[1], whole=False)
     values = column.values if column.missing is None else column.values[~column.missing]
     if not len(values):
         return Profile()

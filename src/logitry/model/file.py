@@ -86,35 +86,24 @@ def loads(kind: type[Record], content: bytes | bytearray) -> Record:
 
 def checksum(record: Any) -> str:
     """SHA-256 of the content, whatever its layout."""
+    strict = json.JSONEncoder(
+        sort_keys=True, separators=(",", ":"), ensure_ascii=False, allow_nan=False
+    )
     try:
-        canonical = json.dumps(record, sort_keys=True, separators=(",", ":"), allow_nan=False)
+        return hashlib.sha256(strict.encode(record).encode()).hexdigest()
     except ValueError:
-        raise InputError("it holds a number that JSON does not allow") from None
-    return hashlib.sha256(canonical.encode()).hexdigest()
+        raise InputError("The model holds a number or a character that JSON forbids.") from None
 
 
 def _check_agreement(model: Any) -> None:
     """Each part is well formed by now, but the parts must also describe one and the same fit."""
-    shape, inference = (1 + model.coef.shape[1], len(model.coef)), model.inference
     if min(model.n_rows, model.n_dropped) < 0 or not 0 <= model.total_weight < math.inf:
         raise InputError("its counts of rows are impossible")
     is_fitted = model.report is not None
     if not is_fitted == (model.log_likelihood is not None) == (model.total_weight > 0):
         raise InputError("its account of the fit is incomplete")
-    if inference is None:
-        return
-    factor, separation = inference.covariance_factor, inference.separation
-    terms = [term for each in inference.redundant for term in (each.term, *each.depends_on)]
-    agrees = is_fitted and all(0 <= term < shape[0] for term in terms)
-    if factor is not None:
-        agrees &= factor.ndim == 3 and factor.shape[:2] == shape and factor.dtype == float
-    if separation is not None:
-        arrays = separation.signs, separation.undetermined, separation.drift
-        agrees &= all(array.shape == shape for array in arrays)
-        agrees &= separation.undetermined.dtype == bool
-        agrees &= len(separation.perfect_rows) == len(model.classes)
-    if not agrees:
-        raise InputError("its inference does not match its coefficients")
+    if model.inference is not None and not is_fitted:
+        raise InputError("it has inference but no fit")
 
 
 def _parse(content: bytes | bytearray) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import numpy as np
 
 from logitry.data.block import Block
 from logitry.data.dataset import Dataset
+from logitry.matrices.base import to_numpy
 
 Fingerprint = tuple[float, float, float, float, float, float]
 
@@ -29,12 +30,13 @@ def same_rows(first: Fingerprint, second: Fingerprint) -> bool:
 
 
 def _sums(directions: np.ndarray, mixture: np.ndarray, block: Block) -> np.ndarray:
-    scores = np.array(block.X.dot(directions), dtype=float)
+    scores = np.array(to_numpy(block.X.dot(directions)), dtype=float)
     if block.offset is not None:
         scores += (block.offset @ mixture)[:, None]
     # A curved function, so that values swapped between rows change the sum.
     features = np.column_stack([np.ones(len(scores)), np.arcsinh(scores)])
-    tags = np.sqrt(2.0 + block.labels) * (1.0 if block.weights is None else block.weights)
+    weights = 1.0 if block.weights is None else to_numpy(block.weights)
+    tags = np.sqrt(2.0 + to_numpy(block.labels)) * weights
     return np.concatenate([tags @ features, tags @ (1 + np.abs(features))])
 
 

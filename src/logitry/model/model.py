@@ -83,6 +83,8 @@ class Model:
                 raise InputError(f"{name} must be finite.")
             values.flags.writeable = False
             object.__setattr__(self, name, values)
+        if self.inference is not None:
+            self.inference.check((1 + n_columns, width), len(self.classes))
 
     @classmethod
     def from_coefficients(
@@ -331,7 +333,11 @@ class Model:
         return dataset
 
     def _block_activations(self, block: Block) -> np.ndarray:
-        return block.activations(self._parameters)
+        with np.errstate(over="ignore", invalid="ignore"):
+            activations = block.activations(self._parameters)
+        if not (np.abs(activations) < 1e100).all():  # Their squares must add up.
+            raise InputError("An activation overflows. Look for an enormous value in the rows.")
+        return activations
 
 
 def load(path: str | os.PathLike[str]) -> Model:
