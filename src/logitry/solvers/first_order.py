@@ -11,6 +11,7 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.linalg import cho_solve
 
 from logitry.errors import InputError
 from logitry.matrices import Array
@@ -50,7 +51,7 @@ class Metric(NamedTuple):
         hessian, free = curvature.matrix(), curvature.objective.free
         hessian.flat[:: len(hessian) + 1] *= 1 + 1e-10  # Or redundant columns amplify rounding.
         factor = Cholesky(hessian, None if free is None else free.ravel())
-        whole = np.array([factor.solve(column) for column in np.eye(len(hessian))])
+        whole = factor.unit[:, None] * cho_solve((factor.factor, True), np.diag(factor.unit))
         return cls(whole, np.empty((0, 0)), np.empty((0, 0)))
 
     def solve(self, gradient: Array) -> Array:

@@ -97,5 +97,5 @@ class _Search:
         long = -taken * np.vdot(step, point.gradient) / bend
         short = bend / np.vdot(change, metric.solve(change))
         self.short_lengths.append(short)
-        # The two agree when the gradient lies in one direction of curvature, which a long step ends.
+        # The two agree when one direction of curvature is left, which the long step finishes.
         self.length = float(long if short > 0.8 * long else min(self.short_lengths))

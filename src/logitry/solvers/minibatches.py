@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from math import ceil
 from typing import NamedTuple
 
@@ -34,7 +35,7 @@ def shuffled(objective: Objective, share: float, seed: tuple[int, ...]) -> Itera
     else:
         edges = np.array([0, min(share, most)])
     draw = partial(_draw, seed=seed, mean_weight=objective.total_weight / n_rows)
-    for part, ends in enumerate(zip(edges, edges[1:], strict=False)):
+    for part, ends in enumerate(pairwise(edges)):
         block = Block.join(dataset.reduce(partial(draw, ends=ends)))
         if len(block):
             yield block.rows(np.random.default_rng([*seed, part]).permutation(len(block)))

@@ -5,6 +5,7 @@ averaged. The metric comes from all rows so far, at the curvature they have when
 depends on no label, so a run of one class cannot flatten it.
 """
 
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -22,17 +23,33 @@ from logitry.solvers.first_order import Metric, divergence, has_few_coefficients
 from logitry.solvers.minibatches import Walk, shuffled
 from logitry.solvers.sgd import DECAY_STEPS, SCHEDULES, SGD, batch_size, plan_steps
 
+# The least curvature granted to any coefficient, as a share of what one row gives to a step.
+FLOOR = 0.01
+
 
 class OnlineSGD:
-    """The state that lasts from one block to the next. It can be pickled."""
+    """The state that lasts from one block to the next. It can be pickled.
+
+    `start` holds coefficients to continue from. If they were fitted to `earlier_rows` rows, the
+    rate begins as low as it would be after those, so that a small block does not undo the fit.
+    """
+
+    coefficients: Array  # (1 + p, width), in the data's units
+    _state: "_State"
 
     def __init__(
-        self, solver: SGD, n_classes: int, fit_intercept: bool = True, start: Array | None = None
+        self,
+        solver: SGD,
+        n_classes: int,
+        fit_intercept: bool = True,
+        start: Array | None = None,
+        earlier_rows: int = 0,
     ) -> None:
         if solver.learning_rate is None and solver.schedule is None:
             solver = replace(solver, schedule="inverse_sqrt")
         self.solver, self.n_classes, self.fit_intercept = solver, n_classes, fit_intercept
-        self.start, self.n_rows, self.total_weight, self.n_updates = start, 0, 0.0, 0
+        self.start, self.earlier_rows = start, earlier_rows
+        self.n_rows, self.total_weight, self.n_updates = 0, 0.0, 0
         # Too few rows cannot tell the scale of a column, so the first are kept until more come.
         self._early: list[Block] | None = []
 
@@ -42,7 +59,7 @@ class OnlineSGD:
         objective = Objective.of(MemoryDataset.of(rows, self.n_classes), self.fit_intercept)
         if not objective.total_weight > 0:
             raise InputError("Every weight in this batch is zero, so there is nothing to learn.")
-        state = self._state if self._early is None else _State.first(objective, self.start)
+        state = self._state if self._early is None else self._first_state(objective)
         units = state.coordinates.units
         ridge = alpha * np.minimum(units, 1e150) ** 2 * (np.arange(len(units)) > 0)[:, None]
         penalty = Penalty(np.zeros(ridge.shape), ridge)
@@ -62,6 +79,12 @@ class OnlineSGD:
         passes, history = objective.dataset.passes.count, (before.value, after.value)
         return Report("max_iter", after.value, 1.0, False, "sgd", self.n_updates, passes, history)
 
+    def _first_state(self, objective: Objective) -> "_State":
+        coordinates, start = objective.coordinates, self.start
+        theta = np.zeros(objective.shape) if start is None else coordinates.theta(start)
+        steps = self.earlier_rows / batch_size(self.solver, objective)
+        return _State(coordinates, Walk.at(objective.project(theta)), steps=steps)
+
 
 @dataclass(frozen=True)
 class _State:
@@ -71,35 +94,30 @@ class _State:
     weight: float = 0.0
     steps: float = 0.0
     moments: Any = 0.0  # The weighted sum of the blocks' Hessians, or of what a diagonal needs.
-    stiffness: float = 0.0
-
-    @classmethod
-    def first(cls, objective: Objective, start: Array | None) -> "_State":
-        coordinates = objective.coordinates
-        theta = np.zeros(objective.shape) if start is None else coordinates.theta(start)
-        return cls(coordinates, Walk.at(objective.project(theta)))
+    stiffness: float = 0.0  # The largest curvature of a typical minibatch, in the metric.
 
     def after(self, solver: SGD, objective: Objective, turn: int) -> "_State":
         n_rows, size = objective.totals.n_rows, batch_size(solver, objective)
         state = replace(
             self,
-            walk=Walk(*(array.copy() for array in vars(self.walk).values())),
+            walk=deepcopy(self.walk),
             n_rows=self.n_rows + n_rows,
             weight=self.weight + objective.total_weight,
         )
-        rate, metric, steps = solver.learning_rate, Metric.of_data_units(objective), self.steps
-        # A block smaller than a minibatch is only part of a step, if the rate is ours to choose.
-        part = 1.0 if rate else min(1.0, n_rows / size)
+        rate, metric, part = solver.learning_rate, Metric.of_data_units(objective), 1.0
         if rate is None:
             state, metric = state._with_metric(solver, objective, size)
-            # Blocks that are heavier than their predecessors count for more, as their rows do.
-            heaviness = objective.total_weight / n_rows * state.n_rows / state.weight
-            rate = min(heaviness, 4) * part * (1 - solver.momentum) / state.stiffness
-        for block in shuffled(objective, 1.0, (solver.seed, turn)):
-            plan = plan_steps(solver, len(block), size, rate, steps)
-            plan = plan._replace(shares=np.where(plan.shares < 1, part * plan.shares, 1))
-            state.walk.advance(objective, block, plan, metric, float(solver.momentum))
-            steps += part * len(plan.rates)
+            part = min(1.0, n_rows / size)  # A block below a minibatch is only part of a step.
+            rate = part * (1 - solver.momentum) / state.stiffness
+        # A block of heavy rows counts for more than its predecessors, by more and longer steps.
+        heaviness = objective.total_weight / n_rows * state.n_rows / state.weight
+        repeats, steps = max(1, round(heaviness)), self.steps
+        for repeat in range(repeats):
+            for block in shuffled(objective, 1.0, (solver.seed, turn, repeat)):
+                plan = plan_steps(solver, len(block), size, rate * heaviness / repeats, steps)
+                plan = plan._replace(shares=np.where(plan.shares < 1, part * plan.shares, 1))
+                state.walk.advance(objective, block, plan, metric, float(solver.momentum))
+                steps += part * len(plan.rates)
         return replace(state, steps=steps)
 
     def _with_metric(self, solver: SGD, objective: Objective, size: int) -> tuple["_State", Metric]:
@@ -117,9 +135,6 @@ class _State:
         share = objective.total_weight / self.weight
         stiffness = max(1.0, self.stiffness + share * (seen - self.stiffness))
         return replace(self, moments=moments, stiffness=stiffness), metric
-
-
-FLOOR = 0.1
 
 
 @dataclass(frozen=True)

@@ -53,7 +53,8 @@ class SGD(Solver):
     batch_size: the rows in a step. By default 32, or more if the coefficients are many.
     momentum: the share of each step that carries on into the next.
     schedule: "constant", "inverse_sqrt" or "inverse": after t steps the rate is divided by
-        1 + t / 100 to the power 0, ½ or 1. By default constant, unless `partial_fit` picks the rate.
+        1 + t / 100 to the power 0, ½ or 1. By default constant, or ½ where `partial_fit` picks
+        the rate.
     average: report the average of the iterates, weighted towards recent ones. By default, only
         when the rate is chosen automatically.
     seed: fixes the order of the rows.
@@ -171,21 +172,20 @@ def _tuned(solver: SGD, objective: Objective, point: Point) -> Iterator[Iterate]
 def _metric(objective: Objective, block: Block, theta: Array) -> Metric:
     if not has_few_coefficients(objective):
         return Metric.standardizing(objective.curvature(theta))
-    if len(block) < objective.totals.n_rows and objective.totals.n_rows > 10_000:
-        # A column that the sample lacks may still have a few rows' worth of curvature.
-        dataset, (l1, l2) = (
-            MemoryDataset.of(block, objective.dataset.n_classes),
-            (objective.penalty.l1, objective.penalty.l2),
-        )
-        penalty = Penalty(l1, l2 + 0.01 / len(block))
-        objective = replace(objective, dataset=dataset, totals=dataset.totals, penalty=penalty)
-    return Metric.whitening(objective.curvature(theta))
+    if 2 * len(block) > objective.totals.n_rows:
+        return Metric.whitening(objective.curvature(theta))
+    dataset, penalty = MemoryDataset.of(block, objective.dataset.n_classes), objective.penalty
+    sample = replace(objective, dataset=dataset, totals=dataset.totals)
+    # A column that the sample lacks may still have about a row's worth of curvature.
+    is_lacking = (sample.curvature(theta).diagonal <= penalty.l2).all(axis=1, keepdims=True)
+    guard = Penalty(penalty.l1, penalty.l2 + is_lacking * 0.25 / len(block))
+    return Metric.whitening(replace(sample, penalty=guard).curvature(theta))
 
 
 def _best_length(start: Point, end: Point | None, direction: Array) -> float:
     """Return by what factor the walk should have been longer, judging by its two slopes."""
     if end is None:
         return 0.1
-    first, last = np.vdot(start.gradient, direction), np.vdot(end.gradient, direction)
+    first, last = (np.sum(point.gradient * direction) for point in (start, end))
     taken = np.vdot(start.gradient, end.theta - start.theta) / first
     return float(np.clip(taken * first / (first - last) if last > first else 2, 0.1, 2))

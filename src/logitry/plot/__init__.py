@@ -1,0 +1,21 @@
+"""Pictures. Each function draws on `ax`, or on a new figure, and returns the axes.
+
+They need Matplotlib, from the "plot" extra, and change none of its settings.
+"""
+
+from logitry.plot.fits import coefficient_path, odds_ratios, validation_curve
+from logitry.plot.regions import ambiguous_regions, decision_regions
+from logitry.plot.training import convergence, losses, solver_paths
+from logitry.plot.weights import weight_space
+
+__all__ = [
+    "ambiguous_regions",
+    "coefficient_path",
+    "convergence",
+    "decision_regions",
+    "losses",
+    "odds_ratios",
+    "solver_paths",
+    "validation_curve",
+    "weight_space",
+]
