@@ -1,4 +1,5 @@
 import os
+import pickle
 import socket
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from scipy import sparse
 import logitry
 from logitry import LogisticRegression, LogisticRegressionCV
 from logitry.data import cluster as clusters
+from logitry.data import sending
 from logitry.data.stored import StoredDataset
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitry.DataWarning")
@@ -155,6 +157,23 @@ def test_the_tree_merges_in_order(client, monkeypatch):
     assert partitions.reduce(lambda item: [int(item)]) == list(range(20))
 
 
+def test_a_tall_fit_takes_few_passes_and_its_rows_stay_on_the_workers(client, monkeypatch):
+    rng = da.random.default_rng(0)
+    X = rng.normal(size=(100_000, 5), chunks=(25_000, 5))
+    y = X.sum(axis=1) / 3 > rng.normal(size=100_000, chunks=25_000)
+    received, compute = [], clusters.Partitions._compute
+
+    def record(*arguments):
+        received.append(compute(*arguments))
+        return received[-1]
+
+    monkeypatch.setattr(clusters.Partitions, "_compute", record)
+    report = LogisticRegression(C=np.inf).fit(X, y).report_
+    assert (report.status, report.solver) == ("converged", "lbfgs")
+    assert report.passes <= 10
+    assert 0 < len(pickle.dumps(received)) < X.nbytes / 100
+
+
 def kill_a_worker_on_the_third_pass(client, monkeypatch):
     """The worker ends its own process while it holds blocks and the pass is under way."""
     victim = max(client.has_what().items(), key=lambda pair: len(pair[1]))[0]
@@ -183,7 +202,7 @@ def test_a_killed_worker_does_not_change_a_bit(client, rows, monkeypatch):
 def test_files_are_sent_again_when_a_worker_is_killed(client, cluster, csv, monkeypatch):
     expected = logitry.fit(csv, FORMULA, memory_limit="100KB")
     victim = kill_a_worker_on_the_third_pass(client, monkeypatch)
-    with clusters.connect(cluster.scheduler_address):
+    with sending.connect(cluster.scheduler_address):
         model = logitry.fit(csv, FORMULA, memory_limit="100KB")
     assert victim not in client.nthreads()
     assert_allclose(model.report.objective, expected.report.objective, rtol=1e-8)
@@ -211,9 +230,9 @@ def test_the_command_line_fits_on_a_scheduler(client, cluster, csv, rows, tmp_pa
 
 
 def test_a_scheduler_that_does_not_answer(monkeypatch):
-    monkeypatch.setattr(clusters, "_CONNECT_SECONDS", 0.2)
+    monkeypatch.setattr(sending, "_CONNECT_SECONDS", 0.2)
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))  # Ours, and not listening.
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
-        with pytest.raises(logitry.InputError, match="Cannot reach"), clusters.connect(address):
+        with pytest.raises(logitry.InputError, match="Cannot reach"), sending.connect(address):
             pass

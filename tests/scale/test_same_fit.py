@@ -9,6 +9,9 @@ from polars.testing import assert_frame_equal
 
 import logitry
 from logitry.data.memory import memory_limit
+from logitry.data.source import locate
+from logitry.fitting.estimate import Settings
+from logitry.fitting.validation import validation_curve
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitry.DataWarning")
 
@@ -107,9 +110,11 @@ def test_methods_that_take_rows(data, frame):
         assert_same_table(method(data), method(frame, **in_memory))
 
 
-def test_blocks_know_their_first_row(data, frame):
-    """Cross-validation deals the folds by it."""
-    dataset = fit_in_memory(frame, BINARY)._dataset(data)
-    first_rows, sizes = np.transpose(dataset.reduce(lambda block: [(block.first_row, len(block))]))
-    assert len(sizes) > 1
-    assert first_rows.tolist() == [0, *np.cumsum(sizes)[:-1]]
+def test_cross_validation_deals_the_same_folds(data, frame):
+    model = fit_in_memory(frame, BINARY)
+    datasets = model._dataset(data), model._dataset(locate(frame, {"memory_limit": "1TB"}))
+    assert [dataset.in_memory for dataset in datasets] == [False, True]
+    curves = [
+        validation_curve(each, Settings(1.0, tol=1e-13), 3, alphas=[0.1]) for each in datasets
+    ]
+    assert_allclose(*((curve.mean_loss, curve.std_error) for curve in curves), rtol=1e-4)

@@ -137,11 +137,6 @@ def test_sparse_files(tmp_path):
     assert_allclose(streamed.report.objective, whole.report.objective, rtol=1e-8)
 
 
-def test_cross_validation_deals_the_same_folds(csv):
-    streamed, whole = (logitry.fit(csv, "paid ~ a", alpha="cv", **own) for own in (TIGHT, {}))
-    assert_allclose(streamed.validation.mean_loss, whole.validation.mean_loss, rtol=1e-5)
-
-
 @pytest.mark.parametrize("solver", ["newton", "newton-cg", "lbfgs", "gd", "sgd"])
 def test_every_solver(csv, expected, solver):
     assert_same_fit(csv, expected, solver=solver, **TIGHT)

@@ -7,37 +7,27 @@ costs only the time to make its items again.
 
 import pickle
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from itertools import accumulate
-from operator import attrgetter
 from typing import Any, TypeVar
 from uuid import uuid4
 
 import numpy as np
 
 from logitry.data.block import Block
-from logitry.data.dataset import Dataset, Totals, merge
-from logitry.data.spill import Spill
+from logitry.data.dataset import Dataset, Totals, merge_all
 from logitry.data.stored import Chain, StoredDataset, footprint, for_storing
-from logitry.data.streaming import Encode, StreamedSource, spill_blocks
 from logitry.data.threads import limit_threads
-from logitry.errors import InputError, import_extra
+from logitry.errors import InputError
 
 Result = TypeVar("Result")
 
 # Each level of the tree costs a round of scheduling, which far outweighs adding up its branches.
 BRANCHES = 16
-# The most cells of rows that a fit may bring back from the workers.
-SAMPLE_CELLS = 1 << 23
-_CONNECT_SECONDS = 10
-_RESENDS = 3
-
-_connected: ContextVar[Any] = ContextVar("client", default=None)
+_SAMPLE_CELLS = 1 << 24
 
 
 @dataclass(frozen=True)
@@ -87,6 +77,11 @@ class Partitions:
         graph = self._tasks("logitry_block", function, range(len(self.futures)))
         return Partitions(self.client, self.client.get(graph, list(graph), sync=False))
 
+    def gather(self, function: Callable[[Any], Any]) -> "Partitions":
+        """Start merging the function's results into a few items, which stay on the workers."""
+        graph, tops = _tree(self._tasks("logitry_draw", function, range(len(self.futures))))
+        return Partitions(self.client, self.client.get(graph, tops, sync=False))
+
     def apply(self, function: Callable[[Any], Result], index: int) -> Result:
         return self._reduce(function, [index])
 
@@ -98,17 +93,11 @@ class Partitions:
         totals = blocks.reduce(partial(_listed_totals, n_classes))
         kept = [index for index, each in enumerate(totals) if each[0]] or [0]
         first_rows = [0, *accumulate(each[0] for each in totals)]
-        blocks.futures = [[blocks.futures[index], first_rows[index]] for index in kept]
-        return StoredDataset.of(blocks, [totals[i] for i in kept], SAMPLE_CELLS, Chain((_placed,)))
+        placed = Partitions(self.client, [[blocks.futures[i], first_rows[i]] for i in kept])
+        return ClusterDataset(placed, [totals[i] for i in kept], _SAMPLE_CELLS, Chain((_placed,)))
 
     def _reduce(self, function: Callable[[Any], Result], indices: Sequence[int]) -> Result:
-        graph = self._tasks("logitry_pass", function, indices)
-        level = list(graph)
-        while len(level) > BRANCHES:
-            name, starts = f"logitry_merge-{uuid4().hex}", range(0, len(level), BRANCHES)
-            merges = {(name, i): (_merged, level[i : i + BRANCHES]) for i in starts}
-            graph, level = graph | merges, list(merges)
-        result = _merged(self._compute(graph, level))
+        result = _merged(self._compute(*_tree(self._tasks("logitry_pass", function, indices))))
         if isinstance(result, Refusal):
             raise InputError(result.message)
         return result
@@ -136,42 +125,20 @@ class Partitions:
         return {(name, i): (partial(_attempt, job, i), self.futures[i]) for i in indices}
 
 
+class ClusterDataset(StoredDataset):
+    store: Partitions
+
+    def sample(self, draw: Callable[[Any], list[Block]], regroup: Any) -> Dataset:
+        """The sample too stays on the workers."""
+        self.passes.count += 1
+        sample = self.store.gather(self._chain.then(draw)).dataset(Block.join, self.n_classes)
+        # Scheduling is most of each pass over it, so a sample of the sample would gain nothing.
+        sample.sample_cells = 0
+        return sample
+
+
 class LostRows(InputError):
     """Workers held the only copy of some rows."""
-
-
-class SentPartitions(Partitions):
-    """Blocks sent from this machine. The scheduler cannot make these again, so we resend them."""
-
-    def __init__(self, client: Any, blocks: Spill) -> None:
-        self._blocks = blocks
-        super().__init__(client, [])
-        self.futures = [self._send(index) for index in range(len(blocks))]
-
-    def _reduce(self, function: Callable[[Any], Result], indices: Sequence[int]) -> Result:
-        for _ in range(_RESENDS):
-            try:
-                return super()._reduce(function, indices)
-            except LostRows:
-                holders = self.client.who_has(self.futures)
-                for index, future in enumerate(self.futures):
-                    if not holders.get(future.key):
-                        self.futures[index] = self._send(index)
-        return super()._reduce(function, indices)
-
-    def _send(self, index: int) -> Any:
-        workers = sorted(self.client.nthreads())
-        chosen = [workers[index % len(workers)]] if workers else None
-        return self.client.scatter([Weighed(self._blocks[index])], chosen, hash=False)[0]
-
-
-class SentSource(StreamedSource):
-    """Files that are parsed and encoded on this machine, and fitted on the connected cluster."""
-
-    def dataset(self, encode: Encode, n_classes: int) -> Dataset:
-        blocks, totals = spill_blocks(self._budget, self.tables(), encode, n_classes)
-        sent, unwrap = SentPartitions(_connected.get(), blocks), Chain((attrgetter("block"),))
-        return StoredDataset.of(sent, totals, min(SAMPLE_CELLS, self._budget.sample_cells), unwrap)
 
 
 def active_client() -> Any:
@@ -185,44 +152,14 @@ def active_client() -> Any:
     return client if isinstance(client, Client) else None
 
 
-def is_connected() -> bool:
-    return _connected.get() is not None
-
-
-@contextmanager
-def connect(address: str | None) -> Iterator[None]:
-    """Fit files on the cluster whose scheduler has this address, unless it is None."""
-    if address is None:
-        yield
-        return
-    distributed = import_extra("distributed", "dask")
-    try:
-        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-    except (OSError, ValueError) as error:
-        raise InputError(
-            f"Cannot reach a Dask scheduler at {address!r}: {str(error).rstrip('.')}. "
-            "Give its address as in tcp://host:8786, and check that it is running."
-        ) from error
-    token = _connected.set(client)
-    try:
-        _require_workers(client, address)
-        yield
-    finally:
-        _connected.reset(token)
-        client.close()
-
-
-def _require_workers(client: Any, address: str) -> None:
-    from logitry import __version__
-
-    try:
-        client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
-    except TimeoutError as error:
-        raise InputError(f"The Dask scheduler at {address} has no workers. Start some.") from error
-    versions = client.get_versions(packages=["logitry"])
-    for name, machine in {address: versions["scheduler"], **versions["workers"]}.items():
-        if machine["packages"].get("logitry") != __version__:
-            raise InputError(f"Install logitry {__version__} where {name} runs.")
+def _tree(graph: dict[Any, Any]) -> tuple[dict[Any, Any], list[Any]]:
+    """Add levels of merges above some tasks until few results are left. Return their keys too."""
+    level = list(graph)
+    while len(level) > BRANCHES:
+        name, starts = f"logitry_merge-{uuid4().hex}", range(0, len(level), BRANCHES)
+        merges = {(name, i): (_merged, level[i : i + BRANCHES]) for i in starts}
+        graph, level = graph | merges, list(merges)
+    return graph, level
 
 
 def _attempt(job: Job, index: int, item: Any) -> Any:
@@ -234,7 +171,7 @@ def _attempt(job: Job, index: int, item: Any) -> Any:
 
 def _merged(results: list[Any]) -> Any:
     refusals = (result for result in results if isinstance(result, Refusal))
-    return next(refusals, None) or reduce(merge, results)
+    return next(refusals, None) or merge_all(results)
 
 
 def _weighed_block(encode: Callable[[Any], Block], item: Any) -> Weighed:

@@ -17,7 +17,7 @@ import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
 from logitry.data.cluster import Job, Partitions, active_client
-from logitry.data.dataset import Dataset
+from logitry.data.dataset import Dataset, merge_all
 from logitry.data.frames import names_of
 from logitry.data.memory import Budget
 from logitry.data.spill import Spill
@@ -97,6 +97,13 @@ def map_chunks(function: Callable[[Any], np.ndarray], X: Any, empty: np.ndarray)
     layer: Any = {(name, i, *zeros): (partial(job, i), part.key) for i, part in enumerate(parts)}
     graph = HighLevelGraph.from_collections(name, layer, dependencies=parts)
     return da.Array(graph, name, (_sizes(X), *((size,) for size in empty.shape[1:])), meta=empty)
+
+
+def sum_chunks(function: Callable[[Sequence[Any]], Result], members: tuple[Any, ...]) -> Result:
+    """Add up a function of one partition of each member, and keep none of the partitions."""
+    task = dask.delayed(Job(function), name=f"logitry_sum-{uuid4().hex}")
+    parts = zip(*map(_partitions, _aligned(members)), strict=True)
+    return merge_all(dask.compute(*(task(i, list(each)) for i, each in enumerate(parts))))
 
 
 def _like(empty: np.ndarray, function: Callable[[Any], np.ndarray], chunk: Any) -> np.ndarray:

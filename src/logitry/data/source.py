@@ -12,10 +12,10 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 
 from logitry.data.block import Block
-from logitry.data.cluster import SentSource, is_connected
 from logitry.data.dataset import Dataset, MemoryDataset
 from logitry.data.frames import as_frame, is_frame, names_of
 from logitry.data.memory import Budget, given_limit
+from logitry.data.sending import SentSource, is_connected
 from logitry.data.streaming import StreamedSource, as_tables, dataset_within, lazy_tables
 from logitry.data.table import Table, as_table, is_labelled
 from logitry.errors import InputError, suggestion

@@ -13,13 +13,13 @@ import weakref
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
-from logitry.data.dataset import merge
+from logitry.data.dataset import merge_all
 from logitry.data.memory import Budget
 from logitry.errors import InputError
 
@@ -89,7 +89,7 @@ class Spill:
         return self._budget.map(partial(self.apply, function), range(len(self)), largest)
 
     def reduce(self, function: Callable[[Any], Result]) -> Result:
-        return reduce(merge, self.map(function))
+        return merge_all(self.map(function))
 
     def _read_into(self, piece: memoryview) -> int:
         if not (count := self._file.readinto(piece)):

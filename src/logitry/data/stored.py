@@ -5,14 +5,15 @@ just before its own function, so it takes no pass and no room.
 """
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
-from functools import partial, reduce
-from typing import Any, Protocol, TypeVar
+from functools import partial
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
 from logitry.data.block import Block
-from logitry.data.dataset import Dataset, PassCounter, Totals, merge
+from logitry.data.dataset import Dataset, Totals, merge_all
 from logitry.matrices import Sparse
 from logitry.matrices.dense import SCALING_ROWS
 
@@ -44,42 +45,27 @@ class Chain:
 
 class StoredDataset(Dataset):
     def __init__(
-        self,
-        store: Store,
-        sizes: Sequence[int],
-        n_classes: int,
-        sample_cells: int,
-        chain: Chain | None = None,
-        passes: PassCounter | None = None,
+        self, store: Store, totals: Sequence[Any], sample_cells: int, chain: Chain | None = None
     ) -> None:
-        super().__init__(n_classes, passes)
-        self.store, self.sizes, self.sample_cells = store, sizes, sample_cells
-        self._chain = chain or Chain()
-
-    @classmethod
-    def of(
-        cls, store: Store, totals: Sequence[Any], sample_cells: int, chain: Chain | None = None
-    ) -> "StoredDataset":
-        """`totals` are those of each block, taken as it was stored."""
-        summed = Totals(*reduce(merge, totals))
-        sizes = [n_rows for n_rows, _, _ in totals]
-        dataset = cls(store, sizes, len(summed.class_weights), sample_cells, chain)
-        dataset.totals = summed
-        return dataset
+        """`totals` are those of each block, and `chain` turns a stored item into that block."""
+        self.totals = Totals(*merge_all(totals))
+        super().__init__(len(self.totals.class_weights))
+        self.store, self.sample_cells, self._chain = store, sample_cells, chain or Chain()
+        self._sizes = [n_rows for n_rows, _, _ in totals]
 
     def reduce(self, function: Callable[[Any], Result]) -> Result:
         self.passes.count += 1
         return self.store.reduce(self._chain.then(function))
 
-    def transform(self, function: Callable[[Any], Any]) -> "StoredDataset":
-        chain = self._chain.then(function)
-        return StoredDataset(
-            self.store, self.sizes, self.n_classes, self.sample_cells, chain, self.passes
-        )
+    def transform(self, function: Callable[[Any], Any]) -> Self:
+        result = copy(self)
+        result._chain = self._chain.then(function)
+        vars(result).pop("totals", None)
+        return result
 
     def head(self) -> Block:
         """A few rows of the largest block, since the first may hold only one or two."""
-        largest_first = np.argsort(self.sizes, kind="stable")[::-1].tolist()
+        largest_first = np.argsort(self._sizes, kind="stable")[::-1].tolist()
         heads = map(partial(self.store.apply, self._chain.then(_few_rows)), largest_first)
         return next(head for head in heads if len(head))
 

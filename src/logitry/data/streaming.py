@@ -46,7 +46,7 @@ def dataset_within(
 ) -> Dataset:
     """Encode the tables to disk. The blocks come back if they turn out to be small enough."""
     blocks, totals = spill_blocks(budget, tables, encode, n_classes)
-    stored = StoredDataset.of(blocks, totals, budget.sample_cells)
+    stored = StoredDataset(blocks, totals, budget.sample_cells)
     # In memory, a fit also keeps the curvature of every row, and a lasso copies the columns.
     if 4 * blocks.n_bytes + 24 * n_classes * stored.totals.n_rows <= budget.limit:
         return MemoryDataset(list(blocks), n_classes)

@@ -13,7 +13,7 @@ import numpy as np
 from logitry.data.calls import Mention
 from logitry.data.census import Census, Request
 from logitry.data.columns import Label, Labels, Numbers, as_label
-from logitry.data.dask_source import DaskSource
+from logitry.data.dask_source import DaskSource, sum_chunks
 from logitry.data.dataset import Dataset
 from logitry.data.design import Design, PlainDesign
 from logitry.data.formula import Formula
@@ -52,6 +52,23 @@ def read_partitions(
         schema = replace(schema, design=design)
     dataset = source.dataset(schema.encode, len(schema.classes))
     return dataset, _typed(schema.classes, y), schema.design
+
+
+def accuracy(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
+    members = (X, y) if sample_weight is None else (X, y, sample_weight)
+    right, total = sum_chunks(partial(_right_and_total, estimator), members)
+    if not total:
+        raise InputError("There are no rows of non-zero weight to score.")
+    return right / total
+
+
+def _right_and_total(estimator: Any, parts: Sequence[Any]) -> tuple[float, float]:
+    X, y, *weights = parts
+    y = read_labels(y, X.shape[0])
+    if not len(y):
+        return 0.0, 0.0
+    checked = read_weights(weights[0] if weights else 1.0, len(y))
+    return float(checked @ (estimator.predict(X) == y)), float(np.sum(checked))
 
 
 def _one_row(X: Any) -> Any:
