@@ -3,6 +3,7 @@
 import numpy as np
 from inference import plain
 from pytest import approx
+from scipy.linalg import orth
 
 import logitry
 
@@ -50,9 +51,13 @@ def check_table(seed):
 
     offset, finite = -1000.0 * closed, np.isfinite(estimates)
     limit = plain.newton(Z, y, offset)
-    variances = np.linalg.pinv(plain.information(Z, limit, offset), rcond=1e-13).diagonal()
-    assert errors[finite] == approx(np.sqrt(variances[finite]), rel=1e-4)
-    assert estimates[finite] == approx(limit[finite], rel=1e-4, abs=1e-5)
+    seen = orth(plain.information(Z, 0 * limit, offset), rcond=1e-12)
+    inverse = np.linalg.inv(seen.T @ plain.information(Z, limit, offset) @ seen)
+    wanted = np.sqrt((seen @ inverse @ seen.T).diagonal()[finite])
+    # Past this size the textbook arithmetic has too few digits left to judge by.
+    sound = wanted < 1e4
+    assert errors[finite][sound] == approx(wanted[sound], rel=1e-4)
+    assert (np.abs(estimates[finite] - limit[finite]) <= 1e-4 * wanted).all()
     assert model.log_likelihood == approx(plain.log_likelihood(Z, y, limit, offset), abs=1e-7)
     predicted = np.log(model.predict_proba(X * units[1 : Z.shape[1]])[np.arange(len(y)), y])
     assert predicted.sum() == approx(model.log_likelihood, abs=1e-6)

@@ -1,4 +1,4 @@
-"""The unpenalised fit: screen the columns, maximise, decide whether that was possible, and report."""
+"""The unpenalised fit: screen the columns, maximise, decide if that was possible, and report."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -45,7 +45,7 @@ class _Fit(NamedTuple):
 def maximize_likelihood(
     dataset: Dataset, settings: Settings, names: Names, start: Array | None
 ) -> Estimate:
-    basis = Basis.of(dataset, settings.fit_intercept)
+    basis = Basis.of(dataset, settings.fit_intercept, names.terms)
     _check(basis.objective, settings)
     if basis.redundant:
         warn(wording.redundancy(basis.redundant, names.terms), CollinearityWarning)

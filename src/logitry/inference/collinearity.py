@@ -7,6 +7,7 @@ Otherwise the fit uses the residual in its place, which spans the same models an
 conditioned, and the coefficients are mapped back afterwards.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -14,8 +15,9 @@ import numpy as np
 
 from logitry.data.block import Block
 from logitry.data.dataset import Dataset, MemoryDataset
+from logitry.errors import InputError
 from logitry.inference import rows
-from logitry.inference.algebra import gram_null_space
+from logitry.inference.algebra import NullSpace, gram_null_space
 from logitry.inference.result import MAX_COEFFICIENTS, Redundancy
 from logitry.matrices import Array, Dense, Matrix, Scaling, stack
 from logitry.objective import Objective
@@ -37,15 +39,17 @@ class Basis:
     mixing: Array | None = None  # The objective's columns are (1, X) times this.
 
     @classmethod
-    def of(cls, dataset: Dataset, fit_intercept: bool) -> "Basis":
+    def of(cls, dataset: Dataset, fit_intercept: bool, terms: Sequence[str] = ()) -> "Basis":
+        """Screen the columns, if there are not too many. `terms` names them in an error."""
         objective = Objective.of(dataset, fit_intercept)
         head, size = dataset.head(), objective.shape[0]
         basis = cls(objective, rows.typical_sizes(head, objective.coordinates.scaling))
+        _refuse_extremes(basis.sizes <= 1 / rows.WIDEST_RANGE, terms)
         if size > MAX_COEFFICIENTS:
             return basis
         # Columns that are independent on some rows are so on all, and this usually spares a pass.
         sample = MemoryDataset([rows.spread_rows(head, 500 + 8 * size)], dataset.n_classes)
-        search = _Search(basis)
+        search = _Search(basis, terms)
         return search.run() if len(search.suspects(sample)[0].pins) else basis
 
     @property
@@ -85,10 +89,19 @@ def against_reference(theta: Array) -> Array:
     return theta - theta[:, :1] if theta.shape[1] > 1 else theta
 
 
+def _refuse_extremes(is_extreme: Array, terms: Sequence[str]) -> None:
+    for j in np.flatnonzero(is_extreme[1:]).tolist():
+        raise InputError(
+            f"{terms[j] if len(terms) else 'A column'} has a value over {rows.WIDEST_RANGE:g} "
+            "times its usual size. If that is a placeholder, mark it as missing."
+        )
+
+
 class _Search:
     """Replaces suspects by their residuals, round after round, until none is left."""
 
-    def __init__(self, plain: Basis) -> None:
+    def __init__(self, plain: Basis, names: Sequence[str]) -> None:
+        self.names = names
         self.plain, self.scaling = plain, plain.objective.coordinates.scaling
         self.kept = plain.free[:, -1].copy()
         self.mixing = np.eye(len(self.kept))
@@ -105,7 +118,7 @@ class _Search:
             if is_rounding.all():
                 break
         dropped = np.flatnonzero(wanted & ~self.kept)
-        redundant = tuple(Redundancy(int(j), self._sources(j)) for j in dropped)
+        redundant = tuple(Redundancy(j, self._sources(j)) for j in dropped.tolist())
         near, mixing = np.flatnonzero(self.replaced & self.kept), None
         if len(near):
             mixing = np.where(self.kept, self.mixing, np.eye(len(self.kept)))
@@ -118,7 +131,7 @@ class _Search:
         sizes = rows.typical_sizes(objective.dataset.head(), objective.coordinates.scaling)
         return Basis(objective, sizes, redundant, mixing)
 
-    def suspects(self, dataset: Dataset) -> tuple:
+    def suspects(self, dataset: Dataset) -> tuple[NullSpace, Array]:
         """Make one pass. Return the suspects, and which of them are no larger than rounding."""
         terms = np.flatnonzero(self.replaced & self.kept)
         gram = dataset.reduce(
@@ -133,7 +146,8 @@ class _Search:
         if not np.isfinite(gram).all():
             objective = self.plain.objective
             objective.evaluate(objective.origin())  # This names a NaN in the data, if there is one.
-        gram = np.nan_to_num(gram / max(gram[0, 0], 1e-300), posinf=0, neginf=0)
+            _refuse_extremes(~np.isfinite(gram.diagonal()), self.names)
+        gram /= max(gram[0, 0], 1e-300)
         if not len(terms):
             self.spreads = np.sqrt(gram.diagonal()) / self.units
             self.magnitudes = np.hypot(self.spreads, np.append(0, self.scaling.center))

@@ -25,6 +25,8 @@ from logitry.matrices.base import to_numpy
 from logitry.objective import Objective
 
 MAX_ROUNDS = 500
+# A θ this large has wandered along flat directions. Where programs are quick, theirs is tidier.
+WANDERED, SMALL_SPAN = 1e4, 50
 # Checking signs stops after about this many ns of work, as counted from sizes.
 SIGN_BUDGET = 5e9
 
@@ -41,6 +43,8 @@ class Cone:
     def explore(self, guess: Array) -> bool:
         """Say whether the data is separated, trying first the direction of a diverging θ."""
         self.inside = (guess.ravel() * self.sizes)[self.pins]
+        if len(self.pins) <= SMALL_SPAN and np.abs(self.inside).max(initial=0) > WANDERED:
+            self.inside[:] = 0
         for _ in range(MAX_ROUNDS):
             if not len(self.pins) or not self._add_failures(self.inside, strictly=True):
                 return bool(len(self.pins))
@@ -52,13 +56,18 @@ class Cone:
         vector = product(self.span, without_specks(amounts, TIE), TIE) / self.sizes
         return Direction(vector.reshape(self.objective.shape), self.objective.coordinates)
 
+    def unpinned(self, theta: Array) -> Array:
+        """Return the θ that is zero at the pins, and differs from this one only along the span."""
+        along = self.span @ (theta.ravel() * self.sizes)[self.pins] / self.sizes
+        return theta - along.reshape(theta.shape)
+
     @property
     def drift(self) -> Direction:
         """A direction that moves whatever any direction in the span moves."""
         return self.direction(np.random.default_rng(0).uniform(1, 2, len(self.pins)))
 
     def check_signs(self, effects: Array) -> tuple[Array, bool]:
-        """Say which rows of `effects` keep their sign throughout the cone, and if all were tried."""
+        """Say which rows of `effects` keep their sign all over the cone, and if all were tried."""
         effects = effects / np.abs(effects).max(axis=1, keepdims=True)
         signed = effects * np.sign(product(effects, self.inside, TIE))[:, None]
         possible, certain = signed.any(axis=1), np.zeros(len(effects), dtype=bool)

@@ -64,7 +64,7 @@ def _residuals(block: Block, coefficients: Array) -> Array:
 
 
 def _score_squares(coefficients: Array, scaling: Scaling, block: Block) -> Array:
-    """Weights are frequencies, so a row's square counts that many times. The reference is skipped."""
+    """Weights are frequencies, so a row's square counts that many times. Skips the reference."""
     (size, width), residuals = coefficients.shape, _residuals(block, coefficients)
     weighted, squares = residuals * rows.weights_of(block)[:, None], np.zeros((size, width) * 2)
     for k in range(width > 1, width):

@@ -6,7 +6,7 @@ once, so the optimum is finite. On separated data the step always takes some pro
 or below. The proof only needs the rows that still have curvature to determine every coefficient.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,15 +15,15 @@ from logitry.matrices import Array
 from logitry.objective import Objective, Point
 from logitry.objective.costs import Costs
 from logitry.objective.preconditioners import CentredDiagonal, WholeHessian
-from logitry.solvers.line_search import line_search
+from logitry.solvers.line_search import BLUR, line_search
 from logitry.solvers.newton import SAFE_REACH
 from logitry.solvers.newton_cg import conjugate_gradients
 
 MAX_STEPS = 100
 # Under this share of the objective, a gain that leaves existence unproven looks like divergence.
 FAINT = 1e-10
-# A Hessian that takes under this many ns is simply formed again until the step vanishes.
-QUICK_HESSIAN = 20_000_000
+# On this few rows, a Hessian that takes this few ns is formed again until the step vanishes.
+FEW_ROWS, QUICK_HESSIAN = 20_000, 20_000_000
 
 
 def n_coefficients(objective: Objective) -> int:
@@ -52,12 +52,18 @@ class Step:
         if fits_hessian(objective):
             hessian = WholeHessian(curvature)
             direction = -hessian.solve(point.gradient)
-            is_reliable = _is_reliable(hessian, point, sizes)
+            is_flat, is_reliable = hessian.cholesky.unit == 0, _is_reliable(hessian, point, sizes)
         else:
             diagonal = CentredDiagonal(curvature)
             direction = conjugate_gradients(curvature, diagonal, point.gradient, 1e-6).direction
+            is_flat = diagonal.diagonal == 0
+        reach = curvature.reach(direction)
+        # Where every row is certain and some are wrong, there is a slope but no curvature.
+        slopes = point.gradient / sizes[:, None] * is_flat.reshape(direction.shape)
+        if np.abs(slopes).max() > FAINT:
+            direction, reach = direction - slopes / sizes[:, None], np.inf
         decrement = abs(float(np.vdot(point.gradient, direction)))
-        return cls(point, direction, decrement, curvature.reach(direction), hessian, is_reliable)
+        return cls(point, direction, decrement, reach, hessian, is_reliable)
 
     @property
     def is_short(self) -> bool:
@@ -93,8 +99,9 @@ def finish(
     """Take Newton steps until one is negligible. Unless `patient`, stop at signs of divergence."""
     costs, shares = Costs.of(objective), objective.totals.class_weights / objective.total_weight
     entropy = -float(shares[shares > 0] @ np.log(shares[shares > 0]))
+    is_small = costs.n_rows <= FEW_ROWS and costs.hessian(costs.n_rows) < QUICK_HESSIAN
     # The Hessian changes along a step by at most the step's reach, and the covariance with it.
-    close = 1e-8 if costs.hessian(costs.n_rows) < QUICK_HESSIAN else min(10 * tol**0.5, 1e-3)
+    close = 1e-8 if is_small else min(10 * tol**0.5, 1e-3)
     if not fits_hessian(objective):
         close = SAFE_REACH
     previous = np.inf
@@ -105,15 +112,16 @@ def finish(
         is_precise = error <= 1e-5 or step.hessian is None
         if step.reach < close and is_precise and step.decrement <= tol * point.value:
             break
-        if step.is_short:
-            if step.decrement >= previous / 2:  # Only rounding is left.
-                break
-            point, previous = objective.evaluate(step.theta), step.decrement
-            continue
+        if step.is_short and step.decrement >= previous / 2:  # Only rounding is left.
+            break
         is_faint = step.decrement <= FAINT * point.value or point.value <= FAINT * entropy
-        if is_faint and not patient:
+        if step.is_short:
+            lower: Point | None = objective.evaluate(step.theta)
+        elif is_faint and not patient:
             break
-        if not (lower := line_search(objective, point, step.direction, flatness=0.25)):
-            break
-        point, previous = lower, np.inf
+        else:
+            lower = line_search(objective, point, step.direction, flatness=0.25)
+        if not (lower and lower.value <= point.value * (1 + BLUR)):
+            return replace(step, reach=np.inf)
+        point, previous = lower, step.decrement if step.is_short else np.inf
     return step

@@ -7,27 +7,14 @@ from functools import partial
 import numpy as np
 
 from logitry.inference.collinearity import Basis, against_reference
-from logitry.inference.finish import FAINT, Step, finish, fits_hessian
-from logitry.inference.result import Separation
-from logitry.inference.separation import Limit, find_limit
+from logitry.inference.finish import FAINT, finish, fits_hessian
+from logitry.inference.separation import Maximum, find_limit
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
 from logitry.solvers import Gap, Iterate, Solution, Solver, solve
 
 # A run that is still going after this many iterations is handed over to exact Newton steps.
 HANDOVER = 60
-
-
-@dataclass(frozen=True)
-class Maximum:
-    theta: Array  # Always finite, and zero for the reference class.
-    objective: Objective  # Under separation, that of the pairs which overlap.
-    step: Step  # The last Newton step on it.
-    separation: Separation | None = None
-
-    @property
-    def log_likelihood(self) -> float:
-        return -self.step.loss * self.objective.total_weight
 
 
 def approach(
@@ -83,9 +70,8 @@ def settle(basis: Basis, point: Point, tol: float = 1e-8, check_signs: bool = Fa
         step = finish(objective, point, basis.sizes, tol)
         if not step.proves_existence:
             found = find_limit(basis, step, tol, check_signs)
-            if isinstance(found, Limit):
-                theta = against_reference(found.theta)
-                return Maximum(theta, found.objective, found.step, found.separation)
+            if isinstance(found, Maximum):
+                return found
             point = objective.evaluate(found)
             point = point if point.value <= step.point.value * (1 + FAINT) else step.point
             step = finish(objective, point, basis.sizes, tol, patient=True)

@@ -13,6 +13,7 @@ import numpy as np
 
 from logitry.data.block import Block
 from logitry.inference import rows
+from logitry.inference.finish import FAINT, Step
 from logitry.matrices import Array, Scaling
 from logitry.matrices.base import to_numpy
 from logitry.objective import Curvature, Objective
@@ -23,6 +24,8 @@ from logitry.objective.losses import BinaryCurvature, SoftmaxCurvature
 # A margin counts as zero under this share of the terms that add up to it.
 TIE = 1e-8
 FAR = 1e100
+# The model that predicts gives a closed pair these log-odds against it: a probability of 1e-10.
+CERTAIN = 23.0
 
 
 @dataclass(frozen=True)
@@ -53,9 +56,11 @@ def beyond(objective: Objective, direction: Direction) -> Objective:
     return replace(objective, dataset=objective.dataset.transform(partial(_beyond, direction)))
 
 
-def without_faint_pairs(objective: Objective, theta: Array, least: float) -> Objective:
-    """Close the pairs whose probability times weight is under `least`."""
-    close = partial(_close_faint, objective.coordinates.coefficients(theta), least)
+def without_faint_pairs(objective: Objective, step: Step) -> Objective:
+    """Close the pairs whose loss is no more than a diverging fit still expects to gain."""
+    value = step.point.value
+    least = max(10 * min(step.decrement, value), FAINT * value) * objective.total_weight
+    close = partial(_close_faint, objective.coordinates.coefficients(step.theta), least)
     return replace(objective, dataset=objective.dataset.transform(close))
 
 
@@ -63,6 +68,28 @@ def even_curvature(objective: Objective, sizes: Array) -> Curvature:
     """Return a Hessian that weighs all open pairs alike. It is zero where they all have ties."""
     curved = partial(_evenly_curved, objective.coordinates.scaling, sizes, objective.shape[1])
     return Curvature(objective, objective.dataset.transform(curved))
+
+
+def survey(
+    objective: Objective, direction: Direction, theta: Array
+) -> tuple[float, tuple[int, ...], int]:
+    """Return how far to go from θ to make the closed pairs certain, and count their rows."""
+    each = partial(_survey, direction, objective.coordinates.coefficients(theta))
+    distances, perfect, partial_rows = objective.dataset.reduce(each)
+    return max(distances), tuple(perfect.tolist()), partial_rows
+
+
+def _survey(
+    direction: Direction, coefficients: Array, block: Block
+) -> tuple[list[float], Array, int]:
+    margins, labels = direction.margins(block), to_numpy(block.labels)
+    scores = rows.per_class(to_numpy(block.activations(coefficients)))
+    leads = scores[np.arange(len(block)), labels][:, None] - scores
+    closed, n_classes = margins > 0, margins.shape[1]
+    distance = float(np.max((CERTAIN - leads[closed]) / margins[closed], initial=0))
+    perfect = closed.sum(axis=1) == n_classes - 1
+    n_partial = int((closed.any(axis=1) & ~perfect).sum())
+    return [distance], np.bincount(labels[perfect], minlength=n_classes), n_partial
 
 
 def _beyond(direction: Direction, block: Block) -> Block:

@@ -11,6 +11,8 @@ from logitry.matrices.base import to_numpy
 from logitry.objective.losses import probabilities
 
 TILE_CELLS = 1 << 20
+# Numbers further apart than this cannot both be squared safely.
+WIDEST_RANGE = 1e100
 
 
 def weights_of(block: Block) -> Array:
@@ -77,7 +79,7 @@ def typical_sizes(block: Block, scaling: Scaling) -> Array:
         return np.ones(sizes.shape[1])
     middle = np.maximum(np.isfinite(sizes).sum(axis=0) - 1, 0) // 2
     medians = sizes[middle, np.arange(sizes.shape[1])]
-    return np.where(np.isfinite(medians), medians.clip(1e-100, 1e100), 1)
+    return np.where(np.isfinite(medians), medians.clip(1 / WIDEST_RANGE, WIDEST_RANGE), 1)
 
 
 def evening_weights(block: Block, scaling: Scaling, sizes: Array) -> Array:

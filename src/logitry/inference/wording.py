@@ -39,7 +39,8 @@ def redundancy(redundant: Sequence[Redundancy], terms: Sequence[str]) -> str:
 def too_large(n_coefficients: int) -> str:
     return (
         f"Standard errors were skipped, because {n_coefficients:,} coefficients are more than the "
-        f"limit of {MAX_COEFFICIENTS:,}. Use fewer terms to get them; a penalty suits this many."
+        f"limit of {MAX_COEFFICIENTS:,}. Past as many terms, redundant ones go unnoticed too. "
+        "Use fewer terms, or a penalty."
     )
 
 
@@ -60,7 +61,7 @@ def _rows(found: Separation, classes: Sequence[Any]) -> str:
 def _infinite(found: Separation, terms: Sequence[str], classes: Sequence[Any]) -> str:
     """List the terms with their signs, once for all classes that have the same list."""
     owners: dict[str, list[str]] = {}
-    for k in np.flatnonzero(found.signs.any(axis=0)):
+    for k in np.flatnonzero(found.signs.any(axis=0)).tolist():
         places = np.flatnonzero(found.signs[:, k])
         names = [f"{_term(j, terms)} ({_sign(found, j, k)}inf)" for j in places[:MOST_NAMED]]
         owners.setdefault(_some(names, len(places)), []).append(repr(_plain(classes[k])))

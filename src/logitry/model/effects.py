@@ -45,7 +45,7 @@ def columns_moved(schema: Schema, name: str) -> list[int]:
 
 
 def summed_effects(schema: Schema, parameters: Array, table: Table) -> tuple[float, Array, Array]:
-    """Return the weight of the rows, and for each change and class its sum and that sum's gradient."""
+    """Return the rows' weight, and for each change and class its sum and that sum's gradient."""
     table, weights, offset = schema.rows(table)
     weights = np.ones(table.n_rows) if weights is None else weights
     design, sums = schema.design, []

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import cache, partial
 from numbers import Real
+from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
-from scipy.special import chdtrc, expit, logsumexp, ndtr, ndtri, softmax
 
 from logitry.data.design import Design
 from logitry.data.schema import Schema
-from logitry.data.table import Table
+from logitry.data.source import Source, column_names, open_source
+from logitry.data.table import Table, is_labelled
 from logitry.errors import InputError
 from logitry.inference import MAX_COEFFICIENTS, Inference, rows
 from logitry.inference.collinearity import Basis
@@ -62,6 +64,8 @@ def profile_intervals(model: Model, data: Any, level: float) -> pl.DataFrame:
 
 def lr_tests(model: Model, data: Any) -> pl.DataFrame:
     """Test each variable in the model that lacks the interactions which contain it."""
+    from scipy.special import chdtrc
+
     _likelihood_based(model, "Likelihood-ratio tests")
     design = model.schema.design
     profile = _profile(model, data) if model.firth else None
@@ -92,7 +96,7 @@ def marginal_effects(model: Model, data: Any, level: float) -> pl.DataFrame:
     if len(changes) * len(classes) * model._parameters.size > 4 * MAX_COEFFICIENTS**2:
         raise InputError("This model has too many terms for marginal effects. Use fewer.")
     summed = partial(effects.summed_effects, schema, model._parameters)
-    weight, sums, gradients = model._source(data, labelled=_has_roles(model, data)).reduce(summed)
+    weight, sums, gradients = _rows_to_average(model, data).reduce(summed)
     if not weight > 0:
         raise InputError("There is no complete row to average the effects over.")
     estimates = sums.reshape(len(changes), len(classes)) / weight
@@ -114,6 +118,8 @@ def marginal_effects(model: Model, data: Any, level: float) -> pl.DataFrame:
 
 def probability_intervals(model: Model, data: Any, level: float) -> pl.DataFrame:
     """Wald intervals for each class's log-odds against the rest, mapped back to probabilities."""
+    from scipy.special import expit
+
     z, factor = _quantile(level), _factor(model, "Intervals for probabilities")
     assert model.inference is not None
     drift = model.inference.separation.drift if model.inference.separation else None
@@ -135,6 +141,8 @@ def _log_odds(
     schema: Schema, parameters: Array, factor: Array, drift: Array | None, table: Table
 ) -> Array:
     """Return (n, width, 2): each class's log-odds and its standard error."""
+    from scipy.special import logsumexp, softmax
+
     complete = schema.complete(table)
     result = np.full((table.n_rows, schema.width, 2), np.nan)
     places = np.arange(table.n_rows) if complete is None else np.flatnonzero(complete)
@@ -156,7 +164,7 @@ def _log_odds(
 
 
 def _drifts(X: Any, slopes: Array, drift: Array) -> Array:
-    """Say which rows' log-odds hang on a combination of coefficients that has no finite estimate."""
+    """Say which rows' log-odds hang on a sum of coefficients that has no finite estimate."""
     moves = np.abs((slopes * rows.per_class(rows.mapped(X, drift))).sum(axis=1))
     return moves > 1e-7 * (np.abs(drift[0]) + abs(X.to_sparse()) @ np.abs(drift[1:])).max(axis=1)
 
@@ -203,7 +211,7 @@ def _wald(estimates: Array, errors: Array, level: float) -> dict[str, Array]:
         "estimate": estimates,
         "std_error": errors,
         "z": z,
-        "p_value": 2 * ndtr(-np.abs(z)),
+        "p_value": np.array([math.erfc(size) for size in np.abs(z) / math.sqrt(2)]),
         "ci_low": estimates - margins,
         "ci_high": estimates + margins,
     }
@@ -217,7 +225,7 @@ def _frame(labels: dict[str, Any], **columns: Any) -> pl.DataFrame:
 def _quantile(level: float) -> float:
     if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    return float(-ndtri((1 - level) / 2))
+    return -NormalDist().inv_cdf((1 - float(level)) / 2)
 
 
 def _inference(model: Model, what: str) -> Inference:
@@ -261,8 +269,10 @@ def _containing(schema: Schema) -> dict[str, tuple[str, ...]]:
     return {name: tuple(n for n in parts if own < parts[n]) for name, own in parts.items()}
 
 
-def _has_roles(model: Model, data: Any) -> bool:
-    """Rows with outcomes are filtered and weighted as in the fit. Others need only predictors."""
-    from logitry.data.source import column_names
-
-    return model.schema.outcome in (column_names(data) or ()) or isinstance(data, tuple)
+def _rows_to_average(model: Model, data: Any) -> Source:
+    """The outcome, weights and clusters pick and weigh rows as in the fit, where they are given."""
+    names, schema = column_names(data), model.schema
+    if names is None or is_labelled(data):
+        return model._source(data)
+    needed, kinds = schema.kinds(), schema.kinds(labelled=True)
+    return open_source(data, {n: kind for n, kind in kinds.items() if n in needed or n in names})

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -30,7 +30,7 @@ _HEADINGS = {
 
 @dataclass(frozen=True, repr=False)
 class Summary:
-    """Print it, show it in a notebook, or convert it with `to_markdown`, `to_latex` or `to_html`."""
+    """Print it, show it in a notebook, or call `to_markdown`, `to_latex` or `to_html`."""
 
     title: str
     facts: tuple[tuple[str, str], ...]
@@ -108,8 +108,8 @@ def summary(model: Model, level: float) -> Summary:
     return Summary(_title(model), tuple(_facts(model).items()), grid, tuple(notes))
 
 
-def render_table(frame: pl.DataFrame, style: Literal["text", "markdown", "latex"]) -> str:
-    """Set one of a model's result tables in the manner of its summary."""
+def render_table(frame: pl.DataFrame, style: str) -> str:
+    """Set one of a model's result tables in the manner of its summary: text, markdown or latex."""
     return getattr(_grid(frame, _HEADINGS, {}), style)()
 
 
@@ -178,7 +178,9 @@ def _facts(model: Model) -> dict[str, str]:
 def _method(model: Model) -> str:
     if not model.alpha:
         return "Firth's bias reduction" if model.firth else "maximum likelihood"
-    kind = {0: "ridge", 1: "lasso"}.get(model.l1_ratio, f"elastic net, l1_ratio={model.l1_ratio:g}")
+    kind = {0.0: "ridge", 1.0: "lasso"}.get(
+        model.l1_ratio, f"elastic net, l1_ratio={model.l1_ratio:g}"
+    )
     return f"{kind}, alpha={model.alpha:.4g}" + " by cross-validation" * bool(model.validation)
 
 

@@ -1,0 +1,90 @@
+"""Marginal effects and intervals for probabilities, against numerical derivatives."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from inference import plain
+from numpy.random import default_rng
+from pytest import approx
+from scipy.special import expit, logit
+
+import logitry
+
+
+def example(n_classes):
+    rng = default_rng(n_classes)
+    X, y = plain.draw(rng, 400, 2, n_classes)
+    data = {"a": X[:, 0], "b": np.exp(X[:, 1] / 2), "g": rng.choice(list("pqr"), 400), "y": y}
+    data |= {"w": rng.integers(1, 4, 400), "o": rng.normal(size=400)}
+    return logitry.fit(data, "y ~ a * g + log(b) + a:b", weights="w", offset="o"), data
+
+
+def delta_method(model, function):
+    def moved(step):
+        return function(
+            replace(model, coef=model.coef + step[1:].T, intercept=model.intercept + step[0])
+        )
+
+    steps = 1e-3 * model.inference.covariance_factor.transpose(2, 0, 1)
+    return np.linalg.norm([(moved(step) - moved(-step)) / 2e-3 for step in steps], axis=0)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_marginal_effects(n_classes):
+    model, data = example(n_classes)
+
+    def effects(model):
+        def mean(**changed):
+            return np.average(model.predict_proba(data | changed), axis=0, weights=data["w"])
+
+        a, b = ((mean(**{n: data[n] + 1e-4}) - mean(**{n: data[n] - 1e-4})) / 2e-4 for n in "ab")
+        p, q, r = (mean(g=[level] * 400) for level in "pqr")
+        return np.column_stack([a, q - p, r - p, b])[n_classes == 2 :].ravel()
+
+    found = model.marginal_effects(data)
+    assert found["term"].to_list()[:4] == ["a", "g[q]", "g[r]", "b"]
+    assert found["estimate"].to_numpy() == approx(effects(model), rel=1e-5)
+    assert found["std_error"].to_numpy() == approx(delta_method(model, effects), rel=1e-4)
+    unlabelled = {name: column for name, column in data.items() if name != "y"}
+    assert model.marginal_effects(unlabelled).equals(found)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_probability_intervals(n_classes):
+    model, data = example(n_classes)
+    new = {name: data[name][:4] for name in "abgo"} | {"a": [0.5, np.nan, -1, 2]}
+
+    def log_odds(model):
+        return logit(model.predict_proba(new))[:, int(n_classes == 2) :].ravel()
+
+    margins = 1.959963984540054 * delta_method(model, log_odds)
+    wanted = expit(log_odds(model)[:, None] + np.outer(margins, [0, -1, 1]))
+    found = model.probability_intervals(new)
+    assert found.columns == ["row", "class", "probability", "ci_low", "ci_high"]
+    assert found[:, 2:].to_numpy() == approx(wanted, rel=1e-5, nan_ok=True)
+
+
+def test_what_rests_on_an_infinite_term_has_no_interval():
+    X, y = plain.draw(default_rng(0), 60, 1)
+    X = np.c_[X, np.isin(np.arange(60), np.flatnonzero(y)[:4])]
+    rest = X[:, 1] == 0
+    model, overlap = plain.fit(X, y)[0], plain.fit(X[rest, :1], y[rest])[0]
+    found = model.probability_intervals(X)["ci_low"].to_numpy()
+    assert np.isnan(found[~rest]).all()
+    assert found[rest] == approx(overlap.probability_intervals(X[rest, :1])["ci_low"].to_numpy())
+    effects, wanted = model.marginal_effects(X), overlap.marginal_effects(X[rest, :1]).row(0)[2:4]
+    assert effects.row(0)[2:4] == approx(np.multiply(wanted, 56 / 60))
+    assert effects.row(1)[2:4] == (None, None)
+
+
+def test_a_penalised_model_has_effects_but_no_errors():
+    X, y = plain.draw(default_rng(1), 60, 2)
+    model, _ = plain.fit(X, y, alpha=0.1)
+    effects = model.marginal_effects(X)
+    assert effects["estimate"].to_numpy() == approx(
+        model.coef[0] * model.predict_proba(X).prod(1).mean()
+    )
+    assert effects["p_value"].null_count() == 2
+    with pytest.raises(logitry.LogitryError, match="shrinks"):
+        model.probability_intervals(X)
