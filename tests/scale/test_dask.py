@@ -153,21 +153,21 @@ def test_bad_rows_are_located_by_partition(client, rows):
 
 def test_the_tree_merges_in_order(client, monkeypatch):
     monkeypatch.setattr(clusters, "BRANCHES", 3)
-    partitions = clusters.Partitions(client, client.map(str, range(20)))
-    assert partitions.reduce(lambda item: [int(item)]) == list(range(20))
+    partitions = clusters.Partitions(client, [[future] for future in client.map(str, range(20))])
+    assert partitions.reduce(lambda item: [int(item[0])]) == list(range(20))
 
 
 def test_a_tall_fit_takes_few_passes_and_its_rows_stay_on_the_workers(client, monkeypatch):
     rng = da.random.default_rng(0)
     X = rng.normal(size=(100_000, 5), chunks=(25_000, 5))
     y = X.sum(axis=1) / 3 > rng.normal(size=100_000, chunks=25_000)
-    received, compute = [], clusters.Partitions._compute
+    received, compute = [], clusters.Partitions._branches
 
     def record(*arguments):
         received.append(compute(*arguments))
         return received[-1]
 
-    monkeypatch.setattr(clusters.Partitions, "_compute", record)
+    monkeypatch.setattr(clusters.Partitions, "_branches", record)
     report = LogisticRegression(C=np.inf).fit(X, y).report_
     assert (report.status, report.solver) == ("converged", "lbfgs")
     assert report.passes <= 10
@@ -224,7 +224,7 @@ def test_the_command_line_fits_on_a_scheduler(client, cluster, csv, rows, tmp_pa
     ]
     with get_task_stream(client) as tasks:
         subprocess.run([*command, "--scheduler", cluster.scheduler_address], check=True)
-    assert any("logitry_pass" in str(task["key"]) for task in tasks.data)
+    assert any("logitry" in str(task["key"]) for task in tasks.data)
     objective = logitry.load(tmp_path / "m.json").report.objective
     assert_allclose(objective, logitry.fit(rows, FORMULA).report.objective, rtol=1e-8)
 

@@ -12,6 +12,7 @@ from concurrent.futures import CancelledError
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
+from operator import itemgetter
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -19,6 +20,7 @@ import numpy as np
 
 from logitry.data.block import Block
 from logitry.data.dataset import Dataset, Totals, merge_all
+from logitry.data.shortcut import ask_workers
 from logitry.data.stored import Chain, StoredDataset, footprint, for_storing
 from logitry.data.threads import limit_threads
 from logitry.errors import InputError
@@ -67,46 +69,49 @@ class Job:
 
 
 class Partitions:
-    """Each of the `futures` is one item, or a list of the parts of one."""
+    """Each item is a list of futures, and perhaps of whole numbers. Functions get their values."""
 
-    def __init__(self, client: Any, futures: Sequence[Any]) -> None:
-        self.client, self.futures = client, list(futures)
-
-    def map(self, function: Callable[[Any], Any]) -> "Partitions":
-        """Start making the function's results, which stay on the workers."""
-        graph = self._tasks("logitry_block", function, range(len(self.futures)))
-        return Partitions(self.client, self.client.get(graph, list(graph), sync=False))
-
-    def gather(self, function: Callable[[Any], Any]) -> "Partitions":
-        """Start merging the function's results into a few items, which stay on the workers."""
-        graph, tops = _tree(self._tasks("logitry_draw", function, range(len(self.futures))))
-        return Partitions(self.client, self.client.get(graph, tops, sync=False))
+    def __init__(self, client: Any, items: list[list[Any]]) -> None:
+        self.client, self.items = client, items
 
     def apply(self, function: Callable[[Any], Result], index: int) -> Result:
         return self._reduce(function, [index])
 
     def reduce(self, function: Callable[[Any], Result]) -> Result:
-        return self._reduce(function, range(len(self.futures)))
+        return self._reduce(function, range(len(self.items)))
+
+    def gather(self, function: Callable[[Any], Any]) -> "Partitions":
+        """Start merging the function's results into a few items, which stay on the workers."""
+        return self._start(
+            *_tree(self._tasks("logitry_draw", Job(function), range(len(self.items))))
+        )
 
     def dataset(self, encode: Callable[[Any], Block], n_classes: int) -> Dataset:
-        blocks = self.map(partial(_weighed_block, encode))
+        job = Job(partial(_weighed_block, encode))
+        graph = self._tasks("logitry_block", job, range(len(self.items)))
+        blocks = self._start(graph, list(graph))
         totals = blocks.reduce(partial(_listed_totals, n_classes))
         kept = [index for index, each in enumerate(totals) if each[0]] or [0]
         first_rows = [0, *accumulate(each[0] for each in totals)]
-        placed = Partitions(self.client, [[blocks.futures[i], first_rows[i]] for i in kept])
-        return ClusterDataset(placed, [totals[i] for i in kept], _SAMPLE_CELLS, Chain((_placed,)))
+        store = Partitions(self.client, [[*blocks.items[i], first_rows[i]] for i in kept])
+        return ClusterDataset(store, [totals[i] for i in kept], _SAMPLE_CELLS, Chain((placed,)))
 
     def _reduce(self, function: Callable[[Any], Result], indices: Sequence[int]) -> Result:
-        result = _merged(self._compute(*_tree(self._tasks("logitry_pass", function, indices))))
+        result = _merged(self._branches(Job(function), indices))
         if isinstance(result, Refusal):
             raise InputError(result.message)
         return result
 
-    def _compute(self, graph: dict[Any, Any], keys: list[Any]) -> list[Any]:
+    def _branches(self, job: Job, indices: Sequence[int]) -> list[Any]:
+        """Return the results just below the root of the tree."""
         from distributed import KilledWorker
 
         try:
-            return self.client.get(graph, keys)
+            if len(indices) <= BRANCHES:
+                items = {index: self.items[index] for index in indices}
+                if results := ask_workers(self.client, partial(_attempt, job), items):
+                    return results
+            return self.client.get(*_tree(self._tasks("logitry_pass", job, indices)))
         except KilledWorker as error:
             raise InputError(
                 "Several Dask workers died on the same partition, most likely for want of memory. "
@@ -118,11 +123,13 @@ class Partitions:
                 "worker that died, or the scheduler is gone. Load the data again."
             ) from error
 
-    def _tasks(
-        self, prefix: str, function: Callable[[Any], Any], indices: Sequence[int]
-    ) -> dict[Any, Any]:
-        job, name = Job(function), f"{prefix}-{uuid4().hex}"
-        return {(name, i): (partial(_attempt, job, i), self.futures[i]) for i in indices}
+    def _tasks(self, prefix: str, job: Job, indices: Sequence[int]) -> dict[Any, Any]:
+        name = f"{prefix}-{uuid4().hex}"
+        return {(name, i): (partial(_attempt, job, i), self.items[i]) for i in indices}
+
+    def _start(self, graph: dict[Any, Any], keys: list[Any]) -> "Partitions":
+        futures = self.client.get(graph, keys, sync=False)
+        return Partitions(self.client, [[future] for future in futures])
 
 
 class ClusterDataset(StoredDataset):
@@ -131,7 +138,8 @@ class ClusterDataset(StoredDataset):
     def sample(self, draw: Callable[[Any], list[Block]], regroup: Any) -> Dataset:
         """The sample too stays on the workers."""
         self.passes.count += 1
-        sample = self.store.gather(self._chain.then(draw)).dataset(Block.join, self.n_classes)
+        drawn = self.store.gather(self._chain.then(draw))
+        sample = drawn.dataset(Chain((itemgetter(0), Block.join)), self.n_classes)
         # Scheduling is most of each pass over it, so a sample of the sample would gain nothing.
         sample.sample_cells = 0
         return sample
@@ -162,9 +170,9 @@ def _tree(graph: dict[Any, Any]) -> tuple[dict[Any, Any], list[Any]]:
     return graph, level
 
 
-def _attempt(job: Job, index: int, item: Any) -> Any:
+def _attempt(job: Job, index: int, item: list[Any]) -> Any:
     try:
-        return item if isinstance(item, Refusal) else job(index, item)
+        return item[0] if isinstance(item[0], Refusal) else job(index, item)
     except InputError as error:
         return Refusal(str(error))
 
@@ -178,11 +186,11 @@ def _weighed_block(encode: Callable[[Any], Block], item: Any) -> Weighed:
     return Weighed(for_storing(encode(item)))
 
 
-def _listed_totals(n_classes: int, weighed: Weighed) -> list[Any]:
-    return [Totals.of(weighed.block, n_classes)]
+def _listed_totals(n_classes: int, item: list[Weighed]) -> list[Any]:
+    return [Totals.of(item[0].block, n_classes)]
 
 
-def _placed(item: list[Any]) -> Block:
+def placed(item: list[Any]) -> Block:
     """A block learns where it starts only once all those before it have been counted."""
     weighed, first_row = item
     return replace(weighed.block, first_row=first_row)

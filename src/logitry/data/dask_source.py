@@ -56,7 +56,7 @@ class DaskSource:
     def tables(self) -> Iterator[Table]:
         if isinstance(self._computed, StreamedSource):
             return self._computed.tables()
-        return map(partial(self._computed.apply, self.convert), range(len(self._computed.futures)))
+        return map(partial(self._computed.apply, self.convert), range(len(self._computed.items)))
 
     def dataset(self, encode: Encode, n_classes: int) -> Dataset:
         return self._computed.dataset(self._on_table(encode), n_classes)

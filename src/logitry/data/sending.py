@@ -7,10 +7,9 @@ need no access to them. Each block is then sent once.
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from operator import attrgetter
 from typing import Any, TypeVar
 
-from logitry.data.cluster import LostRows, Partitions, Weighed
+from logitry.data.cluster import LostRows, Partitions, Weighed, placed
 from logitry.data.dataset import Dataset
 from logitry.data.spill import Spill
 from logitry.data.stored import Chain, StoredDataset
@@ -29,25 +28,24 @@ class SentPartitions(Partitions):
     """Blocks sent from this machine. The scheduler cannot make these again, so we resend them."""
 
     def __init__(self, client: Any, blocks: Spill) -> None:
-        self._blocks = blocks
         super().__init__(client, [])
-        self.futures = [self._send(index) for index in range(len(blocks))]
+        self._blocks = blocks
+        self.items = [self._send(index) for index in range(len(blocks))]
 
     def _reduce(self, function: Callable[[Any], Result], indices: Sequence[int]) -> Result:
         for _ in range(_RESENDS):
             try:
                 return super()._reduce(function, indices)
             except LostRows:
-                holders = self.client.who_has(self.futures)
-                for index, future in enumerate(self.futures):
-                    if not holders.get(future.key):
-                        self.futures[index] = self._send(index)
+                for index, (future, _) in enumerate(self.items):
+                    if future.status != "finished":
+                        self.items[index] = self._send(index)
         return super()._reduce(function, indices)
 
-    def _send(self, index: int) -> Any:
-        workers = sorted(self.client.nthreads())
+    def _send(self, index: int) -> list[Any]:
+        block, workers = self._blocks[index], sorted(self.client.nthreads())
         chosen = [workers[index % len(workers)]] if workers else None
-        return self.client.scatter([Weighed(self._blocks[index])], chosen, hash=False)[0]
+        return [*self.client.scatter([Weighed(block)], chosen, hash=False), block.first_row]
 
 
 class SentSource(StreamedSource):
@@ -55,8 +53,8 @@ class SentSource(StreamedSource):
 
     def dataset(self, encode: Encode, n_classes: int) -> Dataset:
         blocks, totals = spill_blocks(self._budget, self.tables(), encode, n_classes)
-        sent, unwrap = SentPartitions(_connected.get(), blocks), Chain((attrgetter("block"),))
-        return StoredDataset(sent, totals, self._budget.sample_cells, unwrap)
+        sent = SentPartitions(_connected.get(), blocks)
+        return StoredDataset(sent, totals, self._budget.sample_cells, Chain((placed,)))
 
 
 def is_connected() -> bool:

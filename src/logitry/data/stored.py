@@ -64,7 +64,7 @@ class StoredDataset(Dataset):
         return result
 
     def head(self) -> Block:
-        """A few rows of the largest block, since the first may hold only one or two."""
+        """A few weighted rows of the largest block, since the first may hold only one or two."""
         largest_first = np.argsort(self._sizes, kind="stable")[::-1].tolist()
         heads = map(partial(self.store.apply, self._chain.then(_few_rows)), largest_first)
         return next(head for head in heads if len(head))
@@ -85,4 +85,5 @@ def footprint(block: Block, n_classes: int) -> int:
 
 
 def _few_rows(block: Block) -> Block:
-    return block.rows(np.arange(0, len(block), len(block) // SCALING_ROWS + 1))
+    rows = np.arange(len(block)) if block.weights is None else np.flatnonzero(block.weights)
+    return block.rows(rows[:: len(rows) // SCALING_ROWS + 1])
