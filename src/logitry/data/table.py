@@ -157,6 +157,7 @@ def _with_outcome(data: tuple[Any, ...], names: Sequence[str] | None) -> Table:
     columns = dict(table.columns)
     for name, values in zip((OUTCOME, WEIGHTS), data[1:], strict=False):
         if values is not None:
+            values = to_numpy(values) if is_device_array(values) else values
             if len(values) != table.n_rows:
                 raise InputError(
                     f"X has {table.n_rows:,} rows but {name[1:-1]} has {len(values):,}."

@@ -26,7 +26,6 @@ from logitry.fitting.estimate import Names, estimate
 from logitry.matrices import Array
 from logitry.model import Model
 from logitry.solvers import SGD, SOLVERS, Solver
-from logitry.solvers.online import OnlineSGD
 
 
 class LogisticEstimator(CallbackSupportMixin, LinearPredictor):
@@ -55,8 +54,7 @@ class LogisticEstimator(CallbackSupportMixin, LinearPredictor):
             with limit_threads(threads_of(self.n_jobs)), refined_warnings(ConvergenceWarning):
                 yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
 
     def _adopt(self, training: Training) -> None:
@@ -65,7 +63,7 @@ class LogisticEstimator(CallbackSupportMixin, LinearPredictor):
 
     def _solve(self, training: Training, C: float, l1_ratio: float, start: Array | None) -> None:
         """Fit, from (1 + p, rows of coef_) coefficients if given, and keep the result."""
-        settings = settings_of(self, l1_ratio if C < np.inf else 0.0)
+        settings = settings_of(self, l1_ratio if np.inf > C else 0.0)
         models: list[Model] = []
         for dataset, classes in strategies.problems(
             self._strategy, training.dataset, self.classes_
@@ -83,7 +81,7 @@ class LogisticEstimator(CallbackSupportMixin, LinearPredictor):
         self._keep(models)
 
     def _update(self, X: Any, y: Any, classes: Any, sample_weight: Any, C: float) -> None:
-        """Make one pass of SGD over a batch, from the coefficients as they stand."""
+        """Make one pass of SGD over a batch."""
         batch = online.read_batch(self, X, y, classes, sample_weight)
         if self.__sklearn_is_fitted__():
             models = self._models()
@@ -94,17 +92,14 @@ class LogisticEstimator(CallbackSupportMixin, LinearPredictor):
                 strategies.width(self._strategy, len(self.classes_)),
             )
             models = self._given_models(batch, np.zeros(shape))
-        learners = self._learners or [
-            online.Learner(
-                OnlineSGD(sgd_of(self), len(model.classes), self.fit_intercept, model._parameters),
-                model.n_rows,
-                model.total_weight,
-            )
-            for model in models
-        ]
+        learners = self._learners or [online.Learner.of(model, sgd_of(self)) for model in models]
         problems = strategies.problems(self._strategy, batch.dataset, self.classes_)
-        self._learners, models = online.advance(learners, models, (d for d, _ in problems), C)
-        self._keep(models)
+        steps = [
+            learner.after(model, dataset, C)
+            for learner, model, (dataset, _) in zip(learners, models, problems, strict=True)
+        ]
+        self._learners = [learner for learner, _ in steps]
+        self._keep([model for _, model in steps])
 
     def _online_objection(self) -> str | None:
         if self._has_lasso():

@@ -1,5 +1,6 @@
 """Logistic regression whose penalty is chosen by cross-validation."""
 
+from copy import copy
 from numbers import Integral
 from typing import Any, Self
 
@@ -13,10 +14,10 @@ from logitry.estimators import strategies
 from logitry.estimators.base import LogisticEstimator
 from logitry.estimators.callbacks import fit_task, with_callbacks
 from logitry.estimators.features import as_rows
-from logitry.estimators.labels import read_labels, read_weights
+from logitry.estimators.labels import on_host, read_labels, read_weights
 from logitry.estimators.online import named_classes, unless_refused
 from logitry.estimators.parameters import alpha_of, l1_ratios_under
-from logitry.estimators.scoring import knowing_classes, scorer_of
+from logitry.estimators.scoring import is_metric, metric_score, scorer_of
 from logitry.estimators.search import Grid, Search
 from logitry.estimators.training import Training, read_training
 from logitry.matrices import Array
@@ -136,9 +137,12 @@ class LogisticRegressionCV(LogisticEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None, **score_params: Any) -> float:
         """Return the score under `scoring`."""
         self._require_fitted()
-        scorer = knowing_classes(scorer_of(self.scoring), self.classes_)
-        parameters = self._route("score", sample_weight, score_params)[1]
-        return scorer(self, X, read_labels(y), **parameters)
+        y = read_labels(y)
+        parameters = self._route("score", read_weights(sample_weight, len(y)), score_params)[1]
+        if not is_metric(self.scoring):
+            # To the function, `score` must be accuracy, or it could call itself without end.
+            return self.scoring(copy(self).set_params(scoring=None), X, y, **parameters)
+        return metric_score(self, on_host(self._activations(X)), y, parameters)
 
     def get_metadata_routing(self) -> MetadataRouter:
         splits = MethodMapping().add(caller="fit", callee="split")

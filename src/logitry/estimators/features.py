@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_array, validate_data
+from sklearn.utils.validation import check_array
 
 from logitry.data.columns import Numbers
 from logitry.data.design import Design, PlainDesign
@@ -15,6 +15,7 @@ from logitry.data.frames import as_frame, is_frame
 from logitry.data.learning import learn_design
 from logitry.data.table import Table, as_table
 from logitry.errors import InputError
+from logitry.estimators.columns import check_columns
 from logitry.estimators.errors import as_input_errors
 from logitry.matrices import Array, Matrix, as_matrix
 from logitry.matrices.convert import is_device_array
@@ -84,20 +85,6 @@ def _as_eager_frame(X: Any) -> Any:
         with as_input_errors():
             return X.collect() if isinstance(X, pl.LazyFrame) else pl.DataFrame(dict(X))
     return X
-
-
-def check_columns(estimator: Any, X: Any, reset: bool) -> None:
-    """Leave names to scikit-learn, whose check takes longer than predicting a row."""
-    if hasattr(X, "columns") or hasattr(estimator, "feature_names_in_"):
-        with as_input_errors():
-            validate_data(estimator, X, "no_validation", reset=reset, skip_check_array=True)
-    elif reset:
-        estimator.n_features_in_ = X.shape[1]
-    elif X.shape[1] != getattr(estimator, "n_features_in_", X.shape[1]):
-        raise InputError(
-            f"X has {X.shape[1]} features, but {type(estimator).__name__} is expecting "
-            f"{estimator.n_features_in_} features as input."
-        )
 
 
 def as_numbers(X: Any) -> Any:

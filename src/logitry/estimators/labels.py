@@ -20,7 +20,9 @@ _CHUNK_ROWS = 1 << 16
 def read_labels(y: Any, n_rows: int | None = None) -> Array:
     if y is None:
         raise InputError("This estimator requires y to be passed, but the target y is None.")
-    y = _as_array(y, "y")
+    given, y = y, _as_array(y, "y")
+    if y.dtype.kind == "U" and isinstance(given, list | tuple):
+        _encode_objects(np.array(given, object).ravel())  # NumPy spells a NaN among text "nan".
     if y.ndim == 2 and y.shape[1] == 1:
         warn(
             "A column-vector y was passed when a 1d array was expected. Pass y.ravel() instead.",
@@ -98,17 +100,21 @@ def class_factors(class_weight: Any, classes: Array, totals: Array) -> Array:
     return np.array([class_weight.get(label, 1.0) for label in labels], dtype=float)
 
 
+def on_host(values: Any) -> Array:
+    return to_numpy(values) if is_device_array(values) else np.asarray(values)
+
+
 def _as_array(values: Any, name: str) -> Array:
     if hasattr(values, "tocsr"):
         raise InputError(f"{name} cannot be sparse. Pass a 1d array.")
     if np.ma.is_masked(values):
         raise InputError(f"{name} has masked entries. Fill them in or leave their rows out.")
     with as_input_errors():
-        return to_numpy(values) if is_device_array(values) else np.asarray(values)
+        return on_host(values)
 
 
 def _look_up(classes: Array, y: Array, codes: Array) -> Array:
-    """Fill in the codes, a chunk at a time, and return the labels that are not among the classes."""
+    """Fill in the codes, a chunk at a time, and return the labels that have none."""
     unseen = []
     for start in range(0, len(y), _CHUNK_ROWS):
         rows = slice(start, start + _CHUNK_ROWS)

@@ -1,14 +1,14 @@
 """`partial_fit`: one pass of SGD over each batch, for rows that are never all at hand."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from logitry.data.block import Block
-from logitry.data.dataset import Dataset, MemoryDataset
+from logitry.data.dataset import MemoryDataset
 from logitry.data.source import is_dask
 from logitry.errors import InputError
 from logitry.estimators.features import as_rows, learn_features, read_features
@@ -17,6 +17,7 @@ from logitry.estimators.parameters import alpha_of
 from logitry.estimators.training import Training, with_class_weights
 from logitry.matrices import Array
 from logitry.model import Model
+from logitry.solvers import SGD
 from logitry.solvers.online import OnlineSGD
 
 
@@ -38,39 +39,33 @@ class unless_refused:
 
 @dataclass(frozen=True)
 class Learner:
-    """One fit in progress, and the rows of the full fit that it continues, if any."""
+    """One fit in progress, and the weight of the rows of the full fit that it continues."""
 
     sgd: OnlineSGD
-    earlier_rows: int
     earlier_weight: float
 
-    def after(self, dataset: Dataset, C: float) -> tuple["Learner", dict[str, Any] | None]:
-        """Return the learner after a batch, and the fields of its Model if those have changed."""
-        weight = dataset.totals.class_weights.sum()
+    @classmethod
+    def of(cls, model: Model, solver: SGD) -> "Learner":
+        n_classes, intercept = len(model.classes), model.schema.intercept
+        sgd = OnlineSGD(solver, n_classes, intercept, model._parameters, model.n_rows)
+        return cls(sgd, model.total_weight)
+
+    def after(self, model: Model, batch: Any, C: float) -> tuple["Learner", Model]:
+        """Return the learner and its model after a batch, which is a data set of one block."""
+        weight = batch.totals.class_weights.sum()
         if not weight:  # A batch may have neither class of a pair.
-            return self, None
-        assert isinstance(dataset, MemoryDataset)
+            return self, model
         sgd, total = copy(self.sgd), float(self.earlier_weight + self.sgd.total_weight + weight)
-        report = sgd.update(Block.join(dataset.blocks), alpha_of(C, total))
-        return Learner(sgd, self.earlier_rows, self.earlier_weight), {
-            "coef": sgd.coefficients[1:].T,
-            "intercept": sgd.coefficients[0],
-            "alpha": alpha_of(C, total),
-            "n_rows": self.earlier_rows + sgd.n_rows,
-            "total_weight": total,
-            "report": report,
-        }
-
-
-def advance(
-    learners: Iterable[Learner], models: Iterable[Model], datasets: Iterable[Dataset], C: float
-) -> tuple[list[Learner], list[Model]]:
-    new_learners, new_models = [], []
-    for learner, model, dataset in zip(learners, models, datasets, strict=True):
-        learner, fields = learner.after(dataset, C)
-        new_learners.append(learner)
-        new_models.append(model if fields is None else Model(model.schema, **fields))
-    return new_learners, new_models
+        report = sgd.update(batch.head(), alpha_of(C, total))
+        return replace(self, sgd=sgd), Model(
+            model.schema,
+            sgd.coefficients[1:].T,
+            sgd.coefficients[0],
+            alpha=alpha_of(C, total),
+            n_rows=sgd.earlier_rows + sgd.n_rows,
+            total_weight=total,
+            report=report,
+        )
 
 
 def read_batch(estimator: Any, X: Any, y: Any, classes: Any, sample_weight: Any) -> Training:

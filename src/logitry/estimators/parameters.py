@@ -29,7 +29,7 @@ def _is_among(value: Any, *choices: str | None) -> bool:
 
 
 def _is_list(values: Any, holds: Callable[[Any], Any]) -> bool:
-    return np.iterable(values) and len(values) > 0 and all(map(holds, values))
+    return hasattr(values, "__len__") and np.iterable(values) and {*map(holds, values)} == {True}
 
 
 def _is_positive(value: Any) -> bool:

@@ -9,14 +9,16 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.metrics import accuracy_score
 
 from logitry.data.design import Design, PlainDesign
 from logitry.data.source import is_dask
 from logitry.data.threads import limit_threads, ordered_map
 from logitry.errors import InputError
 from logitry.estimators import strategies
-from logitry.estimators.errors import NotFittedError
+from logitry.estimators.errors import NotFittedError, as_input_errors
 from logitry.estimators.features import read_features
+from logitry.estimators.labels import on_host, read_labels, read_weights
 from logitry.estimators.parameters import threads_of
 from logitry.matrices import Array, Device, Matrix
 from logitry.matrices.base import namespace, to_numpy
@@ -69,6 +71,17 @@ class LinearPredictor(ClassifierMixin, BaseEstimator):
     def predict_log_proba(self, X: Any) -> Any:
         """Return the logarithms of the probabilities, accurate even where those round to 0 or 1."""
         return self._apply(X, self._log_probabilities)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the weighted share of the rows that are predicted rightly."""
+        if is_dask(X):
+            from logitry.estimators.partitioned import accuracy
+
+            return accuracy(self, X, y, sample_weight)
+        predicted = on_host(self.predict(X))
+        y, weights = read_labels(y, len(predicted)), read_weights(sample_weight, len(predicted))
+        with as_input_errors():
+            return accuracy_score(y, predicted, sample_weight=weights)
 
     def sparsify(self) -> Self:
         """Store `coef_` as a sparse matrix."""

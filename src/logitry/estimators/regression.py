@@ -113,7 +113,7 @@ class LogisticRegression(LogisticEstimator):
         """Fit an array, sparse matrix, frame or device array. Weights are frequencies."""
         with fit_task(self, X, y, sample_weight), self._fitting():
             C, l1_ratio = self._strength()
-            training = read_training(self, X, y, sample_weight, penalised=C < np.inf)
+            training = read_training(self, X, y, sample_weight, penalised=np.inf > C)
             self._adopt(training)
             self._solve(training, C, l1_ratio, self._warm_start(training))
         return self

@@ -1,4 +1,4 @@
-"""Held-out scores for `LogisticRegressionCV`."""
+"""Scores for `LogisticRegressionCV`. A metric needs only activations, and no copy of the rows."""
 
 import inspect
 from copy import copy
@@ -16,41 +16,42 @@ from logitry.data.source import is_dask
 from logitry.errors import InputError
 from logitry.estimators.errors import as_input_errors
 from logitry.estimators.prediction import Finish, LinearPredictor
+from logitry.estimators.regression import LogisticRegression
 from logitry.matrices import Array
 from logitry.matrices.base import take_rows, to_numpy
 
+_ACCURACY = (None, "warn", "accuracy")
 # scikit-learn's log loss clips each probability at this logarithm.
 _LEAST_LOG = np.log(np.finfo(float).eps)
+# What predictions need beside the coefficients.
+_LEARNED = ("classes_", "n_features_in_", "feature_names_in_", "_strategy", "_design")
 
 
 def scorer_of(scoring: Any) -> Any:
     with as_input_errors():
-        return get_scorer("accuracy" if scoring in (None, "warn") else scoring)
+        return get_scorer("accuracy" if scoring in _ACCURACY else scoring)
 
 
-def knowing_classes(scorer: Any, classes: Array) -> Any:
-    """Tell a metric the classes, which a fold may lack, unless its maker already has."""
-    if not hasattr(scorer, "_score_func"):
-        return scorer
+def is_metric(scoring: Any) -> bool:
+    """Say whether it is named or made by `make_scorer`, and so looks only at predictions."""
+    return not callable(scoring) or hasattr(scoring, "_score_func")
+
+
+def metric_score(search: Any, A: Array, y: Array, parameters: dict[str, Any]) -> float:
+    """Score activations under the `scoring` of a search that has its classes."""
+    scorer, classes = copy(scorer_of(search.scoring)), search.classes_
+    # Tell the metric the classes, which a fold may lack, unless its maker already has.
     known = {"labels": classes} | ({"pos_label": classes[1]} if len(classes) == 2 else {})
     accepted = inspect.signature(scorer._score_func).parameters
-    scorer = copy(scorer)
     scorer._kwargs = {name: known[name] for name in known if name in accepted} | scorer._kwargs
-    return scorer
-
-
-class _Finisher(LinearPredictor):
-    """A stand-in whose `X` is the activations, so that a metric needs no copy of the rows."""
-
-    def _apply(self, X: Any, finish: Finish) -> Any:
-        return finish(X)
+    return scorer(_like(search, _Finisher()), A, y, **parameters)
 
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The test rows of one fold. `candidate` is a fitted estimator whose coefficients vary."""
+    """The test rows of one fold."""
 
-    candidate: Any
+    search: Any
     X: Any
     dataset: Dataset
     rows: Array  # ascending
@@ -58,35 +59,22 @@ class HeldOut:
     parameters: dict[str, Any]  # For the scorer, already cut down to these rows.
 
     def score(self, C: float, l1_ratio: float, coefficients: Array) -> float:
-        scoring, classes = self.candidate.scoring, self.candidate.classes_
-        is_metric = hasattr(self._scorer, "_score_func")
-        estimator = _Finisher() if is_metric else copy(self.candidate)
-        vars(estimator).update(
-            classes_=classes,
-            coef_=coefficients[1:].T,
-            intercept_=coefficients[0],
-            C_=C,
-            l1_ratio_=l1_ratio,
-            _strategy=self.candidate._strategy,
-        )
-        if not is_metric:
-            return self._scorer(estimator, self._X, classes[self.labels], **self.parameters)
+        scoring, weights = self.search.scoring, self.parameters.get("sample_weight")
+        if weights is not None and not np.any(weights):
+            return np.nan
+        if not is_metric(scoring):
+            candidate = LogisticRegression(C=C, l1_ratio=l1_ratio, unknown=self.search.unknown)
+            candidate.coef_, candidate.intercept_ = coefficients[1:].T, coefficients[0]
+            return scoring(_like(self.search, candidate), self._X, self._y, **self.parameters)
         parts = self.dataset.reduce(partial(_activations, rows=self.rows, V=coefficients))
         A = np.concatenate(parts)
         # The two usual scores are computed here, because a metric's checks can outlast a fit.
-        if scoring in (None, "warn", "accuracy"):
-            values = estimator._codes(A) == self.labels
-        elif scoring == "neg_log_loss":
-            values = estimator._log_probabilities(A)[np.arange(len(A)), self.labels].clip(
-                _LEAST_LOG
-            )
-        else:
-            return self._scorer(estimator, A, classes[self.labels], **self.parameters)
-        return float(np.average(values, weights=self.parameters.get("sample_weight")))
-
-    @cached_property
-    def _scorer(self) -> Any:
-        return knowing_classes(scorer_of(self.candidate.scoring), self.candidate.classes_)
+        if scoring in _ACCURACY:
+            return np.average(self.search._codes(A) == self.labels, weights=weights)
+        if scoring == "neg_log_loss":
+            logs = self.search._log_probabilities(A)[np.arange(len(A)), self.labels]
+            return np.average(logs.clip(_LEAST_LOG), weights=weights)
+        return metric_score(self.search, A, self._y, self.parameters)
 
     @cached_property
     def _X(self) -> Any:
@@ -94,11 +82,31 @@ class HeldOut:
             raise InputError("With Dask, scoring must be a name or come from make_scorer.")
         return _safe_indexing(self.X.tocsr() if hasattr(self.X, "tocsr") else self.X, self.rows)
 
+    @cached_property
+    def _y(self) -> Array:
+        return self.search.classes_[self.labels]
+
 
 def rows_within(block: Block, rows: Array) -> Array:
     """Return the places in a block of those of some ascending rows that it holds."""
     start, stop = rows.searchsorted([block.first_row, block.first_row + len(block)])
     return rows[start:stop] - block.first_row
+
+
+class _Finisher(LinearPredictor):
+    """A stand-in whose `X` is the activations."""
+
+    coef_ = None
+
+    def _apply(self, X: Any, finish: Finish) -> Any:
+        return finish(X)
+
+
+def _like(search: Any, estimator: LinearPredictor) -> LinearPredictor:
+    estimator.__dict__.update(
+        {name: vars(search)[name] for name in _LEARNED if name in vars(search)}
+    )
+    return estimator
 
 
 def _activations(block: Block, rows: Array, V: Array) -> list[Array]:

@@ -45,10 +45,19 @@ class Search:
     def run(self, l1_ratios: list[float], split_parameters: dict[str, Any]) -> Grid:
         splits = self._splits(split_parameters)
         settings = [replace(settings_of(self.estimator, r), progress=False) for r in l1_ratios]
-        tasks = list(product(splits, settings))
-        paths = map_folds(self._scored_path, tasks, self.training.dataset, self.estimator.verbose)
-        arrays = map(np.array, zip(*paths, strict=True))
-        return Grid(*(each.reshape(len(splits), -1, *each.shape[1:]) for each in arrays))
+        tasks = list(product((train for train, _ in splits), settings))
+        paths = map_folds(self._fit, tasks, self.training.dataset, self.estimator.verbose)
+        coefficients, iterations = (
+            np.reshape(each, (len(splits), len(settings), *each[0].shape))
+            for each in zip(*paths, strict=True)
+        )
+        # On the caller's thread, where scikit-learn's configuration holds and a scorer is safe.
+        scores = np.empty(iterations.shape)
+        for fold, (_, test) in enumerate(splits):
+            held_out = self._held_out(test)
+            for (i, ratio), (j, C) in product(enumerate(l1_ratios), enumerate(self.Cs)):
+                scores[fold, i, j] = held_out.score(C, ratio, coefficients[fold, i, j])
+        return Grid(coefficients, scores, iterations)
 
     @cached_property
     def _labels(self) -> Array:
@@ -70,34 +79,25 @@ class Search:
             raise InputError("cv must give at least one split, with rows on both of its sides.")
         return splits
 
-    def _scored_path(self, task: tuple[tuple[Array, Array], Settings]) -> tuple[Array, ...]:
-        (train, test), settings = task
-        problems = strategies.problems(
-            self.estimator._strategy, self._training_rows(train), self.training.classes
-        )
-        paths = [self._path(dataset, classes, settings) for dataset, classes in problems]
-        fits = list(zip(*paths, strict=True))
-        coefficients = np.array([np.hstack([each.coefficients for each in fit]) for fit in fits])
-        iterations = np.array(
-            [max(each.report.iterations for each in fit) for fit in fits], np.int32
-        )
-
+    def _held_out(self, rows: Array) -> HeldOut:
         parameters = {
-            name: _safe_indexing(value, test)
+            name: _safe_indexing(value, rows)
             if np.shape(value)[:1] == self._labels.shape
             else value
             for name, value in self.score_parameters.items()
         }
-        held_out = HeldOut(
-            self.estimator, self.X, self.training.dataset, test, self._labels[test], parameters
+        dataset, labels = self.training.dataset, self._labels[rows]
+        return HeldOut(self.estimator, self.X, dataset, rows, labels, parameters)
+
+    def _fit(self, task: tuple[Array, Settings]) -> tuple[Array, Array]:
+        """Return the coefficients and iterations at each C, for all rows of `coef_`."""
+        (rows, settings), strategy = task, self.estimator._strategy
+        problems = strategies.problems(strategy, self._training_rows(rows), self.training.classes)
+        by_C = list(zip(*(self._path(*problem, settings) for problem in problems), strict=True))
+        return (
+            np.array([np.hstack([fit.coefficients for fit in fits]) for fits in by_C]),
+            np.array([max(fit.report.iterations for fit in fits) for fits in by_C], np.int32),
         )
-        if not np.any(parameters.get("sample_weight", 1)):
-            return coefficients, np.full(len(self.Cs), np.nan), iterations
-        scores = [
-            held_out.score(C, settings.l1_ratio, V)
-            for C, V in zip(self.Cs, coefficients, strict=True)
-        ]
-        return coefficients, np.array(scores, dtype=float), iterations
 
     def _training_rows(self, rows: Array) -> Dataset:
         whole = self.training.dataset

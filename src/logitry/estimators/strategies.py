@@ -80,8 +80,8 @@ def scores(strategy: str, n_classes: int, A: Array) -> Array:
     if strategy != "ovo":
         return A
     columns = []
-    for leads in _leads(A, n_classes):
-        k, lead = len(columns), xp.sum(leads, axis=1)
+    for k, leads in enumerate(_leads(A, n_classes)):
+        lead = xp.sum(leads, axis=1)
         # A drawn duel goes to the earlier class. The summed lead, squashed, breaks tied votes.
         wins = xp.concat([leads[:, :k] > 0, leads[:, k:] >= 0], axis=1)
         columns.append(xp.sum(xp.astype(wins, A.dtype), axis=1) + lead / (3 * (xp.abs(lead) + 1)))
@@ -115,5 +115,7 @@ def _leads(A: Array, n_classes: int) -> Iterator[Array]:
 
 def _duel_rows(block: Block, duel: Duel) -> Block:
     if duel.first is not None:
-        block = block.rows(np.flatnonzero(np.isin(to_numpy(block.labels), duel)))
+        block = block.rows(
+            np.flatnonzero(np.isin(to_numpy(block.labels), [duel.first, duel.second]))
+        )
     return replace(block, labels=to_numpy(block.labels) == duel.second)

@@ -26,16 +26,12 @@ class Training(NamedTuple):
 
 def read_training(estimator: Any, X: Any, y: Any, sample_weight: Any, penalised: bool) -> Training:
     """Also set `n_features_in_` and `feature_names_in_`."""
+    read = _read_in_memory
     if is_dask(X):
         from logitry.estimators.partitioned import read_partitions
 
-        return Training(*read_partitions(estimator, X, y, sample_weight, penalised))
-    X = as_rows(X)
-    classes, labels = encode_labels(read_labels(y, X.shape[0]))
-    weights = read_weights(sample_weight, len(labels))
-    every_level = penalised or not estimator.fit_intercept
-    matrix, design = learn_features(estimator, X, weights, every_level)
-    given = MemoryDataset.of(Block(matrix, labels, weights), len(classes))
+        read = read_partitions
+    given, classes, design = read(estimator, X, y, sample_weight, penalised)
     dataset = with_class_weights(given, estimator.class_weight, classes)
 
     # Weight zero is no row, so a class that has only such rows is no class.
@@ -58,6 +54,17 @@ def with_class_weights(dataset: Dataset, class_weight: Any, classes: Array) -> D
     if not dataset.totals.class_weights.any():
         raise InputError("Sample weights must contain at least one non-zero number.")
     return dataset
+
+
+def _read_in_memory(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, penalised: bool
+) -> tuple[Dataset, Array, Design | PlainDesign]:
+    X = as_rows(X)
+    classes, labels = encode_labels(read_labels(y, X.shape[0]))
+    weights = read_weights(sample_weight, len(labels))
+    every_level = penalised or not estimator.fit_intercept
+    matrix, design = learn_features(estimator, X, weights, every_level)
+    return MemoryDataset.of(Block(matrix, labels, weights), len(classes)), classes, design
 
 
 def _recoded(dataset: Dataset, codes: Array, factors: Array) -> Dataset:

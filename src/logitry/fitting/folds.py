@@ -91,11 +91,12 @@ def _tally(block: Block, n_classes: int) -> list[tuple[int, Array, Array | None]
 
 
 def _cluster_strata(labels: Array, clusters: Array) -> tuple[Array, Array]:
-    """File each cluster under its rarest class. Return those, and each row's place among them."""
+    """Return the class that fewest clusters share, for each cluster, and each row's cluster."""
     distinct, place = np.unique(clusters, return_inverse=True)
-    commonness = np.argsort(np.argsort(np.bincount(labels), kind="stable"))
+    holders, held = np.divmod(np.unique(place * (labels.max() + 1) + labels), labels.max() + 1)
+    commonness = np.argsort(np.argsort(np.bincount(held), kind="stable"))
     strata = np.full(len(distinct), len(commonness))
-    np.minimum.at(strata, place, commonness[labels])
+    np.minimum.at(strata, holders, commonness[held])
     return strata, place
 
 

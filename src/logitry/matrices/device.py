@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from logitry.errors import InputError
 from logitry.matrices.base import Array, Matrix, Rows, Scaling, namespace, take_rows, to_numpy
 from logitry.matrices.dense import SCALING_ROWS, robust_scaling
 
@@ -20,6 +21,7 @@ TILE_CELLS = 1 << 24
 class Device(Matrix):
     def __init__(self, values: Any) -> None:
         xp = namespace(values)
+        _require_float64(xp, values.device)
         if values.dtype not in (xp.float32, xp.float64):
             values = xp.astype(values, xp.float64)
         self.values = values.detach() if hasattr(values, "detach") else values
@@ -105,3 +107,12 @@ class Device(Matrix):
         for start in range(0, max(n_rows, 1), step):
             rows = slice(start, min(start + step, n_rows))
             yield rows, (xp.astype(self.values[rows, :], dtype, copy=False) - center) * unit
+
+
+def _require_float64(xp: Any, device: Any) -> None:
+    try:
+        xp.empty(0, dtype=xp.float64, device=device)
+    except (TypeError, ValueError):
+        raise InputError(
+            f"Sums need float64, which the device {device} lacks. Move the arrays to the CPU."
+        ) from None
