@@ -73,6 +73,11 @@ class Dense(Matrix):
 
     def column_squares(self, weights: Array, scaling: Scaling) -> Array:
         result = np.zeros((1 + self.shape[1], weights.shape[1]))
+        if weights.shape[1] == 1 and self.is_large():
+            from logitry.matrices.kernels.dense import add_squares
+
+            add_squares(self._lines, scaling.center, scaling.unit, weights.flatten(), result[1:, 0])
+            return result[1:]
         for rows in self._tiles():
             Z = self.design(rows, scaling, np.float64)
             result += np.square(Z, out=Z).T @ weights[rows]

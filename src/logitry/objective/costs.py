@@ -19,11 +19,14 @@ class Costs:
     size: int  # 1 + p
     width: int
     in_memory: bool
+    room: int  # The most numbers that a Hessian may hold.
 
     @classmethod
     def of(cls, objective: Objective) -> "Costs":
         n_rows, n_cells, _ = objective.totals
-        return cls(n_rows, n_cells, *objective.shape, objective.dataset.in_memory)
+        dataset, room = objective.dataset, min(LARGEST_HESSIAN, n_cells // 2)
+        room = room if dataset.in_memory else min(room, dataset.sample_cells // 4)
+        return cls(n_rows, n_cells, *objective.shape, dataset.in_memory, max(room, SMALL_HESSIAN))
 
     @property
     def n_coefficients(self) -> int:
@@ -49,7 +52,7 @@ class Costs:
 
     def can_hold(self, n_numbers: int) -> bool:
         """Say whether a Hessian this large is modest beside the data."""
-        return n_numbers <= max(SMALL_HESSIAN, min(LARGEST_HESSIAN, self.n_cells // 2))
+        return n_numbers <= self.room
 
     @property
     def _gram_row(self) -> float:

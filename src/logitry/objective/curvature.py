@@ -130,7 +130,7 @@ class _Importance:
 def _hessian(
     block: CurvedBlock, scaling: Scaling, dtype: DTypeLike, plan: _Importance | None
 ) -> Array:
-    X, curvature = block
+    X, curvature = block.X, block.curvature
     if plan:
         rows, factors = sampling.draw(plan.scores(block, scaling).mean(axis=1))
         X, curvature = X.rows(rows), curvature.rows(rows, X.beside(factors))

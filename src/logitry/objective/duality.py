@@ -13,14 +13,19 @@ The fitted p would make the first part zero, but two repairs keep the second par
    scales all of g by 1 - ε.
 """
 
+from dataclasses import replace
 from functools import partial
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitry.data.block import Block
-from logitry.matrices import Array
+from logitry.matrices import Array, Matrix
 from logitry.matrices.base import namespace
-from logitry.objective.losses import CROSS_ENTROPY, weigh
+from logitry.objective.blockwise import curved
+from logitry.objective.curvature import Curvature
+from logitry.objective.losses import CROSS_ENTROPY, RowCurvature, weigh
 from logitry.objective.objective import Objective, Point
 from logitry.objective.penalty import Penalty
 from logitry.objective.preconditioners import WholeHessian
@@ -43,64 +48,78 @@ def certified_gap(
 ) -> float:
     """Return a proven bound on the gap, or infinity.
 
-    `repaired` marks the coefficients that take the Newton step: the unpenalised ones, and any
-    non-zero ones besides. `narrow` is the objective restricted to `rows`, outside which θ is zero.
-    `column_sizes` is (1 + p, 1), the root mean squares in the objective's coordinates.
+    `repaired` marks the rows of θ that take the Newton step: the unpenalised ones, and any besides.
+    `narrow` is the objective restricted to `rows`, outside which θ is zero. `column_sizes` is
+    (1 + p, 1), the root mean squares in the objective's coordinates.
     """
-    theta, penalty = point.theta, objective.penalty
-    balance = -penalty.l1 * np.sign(theta)
-    leftover = np.where(repaired, point.gradient - balance, 0)[rows]
-    decrement, pearson = _repair(narrow, theta[rows], leftover, repaired[rows])
+    gradient = point.gradient.copy()
+    gradient[repaired] = _optimal_gradient(objective, point, repaired)
+    leftover = (point.gradient - gradient)[rows]
+    decrement, pearson = _repair(narrow, point.theta[rows], leftover, repaired[rows])
     if not np.isfinite(decrement):
         return np.inf
     # No row's curvature exceeds 1/4.
-    slack = np.where(repaired, 0, column_sizes * np.sqrt(decrement) / 2)
-    gradient = np.where(repaired, balance, point.gradient)
-    return _gap(penalty, point, gradient, slack, decrement, pearson)
+    slack = np.where(repaired[:, None], 0, column_sizes * np.sqrt(decrement) / 2)
+    return _gap(objective.penalty, point, gradient, slack, decrement, pearson)
+
+
+def _optimal_gradient(objective: Objective, point: Point, rows: Array) -> Array:
+    """Return a gradient that some q can give these rows, as near to optimality as it can be."""
+    theta, l1, l2 = point.theta[rows], objective.penalty.l1[rows], objective.penalty.l2[rows]
+    wanted = np.where(theta == 0, np.clip(point.gradient[rows], -l1, l1), -l1 * np.sign(theta))
+    if theta.shape[1] == 1:
+        return wanted
+    # The loss's gradient sums to zero over the classes. Zero coefficients have room to make it so.
+    is_whole = True if objective.free is None else objective.free[rows].all(axis=1, keepdims=True)
+    gives_way = ((theta == 0) | theta.all(axis=1, keepdims=True)) & (l1 + l2 > 0)
+    excess = (wanted - l2 * theta).sum(axis=1, keepdims=True) * is_whole
+    return wanted - gives_way * excess / np.maximum(gives_way.sum(axis=1, keepdims=True), 1)
 
 
 def _repair(
     objective: Objective, theta: Array, leftover: Array, repaired: Array
 ) -> tuple[float, float]:
     """Return the decrement of the step that cancels `leftover`, and the mean of χ²(y ‖ p)."""
-    columns = np.flatnonzero(repaired[1:].any(axis=1))
-    rows = np.append(0, 1 + columns)
+    columns = np.flatnonzero(repaired[1:])
+    leftover = leftover[np.append(0, 1 + columns)]
     coefficients = objective.coordinates.coefficients(theta)
     frozen = objective.dataset.transform(
         partial(_freeze, coefficients=coefficients, columns=columns)
     )
-    free = repaired[rows] if objective.free is None else (repaired & objective.free)[rows]
-    coordinates = objective.coordinates.columns(columns)
-    block = Objective(frozen, objective.totals, coordinates, Penalty.none(len(columns)), free=free)
-    # A shift of all classes cannot cancel anything, so one that is wanted leaves no proof.
-    if np.abs(leftover[rows].sum(axis=1, keepdims=True) * block.balanced).max() > 1e-12:
-        return np.inf, np.inf
-    curvature = block.curvature(np.zeros(block.shape))
+    few = replace(objective.on_columns(columns, frozen), penalty=Penalty.none(len(columns)))
+    curvature = Curvature(few, frozen)
     hessian = WholeHessian(curvature)
-    step = -hessian.solve(leftover[rows])
-    if not curvature.reach(step) < 0.5:
+    step = -hessian.solve(leftover)
+    reach = curvature.reach(step) if len(columns) else 2 * np.abs(step).max()
+    # Where there is no curvature, no step can cancel more than rounding.
+    if not reach < 0.5 or np.abs(leftover[hessian.diagonal == 0]).max(initial=0) > 1e-12:
         return np.inf, np.inf
-    decrement = abs(float(np.vdot(step, leftover[rows])))
-    return decrement, frozen.reduce(_pearson) / objective.total_weight
+    decrement = abs(float(np.vdot(step, leftover)))
+    if len(columns) and not frozen.in_memory:  # The sharper bound is not worth another reading.
+        return decrement, np.nan
+    return decrement, frozen.reduce(attrgetter("pearson")) / objective.total_weight
 
 
-def _freeze(block: Block, coefficients: Array, columns: Array) -> Block:
-    """Keep a few columns, and the present activations as an offset."""
-    return Block(
-        block.X.columns(columns), block.labels, block.weights, block.activations(coefficients)
-    )
+class _Frozen(NamedTuple):
+    """A `CurvedBlock` of a few columns, with Σ w (1 - p_y) / p_y over its rows."""
+
+    X: Matrix
+    curvature: RowCurvature
+    pearson: float
 
 
-def _pearson(block: Block) -> float:
-    """Σ (1 - p_y) / p_y, from the residual of each row's own class."""
-    assert block.offset is not None
-    xp, A = namespace(block.offset), block.offset
-    if A.shape[1] == 1:
+def _freeze(block: Block, coefficients: Array, columns: Array) -> _Frozen:
+    curvature: Any
+    if coefficients.shape[1] == 1:
+        A = block.activations(coefficients)
+        xp, curvature = namespace(A), CROSS_ENTROPY.curvature(A, block.labels, block.weights)
         odds = xp.exp(A * (1 - 2 * xp.astype(block.labels, A.dtype)[:, None]))
     else:
-        missing = -xp.min(CROSS_ENTROPY.evaluate(A, block.labels, None)[1], axis=1, keepdims=True)
-        odds = missing / (1 - missing)
-    return float(xp.sum(weigh(odds, block.weights)))
+        curvature = curved(block, CROSS_ENTROPY, coefficients).curvature
+        xp = namespace(curvature.values)
+        labels = xp.astype(block.labels, xp.int64)[:, None]
+        odds = 1 / xp.take_along_axis(curvature.values, labels, axis=1) - 1
+    return _Frozen(block.X.columns(columns), curvature, float(xp.sum(weigh(odds, block.weights))))
 
 
 def _gap(
@@ -116,7 +135,7 @@ def _gap(
     tight = (point.theta != 0) | (np.abs(gradient) + slack > penalty.l1)
     rows = np.nonzero(tight)[0]
     theta, l1, l2 = point.theta[tight], penalty.l1[rows, 0], penalty.l2[rows, 0]
-    slack = slack[tight] if isinstance(slack, np.ndarray) else slack
+    slack = slack[rows, 0] if isinstance(slack, np.ndarray) else slack
     pull = gradient[tight] - l2 * theta
     size = np.abs(pull) + slack
     own = float(l1 @ np.abs(theta) + l2 @ theta**2 / 2)

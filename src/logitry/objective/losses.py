@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from logitry.matrices import Array, Matrix, Scaling
-from logitry.matrices.base import Rows, namespace, take_rows
+from logitry.matrices.base import Rows, namespace, take_rows, to_numpy
 
 
 def log_probabilities(A: Array) -> Array:
@@ -143,7 +143,11 @@ class SoftmaxCurvature(_Curvature):
         first, second = np.triu_indices(width, 1)
         grams = np.zeros((len(first), size, size))
         step = max(256, (1 << 19) // len(first))
-        for start in range(0, n_rows, step):
+        if size == 1:  # The intercepts alone need only one small product.
+            grams[:, 0, 0] = to_numpy(weigh(self.values, self.weights).T @ self.values)[
+                first, second
+            ]
+        for start in range(0, n_rows if size > 1 else 0, step):
             rows = slice(start, min(start + step, n_rows))
             P = self.values[rows, :].T
             P = np.ascontiguousarray(P) if isinstance(P, np.ndarray) else P

@@ -10,6 +10,8 @@ from logitry.data.block import Block
 from logitry.data.dataset import Dataset, MemoryDataset, Totals
 from logitry.errors import InputError
 from logitry.matrices import Array, Scaling
+from logitry.matrices.base import to_numpy
+from logitry.matrices.dense import SCALING_ROWS
 from logitry.objective import blockwise, sampling
 from logitry.objective.coordinates import Coordinates
 from logitry.objective.curvature import Curvature
@@ -37,7 +39,7 @@ class Objective:
     @classmethod
     def of(cls, dataset: Dataset, fit_intercept: bool = True) -> "Objective":
         """Return the unpenalised cross-entropy, in coordinates that suit the data."""
-        scaling, free = dataset.head().X.scaling(), None
+        scaling, free = _scaling(dataset.head()), None
         n_columns = len(scaling.unit)
         if not fit_intercept:
             size = np.maximum(np.abs(scaling.center), 1 / scaling.unit)
@@ -158,6 +160,13 @@ class Objective:
                     f"(counted from 0). Fill such cells in or leave their rows out."
                 )
             first_row += n_rows
+
+
+def _scaling(block: Block) -> Scaling:
+    """Rows without weight may hold anything, so they have no say."""
+    if block.weights is None or not len(rows := np.flatnonzero(to_numpy(block.weights))):
+        return block.X.scaling()
+    return block.X.rows(rows[:: -(-len(rows) // SCALING_ROWS)]).scaling()
 
 
 def _first_non_finite(block: Block) -> list[tuple[int, tuple[int, int] | None]]:

@@ -77,8 +77,12 @@ def solve(
     max_iter: int | None = None,
     start: Array | None = None,
     watch: Callable[[Iterate], bool | None] | None = None,
+    verify: bool = True,
 ) -> Solution:
-    """Minimise the objective. `watch` sees each unfinished iterate, and returns True to give up."""
+    """Minimise the objective. `watch` sees each unfinished iterate, and returns True to give up.
+
+    A result that is only a starting point for another fit need not be verified.
+    """
     if not (objective.penalty.is_smooth or solver.handles_l1):
         raise InputError(
             f"solver={solver.name!r} needs a smooth objective, and l1_ratio > 0 gives it corners. "
@@ -95,7 +99,7 @@ def solve(
                 point, gap = iterate.point, None
                 history.append(float(point.value))
                 if iterate.gap <= tol * point.value:
-                    gap = iterate.verify()
+                    gap = iterate.verify() if verify else Gap(iterate.gap)
                     if gap.size <= tol * point.value:
                         break
                 if point.value < best_value * (1 - 1e-14) or iterate.gap < best_gap / 2:

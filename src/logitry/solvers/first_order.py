@@ -24,6 +24,8 @@ from logitry.solvers.newton_cg import conjugate_gradients
 
 # Up to this many coefficients, a whole Hessian is a small thing to build and to multiply by.
 FEW_COEFFICIENTS = 600
+# A fixed rate that has multiplied the objective by this much is taken to diverge.
+BLOW_UP = 100
 
 
 class Metric(NamedTuple):

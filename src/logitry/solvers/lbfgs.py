@@ -5,21 +5,23 @@ errors; it is built again when that would take fewer passes than going on withou
 are first solved on a sample, which gives both a start and a first preconditioner.
 """
 
-from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from math import log
 
 import numpy as np
 
 from logitry.errors import InputError
 from logitry.matrices import Array
-from logitry.objective import Objective, Penalty, Point
-from logitry.objective.costs import Costs
+from logitry.objective import Objective, Point
 from logitry.objective.preconditioners import Preconditioner, WholeHessian
-from logitry.solvers.driver import Gap, Iterate, Solver, solve
+from logitry.solvers.driver import Gap, Iterate, Solver
 from logitry.solvers.line_search import line_search
+from logitry.solvers.newton_cg import estimate_gap
 from logitry.solvers.preconditioning import Plan
+from logitry.solvers.secants import SecantInverse
+from logitry.solvers.warm_start import first_point
 
 
 @dataclass(frozen=True)
@@ -36,16 +38,15 @@ class LBFGS(Solver):
             raise InputError(f"memory must be a whole number of at least 1, not {self.memory!r}.")
 
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
-        point, preconditioner = self._start(objective, start)
-        model = _Model(objective, self.memory, point, preconditioner)
+        model = _Model(objective, self.memory, *first_point(objective, start, self))
         while True:
             direction = model.direction()
-            yield Iterate(model.point, model.gap, model.verify)
+            yield Iterate(model.point, model.gap, partial(model.verify, tol))
             if model.is_worn(tol):
                 model.rebuild()
                 direction = model.direction()
             lower = line_search(
-                objective, model.point, direction, flatness=0.9 if model.pairs else 0.5
+                objective, model.point, direction, flatness=0.9 if model.inverse.pairs else 0.5
             )
             if lower:
                 model.advance(lower)
@@ -54,74 +55,35 @@ class LBFGS(Solver):
             else:
                 model.rebuild()
 
-    def _start(
-        self, objective: Objective, start: Array | None
-    ) -> tuple[Point, Preconditioner | None]:
-        n_rows = _sample_size(objective)
-        if not n_rows:
-            return objective.evaluate(objective.origin() if start is None else start), None
-        sample = objective.sampled(n_rows)
-        if start is not None:
-            point = objective.evaluate(start)
-        else:
-            point = self._start_from_sample(objective, sample)
-        hessian = WholeHessian(sample.curvature(point.theta), rough=True)
-        return point, hessian if hessian.cholesky.smallest_pivot > 0 else None
-
-    def _start_from_sample(self, objective: Objective, sample: Objective) -> Point:
-        # The faint extra ridge keeps the answer finite when the sample happens to be separated.
-        n_rows, penalty = sample.totals.n_rows, objective.penalty
-        ridge = penalty.l2 + np.append(0, np.full(len(penalty.l2) - 1, 0.01 / n_rows))[:, None]
-        sampling_error = np.prod(objective.shape) / n_rows
-        try:
-            guarded = replace(sample, penalty=Penalty(penalty.l1, ridge))
-            solution = solve(guarded, self, 0.1 * sampling_error, max_iter=50)
-        except InputError:  # Let the whole data set report it, with the right row number.
-            return objective.evaluate(objective.origin())
-        point = objective.evaluate(solution.point.theta)
-        if point.value < solution.report.history[0] or point.value < 1.05 * solution.point.value:
-            return point
-        # Far-out rows that the sample missed can make its answer worse than none.
-        return min(point, objective.evaluate(objective.origin()), key=lambda p: p.value)
-
-
-def _sample_size(objective: Objective) -> int:
-    """Return how many rows to start from, or zero if the problem is not tall enough to gain."""
-    costs = Costs.of(objective)
-    row_cells = 1 + costs.n_cells / costs.n_rows
-    most = min(1000 * costs.n_coefficients + 20_000, objective.dataset.sample_cells / row_cells)
-    n_rows = int(min(costs.n_rows / 12, most))
-    enough = n_rows >= max(2000, 20 * costs.n_coefficients)
-    return n_rows if enough and Plan.of(objective).kind == "whole" else 0
-
 
 class _Model:
     """The inverse Hessian as L-BFGS knows it, and how well it has been doing."""
 
     def __init__(
-        self, objective: Objective, memory: int, point: Point, first: Preconditioner | None
+        self, objective: Objective, memory: int, point: Point, sample: Objective | None
     ) -> None:
-        self.objective, self.point = objective, point
-        self.pairs: deque[tuple[Array, Array, Array, float]] = deque(maxlen=memory)
+        self.objective, self.memory, self.point = objective, memory, point
         self.effort, self.plan = 1, Plan.of(objective)
-        self.preconditioner = first or self.plan.build(objective, point.theta)
-        self.is_fresh, self.is_refuted = first is None, False
-        self.built_at = np.inf if first else point.value
+        first = sample and WholeHessian(sample.curvature(point.theta), rough=True)
+        if first and first.cholesky.smallest_pivot > 0:
+            self._adopt(first)
+            self.is_fresh, self.built_at = False, np.inf
+        else:
+            self.rebuild()
+
+    def rebuild(self) -> None:
+        self._adopt(self.plan.build(self.objective, self.point.theta))
+        self.is_fresh, self.built_at = True, self.point.value
+
+    def _adopt(self, preconditioner: Preconditioner) -> None:
+        self.preconditioner, self.is_refuted = preconditioner, False
+        self.inverse, self.scale = SecantInverse(preconditioner.solve, self.memory), 1.0
+        self.solved = preconditioner.solve(self.point.gradient)
         self.decrements: list[float] = []
-        self.scale = 1.0
-        self.solved = self.preconditioner.solve(point.gradient)
 
     def direction(self) -> Array:
-        """The two-loop recursion. Pairs carry M⁻¹y, so that it needs no solve of its own."""
-        gradient, weights = self.point.gradient, []
-        rest, step = gradient.copy(), self.solved.copy()
-        for s, y, solved_y, sy in reversed(self.pairs):
-            weights.append(np.vdot(s, rest) / sy)
-            rest -= weights[-1] * y
-            step -= weights[-1] * solved_y
-        step *= self.scale
-        for (s, y, _, sy), weight in zip(self.pairs, reversed(weights), strict=True):
-            step += (weight - np.vdot(y, step) / sy) * s
+        gradient = self.point.gradient
+        step = self.inverse.solve(gradient, self.solved, self.scale)
         # The pairs may remember curvature that has since gone, so they may only raise the estimate.
         decrement = max(float(np.vdot(gradient, step)), float(np.vdot(gradient, self.solved)))
         self.decrements.append(max(decrement, 1e-300))
@@ -138,9 +100,16 @@ class _Model:
         """Twice what the model expects to gain, summed over the steps to come."""
         return self.decrements[-1] / (1 - self.rate)
 
-    def verify(self) -> Gap:
-        self.is_refuted = not self.preconditioner.holds_at(self.point.theta - 10 * self.solved)
-        return Gap(np.inf if self.is_refuted else self.gap)
+    def verify(self, tol: float) -> Gap:
+        point, preconditioner = self.point, self.preconditioner
+        if self.plan.kind == "diagonal":  # It knows nothing of how columns are correlated.
+            gap = estimate_gap(self.objective.curvature(point.theta), preconditioner, point, tol)
+        else:
+            gap = Gap(
+                self.gap if preconditioner.holds_at(point.theta - 10 * self.solved) else np.inf
+            )
+        self.is_refuted = gap.size == np.inf
+        return gap
 
     def is_worn(self, tol: float) -> bool:
         age, price = len(self.decrements) - 1, self.plan.passes
@@ -158,18 +127,11 @@ class _Model:
             return True
         return age > 10 * price
 
-    def rebuild(self) -> None:
-        self.preconditioner = self.plan.build(self.objective, self.point.theta)
-        self.solved = self.preconditioner.solve(self.point.gradient)
-        self.is_fresh, self.is_refuted, self.built_at, self.scale = True, False, self.point.value, 1
-        self.pairs.clear()
-        self.decrements.clear()
-
     def advance(self, point: Point) -> None:
         s, y = point.theta - self.point.theta, point.gradient - self.point.gradient
         solved = self.preconditioner.solve(point.gradient)
         sy, yy = float(np.vdot(s, y)), float(np.vdot(y, solved - self.solved))
         if sy > 0 and yy > 0:
-            self.pairs.append((s, y, solved - self.solved, sy))
+            self.inverse.learn(s, y, solved - self.solved)
             self.scale = sy / yy
         self.point, self.solved, self.is_fresh = point, solved, False

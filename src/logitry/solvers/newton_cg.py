@@ -13,10 +13,10 @@ from scipy.linalg import blas, eigvalsh_tridiagonal
 
 from logitry.matrices import Array
 from logitry.objective import Curvature, Objective, Point
+from logitry.objective.costs import Costs
 from logitry.objective.preconditioners import CentredDiagonal, CommonColumns, Preconditioner
 from logitry.solvers.driver import Gap, Iterate, Solver
 from logitry.solvers.line_search import line_search
-
 
 # With an eigenvalue below this, the products saved repay a better preconditioner.
 HARD = 0.04
@@ -80,41 +80,53 @@ class NewtonCG(Solver):
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
         point: Point | None = objective.evaluate(objective.origin() if start is None else start)
         common = preconditioner = None
-        softest, built_at, common_at = None, np.inf, np.inf
+        softest, built_at, common_at = 1.0, np.inf, np.inf
         while point:
             curvature = objective.curvature(point.theta)
             # Each part of the preconditioner is built again only when the fit has moved on.
-            is_hard = objective.shape[1] > 1 or (softest or 1) < HARD
-            if is_hard and point.value < common_at / 1.5:
+            if (objective.shape[1] > 1 or softest < HARD) and point.value < common_at / 1.5:
                 common, common_at, built_at = CommonColumns.of(curvature), point.value, np.inf
-            if not preconditioner or point.value < built_at / 1.01 or not softest:
+            if not preconditioner or point.value < built_at / 1.01:
                 preconditioner, built_at = CentredDiagonal(curvature, common), point.value
-            scaled = preconditioner.solve(point.gradient)
             # g·H⁻¹g / 2 is at most this, if no direction is softer than those seen so far.
-            gap = float(np.vdot(point.gradient, scaled)) / (2 * (softest or 1))
-            verify = partial(estimate_gap, curvature, preconditioner, point, tol)
-            if softest:
-                verify = partial(_confirm, preconditioner, point.theta - 10 * scaled, gap)
-            yield Iterate(point, gap, verify)
-            if gap <= tol * point.value:  # The driver found this estimate wanting.
-                common_at, built_at = np.inf, np.inf
+            gap = float(np.vdot(point.gradient, preconditioner.solve(point.gradient))) / 2 / softest
+            yield Iterate(point, gap, partial(estimate_gap, curvature, preconditioner, point, tol))
 
-            # Solve roughly while far away, and at the end no better than tol needs.
             distance = gap / point.value
-            share = min(0.1, max(distance**0.5, 0.3 * tol / distance)) if distance > 0 else 0.1
+            if distance > tol:  # Solve roughly while far away, and at last only as well as needed.
+                share = min(0.1, max(distance**0.5, 0.3 * tol / distance))
+            else:  # The careful estimate has found something that this one missed.
+                share, common_at, built_at = _careful_share(objective), np.inf, np.inf
             direction, seen = conjugate_gradients(curvature, preconditioner, point.gradient, share)
-            softest = min(seen, 4 * (softest or 1))
+            softest = min(seen, 4 * softest)
             point = line_search(objective, point, direction, flatness=0.25)
-
-
-def _confirm(preconditioner: Preconditioner, ahead: Array, gap: float) -> Gap:
-    return Gap(gap if preconditioner.holds_at(ahead) else np.inf)
 
 
 def estimate_gap(
     curvature: Curvature, preconditioner: Preconditioner, point: Point, tol: float
 ) -> Gap:
-    """Estimate the gap from a rough Newton step, unless that step undoes its own curvature."""
-    direction, _ = conjugate_gradients(curvature, preconditioner, point.gradient, 0.1)
-    decrement = abs(float(np.vdot(point.gradient, direction)))
-    return _confirm(preconditioner, point.theta + 10 * direction, decrement)
+    """Estimate the gap by solving for a Newton step, as far as is needed to trust the result."""
+    objective = curvature.objective
+    bound, allowed = _ridge_bound(curvature, point), 30 * tol * point.value
+    if bound <= tol * point.value:
+        return Gap(bound)
+    # Rough steps can miss a soft direction, but under a ridge only so much can hide there.
+    share = min(max(allowed / bound, _careful_share(objective)), 0.3)
+    direction, _ = conjugate_gradients(curvature, preconditioner, point.gradient, share)
+    if not preconditioner.holds_at(point.theta + 10 * direction):
+        return Gap(np.inf)
+    return Gap(0.75 * abs(float(np.vdot(point.gradient, direction))))
+
+
+def _ridge_bound(curvature: Curvature, point: Point) -> float:
+    """Return the gap if the ridge were the slopes' only curvature, which overstates it."""
+    l2, sums, gradient = curvature.objective.penalty.l2, curvature.intercept_row, point.gradient
+    if not l2[1:].all():
+        return np.inf
+    shift = np.divide(gradient[0], sums[0], np.zeros(sums.shape[1]), where=sums[0] > 0)
+    return float(np.sum((gradient - sums * shift)[1:] ** 2 / l2[1:]) / 2 + gradient[0] @ shift)
+
+
+def _careful_share(objective: Objective) -> float:
+    """Products on small data are cheap enough to look for very soft directions."""
+    return 1e-14 if Costs.of(objective).one_pass < 1e6 else 1e-4

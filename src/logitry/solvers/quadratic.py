@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.linalg import blas
 
 from logitry.data.dataset import MemoryDataset
 from logitry.matrices import Array, Device
@@ -16,6 +17,7 @@ from logitry.matrices.scattered import compressed
 from logitry.objective import Curvature, Objective, Point
 from logitry.objective.preconditioners import CentredDiagonal, Cholesky, stiffen_shifts
 from logitry.solvers.newton_cg import conjugate_gradients
+from logitry.solvers.secants import SecantInverse
 
 
 class Quadratic(ABC):
@@ -24,6 +26,8 @@ class Quadratic(ABC):
     objective: Objective
     diagonal: Array
     rounds: int
+    # A small violation can hide a long way to go along a soft direction, which only a solve sees.
+    solves_cheaply: bool
 
     @abstractmethod
     def product(self, direction: Array) -> Array: ...
@@ -41,14 +45,33 @@ class Quadratic(ABC):
         theta, slope = point.theta, point.gradient
         target = share * self.violation(theta, slope)
         for _ in range(self.rounds):
+            signs = np.sign(theta)
             theta, slope = self.sweep(theta, slope)
+            self._shift_to_medians(theta)
             left = self.violation(theta, slope)
-            if left <= target:
+            if left == 0 or (left <= target and not self.solves_cheaply):
                 break
-            theta, slope = self._support_step(theta, slope, target / left)
-            if self.violation(theta, slope) <= target:
+            # A sweep would only bring back what a step has just stopped at zero.
+            for _ in range(theta.size if self.solves_cheaply else 1):
+                theta, slope, is_whole = self._support_step(theta, slope, target / left)
+                if is_whole:
+                    break
+            # With the same signs as before, more rounds would only chase rounding errors.
+            is_settled = self.solves_cheaply and np.array_equal(np.sign(theta), signs)
+            if is_settled or self.violation(theta, slope) <= target:
                 break
         return theta
+
+    def _shift_to_medians(self, theta: Array) -> None:
+        """Softmax ignores a shift of all classes, and a lasso is least when their median is zero."""
+        penalty, free, width = self.objective.penalty, self.objective.free, theta.shape[1]
+        if width == 1:
+            return
+        rows = (penalty.l1[:, 0] > 0) & (penalty.l2[:, 0] == 0) & theta.all(axis=1)
+        rows = rows if free is None else rows & free.all(axis=1)
+        if rows.any() and self.objective.loss.shift_invariant:
+            low, high = np.sort(theta[rows])[:, [(width - 1) // 2, width // 2]].T
+            theta[rows] -= np.where(np.abs(low) < np.abs(high), low, high)[:, None]
 
     def violation(self, theta: Array, slope: Array) -> float:
         """Return the squared size of the smallest subgradient, in units of the curvature."""
@@ -61,8 +84,8 @@ class Quadratic(ABC):
         )
         return float(np.sum(least[usable] ** 2 / self.diagonal[usable]))
 
-    def _support_step(self, theta: Array, slope: Array, share: float) -> tuple[Array, Array]:
-        """Take a Newton step with the signs held, stopping coefficients at zero."""
+    def _support_step(self, theta: Array, slope: Array, share: float) -> tuple[Array, Array, bool]:
+        """Take a Newton step with the signs held, and say if no coefficient was stopped at zero."""
         l1, free, signs = self.objective.penalty.l1, self.objective.free, np.sign(theta)
         support = (theta != 0) | (l1 == 0)
         support = support if free is None else support & free
@@ -75,20 +98,20 @@ class Quadratic(ABC):
             moved = np.where(arrivals <= length, 0, theta + length * step)
             change = self.product(moved - theta)
             if np.vdot(moved - theta, tilted + change / 2) < 0:
-                return moved, slope + change
-        return theta, slope
+                return moved, slope + change, first == 1
+        return theta, slope, True
 
 
 class StoredHessian(Quadratic):
     """For few coefficients. It needs no rows once built, and secant updates keep it current."""
 
-    rounds = 100
+    rounds, solves_cheaply = 100, True
 
-    def __init__(self, curvature: Curvature) -> None:
-        self.objective = objective = curvature.objective
-        self.matrix = curvature.matrix()
+    def __init__(self, objective: Objective, matrix: Array) -> None:
+        self.objective, self.matrix = objective, np.ascontiguousarray(matrix)
         stiffen_shifts(self.matrix, objective.balanced)
-        self.ridge = objective.penalty.l2
+        # The last support that was factorised, and the inverse on it, kept current too.
+        self.factored: tuple[Array, SecantInverse] | None = None
 
     @property
     def diagonal(self) -> Array:  # type: ignore[override]
@@ -96,8 +119,10 @@ class StoredHessian(Quadratic):
 
     def serve(self, objective: Objective) -> None:
         """Serve the same loss under another penalty."""
-        change = np.repeat(objective.penalty.l2 - self.objective.penalty.l2, objective.shape[1])
-        self.matrix.flat[:: len(self.matrix) + 1] += change
+        change = objective.penalty.l2 - self.objective.penalty.l2
+        if change.any():
+            self.matrix.flat[:: len(self.matrix) + 1] += np.repeat(change, objective.shape[1])
+            self.factored = None
         self.objective = objective
 
     def learn(self, before: Point, after: Point) -> None:
@@ -105,9 +130,15 @@ class StoredHessian(Quadratic):
         s, y = (after.theta - before.theta).ravel(), (after.gradient - before.gradient).ravel()
         expected = self.matrix @ s
         seen, foreseen = s @ y, s @ expected
-        if foreseen > 1e-24 * after.value and 0.1 * foreseen < seen < 10 * foreseen:
-            pair = np.stack([y / np.sqrt(seen), expected / np.sqrt(foreseen)])
-            self.matrix += (pair.T * [1, -1]) @ pair
+        if not (foreseen > 1e-26 * after.value and 0.1 * foreseen < seen < 10 * foreseen):
+            return
+        pair = np.stack([y / np.sqrt(seen), expected / np.sqrt(foreseen)]).T
+        blas.dgemm(1.0, pair * [1, -1], pair, 1.0, self.matrix.T, trans_b=True, overwrite_c=True)
+        if self.factored:
+            chosen, inverse = self.factored
+            inverse.learn(s[chosen], y[chosen])
+            if np.count_nonzero(s[chosen]) < np.count_nonzero(s) or len(inverse.pairs) > 10:
+                self.factored = None
 
     def product(self, direction: Array) -> Array:
         return (self.matrix @ direction.ravel()).reshape(direction.shape)
@@ -123,17 +154,19 @@ class StoredHessian(Quadratic):
 
     def solve(self, support: Array, slope: Array, share: float) -> Array:
         step, chosen = np.zeros(slope.shape), np.flatnonzero(support)
-        if len(chosen):
-            step[support] = -Cholesky(self.matrix[chosen].take(chosen, axis=1)).solve(
-                slope[support]
-            )
+        if not len(chosen):
+            return step
+        if not (self.factored and np.array_equal(chosen, self.factored[0])):
+            cholesky = Cholesky(self.matrix.take(chosen, axis=0).take(chosen, axis=1))
+            self.factored = chosen, SecantInverse(cholesky.solve)
+        step[support] = -self.factored[1].solve(slope[support])
         return step
 
 
 class HessianProducts(Quadratic):
     """For many coefficients. Sweeps read the columns if those are in memory."""
 
-    rounds = 5
+    rounds, solves_cheaply = 5, False
 
     def __init__(self, curvature: Curvature, columns: Any) -> None:
         self.objective, self.curvature, self.columns = curvature.objective, curvature, columns

@@ -46,6 +46,8 @@ def _add_lines(flat: Array, first: int, step: int, factors: Array, out: Array, a
         a, b = np.uint64(first + i * step), np.uint64(first + (i + 1) * step)
         c, d = np.uint64(first + (i + 2) * step), np.uint64(first + (i + 3) * step)
         fa, fb, fc, fd = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
+        if fa == fb == fc == fd == 0:  # Common under a lasso, and the lines need not be read.
+            continue
         if ahead:
             for position in range(a + ahead, d + length + ahead, 64 // flat.itemsize):
                 prefetch(flat, position)
@@ -104,6 +106,29 @@ def backward_wide(matrix: Any, start: int, R: Array, G: Array) -> None:
     flat, step, _, by_rows = matrix
     down, along = (step, 1) if by_rows else (1, step)
     _multiply(flat, start * down, along, down, R, G)
+
+
+@kernel
+def add_squares(matrix: Any, center: Array, unit: Array, weights: Array, sums: Array) -> None:
+    """sums[j] += Σ_i w_i z_ij²."""
+    flat, step, n_columns, by_rows = matrix
+    if by_rows:
+        for i in range(len(weights)):
+            first, weight = np.uint64(i * step), weights[i]
+            for j in range(np.uint64(n_columns)):
+                sums[j] += weight * _square(flat[first + j], center[j], unit[j])
+    else:
+        for j in range(n_columns):
+            first, total = np.uint64(j * step), 0.0
+            for i in range(np.uint64(len(weights))):
+                total += weights[i] * _square(flat[first + i], center[j], unit[j])
+            sums[j] += total
+
+
+@ordered_kernel
+def _square(value: float, center: float, unit: float) -> float:
+    z = (value - center) * unit
+    return z * z
 
 
 @ordered_kernel
