@@ -127,6 +127,17 @@ def test_the_report_is_complete_and_self_contained(run, model):
     assert not page.attributes & {"src", "href"}
 
 
+def test_the_report_does_not_invent_a_sign_or_an_estimate(run):
+    Path("t.csv").write_text("x,twice,y\n-2,-4,a\n-1,-2,a\n1,2,b\n2,4,b\n1,2,c\n2,4,c\n")
+    run("fit t.csv -t y -o model.json")
+    run("report model.json t.csv -o report.html")
+    assert "twicenot estimable" in Page("report.html").text
+    Path("t.csv").write_text("x,z,y\n-2,1,a\n-1,-1,a\n1,1,b\n2,-1,b\n")
+    run("fit t.csv -t y -o model.json")
+    run("report model.json t.csv -o report.html")
+    assert all(row in Page("report.html").text for row in ("x∞", "z0 or ∞"))
+
+
 @pytest.mark.parametrize("flags", ["", "--alpha 0.1", "--firth"])
 def test_names_and_labels_stay_text_in_the_report(run, flags):
     labels = ["<script>a</script>", "{{ 7 * 7 }}", '"><img src=x>']

@@ -72,6 +72,7 @@ def test_codes_keep_their_zeros_unless_declared_numeric(column):
     values, notices = column(["007", "120"])
     assert values == ["007", "120"]
     assert "--numeric" in notices
+    assert "--categorical" in column(["007", "7"])[1]
     assert column(["007", "120"], numeric="x") == ([7, 120], "")
 
 

@@ -7,6 +7,7 @@ import stat
 from contextlib import suppress
 
 import pytest
+import xlsxwriter
 
 from logitry.data.files import Files, ReadOptions, atomic_write, streams
 from logitry.errors import InputError
@@ -96,6 +97,19 @@ def test_an_endless_line_is_refused(saved, monkeypatch):
     monkeypatch.setattr(streams, "MAX_LINE_BYTES", 1 << 20)
     with pytest.raises(InputError, match="limit of 1 MB"):
         Files(saved(gzip.compress(b"a,b\n" + b"1" * (3 << 20)))).read()
+
+
+def test_a_vast_table_is_refused_before_it_is_laid_out(saved, tmp_path):
+    with pytest.raises(InputError, match="200,000 columns"):
+        Files(saved("," * 300_000))
+    for stray in (None, "stray"):
+        with xlsxwriter.Workbook(tmp_path / f"{stray}.xlsx") as book:
+            sheet = book.add_worksheet()
+            sheet.write_column(0, 0, ["x", 1])
+            sheet.write("XFD1048576", stray, book.add_format({"bold": True}))
+    assert Files(tmp_path / "None.xlsx").read().rows() == [(1,)]
+    with pytest.raises(InputError, match="stray cells"):
+        Files(tmp_path / "stray.xlsx")
 
 
 def test_damaged_text_gives_a_table_or_an_input_error(saved):

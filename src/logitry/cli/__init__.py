@@ -1,5 +1,8 @@
 """The `logitry` command. A subcommand imports the library only as it runs, so help is quick."""
 
+import atexit
+import gc
+from functools import partial
 from typing import Any
 
 import click
@@ -27,6 +30,11 @@ class _Program(click.Group):
         return list(self.commands)  # In the order of use, not of the alphabet.
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Most of a small job is imports. The collector would search their objects again and again,
+        # and once more on exit, to find no garbage.
+        ctx.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
         with plain_failures():
             return super().invoke(ctx)
 

@@ -70,7 +70,7 @@ def _fit(
     files: "Files", given: dict[str, Any], holdout: float | None, folds: int | None, seed: int
 ) -> tuple["Model", "Evaluation | None"]:
     from logitry import fitting
-    from logitry.data.cluster import connect
+    from logitry.data.sending import connect
     from logitry.data.source import fits_in_memory
 
     scheduler, keywords = given.pop("scheduler"), _keywords(given, files)

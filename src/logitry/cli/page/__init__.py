@@ -20,6 +20,7 @@ from logitry.model.summary import Summary
 
 _MOST_TERMS = 200
 _MOST_CLASSES = 30
+_REMARKS = {"±inf": "0 or ∞", "not estimable": "not estimable"}
 
 
 def render(model: Model, files: Files, level: float, **decision: Any) -> str:
@@ -48,7 +49,7 @@ def render(model: Model, files: Files, level: float, **decision: Any) -> str:
         level=level,
         evaluation=evaluation,
         figures=headline_figures(evaluation),
-        forest=charts.forest(_terms_to_show(coefficients)),
+        forest=charts.forest(_terms_to_show(summary, coefficients)),
         most_terms=_MOST_TERMS,
         most_classes=_MOST_CLASSES,
         roc=charts.lines(evaluation.roc, "false_positive_rate", "true_positive_rate"),
@@ -72,9 +73,15 @@ def _facts(model: Model, summary: Summary) -> list[tuple[str, str]]:
     return [(name, value) for name, value in facts.items() if value]
 
 
-def _terms_to_show(coefficients: pl.DataFrame) -> pl.DataFrame:
+def _terms_to_show(summary: Summary, coefficients: pl.DataFrame) -> pl.DataFrame:
     """The terms in their own order; of very many, those with the largest estimates."""
-    terms = coefficients.filter(pl.col("term") != "Intercept")
+    # Where the summary has words in place of an estimate, so has the report.
+    cells = [row[2 if "Class" in summary.header else 1] for row in summary.rows]
+    shown = [_REMARKS.get(cell, "") for cell in cells]
+    shown += [""] * (len(coefficients) - len(shown))
+    terms = coefficients.with_columns(remark=pl.Series(shown, dtype=pl.String)).filter(
+        pl.col("term") != "Intercept"
+    )
     rank = pl.col("estimate").abs().fill_null(0).rank("ordinal", descending=True)
     return terms.with_columns(total=pl.len()).filter(rank <= _MOST_TERMS)
 
@@ -88,7 +95,9 @@ def _figure(value: float | None) -> str:
         return "–"
     if math.isinf(value):
         return "∞" if value > 0 else "−∞"
-    if value and not 1e-3 <= abs(value) < 1e5:
+    if value == 0:
+        return "0"
+    if not 1e-3 <= abs(value) < 1e5:
         return f"{value:.1e}"
     # An odds ratio of 1.004 per gram must not read as 1.00.
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.4g}"

@@ -20,6 +20,8 @@ from logitry.data.files.source import Cells, Request, Source, line_numbers
 from logitry.data.files.streams import MAX_LINE_BYTES
 from logitry.errors import InputError
 
+MAX_COLUMNS = 200_000
+
 _HEAD_BYTES = 1 << 20
 _WHOLE = re.compile(r"[-+]?[0-9]{1,18}")
 _PLAIN = re.compile(r"[-+]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:[eE][-+]?[0-9]+)?")
@@ -66,6 +68,11 @@ class Delimited(Source):
                 f"{self.name} is not a table in a format that logitry reads. If it is UTF-16 "
                 "text without a byte order mark, give --encoding utf-16-le."
             )
+        # Before any splitting, which would be slow on such a line.
+        marks = (self.options.delimiter or ",;\t|").encode()
+        long_lines = (line for line in head.split(b"\n") if len(line) > MAX_COLUMNS)
+        if any(line.count(mark) > MAX_COLUMNS for line in long_lines for mark in marks):
+            raise InputError(f"{self.name} has more than the limit of {MAX_COLUMNS:,} columns.")
         return head.decode()
 
     def blocks(self, request: Request) -> Iterator[Cells]:

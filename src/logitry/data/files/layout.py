@@ -19,7 +19,6 @@ from logitry.data.files.source import Cells, Source
 from logitry.errors import InputError
 
 HEAD_ROWS = 100
-MAX_COLUMNS = 200_000
 
 # What pandas and R call a row index once it has been through a file.
 _INDEX_NAMES = ("Unnamed: 0", "...1", "__index_level_0__")
@@ -73,8 +72,6 @@ def find_layout(rows: Sequence[Row], source: Source) -> Layout:
     """Lay out the first rows that are not empty, and note the source's habits."""
     if not rows:
         raise InputError(f"{source.name} is empty.")
-    if max(len(row.cells) for row in rows) > MAX_COLUMNS:
-        raise InputError(f"{source.name} has more than the limit of {MAX_COLUMNS:,} columns.")
     if source.options.header_row == 0:
         header, body = None, rows
         names = [f"column_{number + 1}" for number in range(len(rows[0].cells))]

@@ -10,6 +10,7 @@ from logitry.data.files.source import Cells, Request, Source, line_numbers
 from logitry.errors import InputError
 
 _BYTES_PER_CELL = 12
+_LEAST_WINDOW_BYTES = 8 << 20
 
 
 class Parquet(Source):
@@ -27,15 +28,18 @@ class Parquet(Source):
         return self._height * len(self.columns) * _BYTES_PER_CELL
 
     def blocks(self, request: Request) -> Iterator[Cells]:
-        step = max(request.block_bytes // (_BYTES_PER_CELL * len(request.columns)), 1)
+        row_bytes = _BYTES_PER_CELL * len(request.columns)
+        step = max(request.block_bytes // row_bytes, 1)
         # By position, since Polars reads a name such as `^a.*$` as a pattern.
         stored = {name: position for position, name in enumerate(self._scan.collect_schema())}
         chosen = self._scan.select(pl.nth([stored[name] for name in request.columns]))
-        row = 1
+        # Slices, because Polars reads its batches far ahead, which takes memory without bound.
+        window, row = max(8 * step, _LEAST_WINDOW_BYTES // row_bytes), 1
         with self._reporting_errors():
-            for frame in chosen.collect_batches(chunk_size=step):
-                yield Cells(frame, line_numbers(row, frame.height))
-                row += frame.height
+            for start in range(0, self._height, window):
+                for frame in chosen.slice(start, window).collect().iter_slices(step):
+                    yield Cells(frame, line_numbers(row, frame.height))
+                    row += frame.height
 
     @contextmanager
     def _reporting_errors(self) -> Iterator[None]:

@@ -20,7 +20,7 @@ from logitry.errors import InputError, suggestion
 PathLike = str | os.PathLike[str]
 Notify = Callable[[str], None]
 
-MAX_LINE_BYTES = 64 << 20
+MAX_LINE_BYTES = 32 << 20
 
 _GZIP = b"\x1f\x8b"
 # UTF-32 comes first, because its mark begins with that of UTF-16.
@@ -120,14 +120,14 @@ class Stream:
 
 
 def _whole_lines(pieces: Iterator[bytes], name: str) -> Iterator[bytes]:
-    rest = b""
+    rest = bytearray()
     for piece in pieces:
         # A final carriage return may be half of a Windows line end, so it waits for the next piece.
         last_feed = piece.rfind(b"\n")
         end = max(last_feed, piece.rfind(b"\r", last_feed + 1, -1)) + 1
         if end:
             yield _with_line_feeds(b"".join((rest, memoryview(piece)[:end])))
-            rest = b""
+            rest.clear()
         rest += piece[end:]
         if len(rest) > MAX_LINE_BYTES:
             raise InputError(
@@ -135,7 +135,7 @@ def _whole_lines(pieces: Iterator[bytes], name: str) -> Iterator[bytes]:
                 "Is it a table?"
             )
     if rest:
-        yield _with_line_feeds(rest + b"\n")
+        yield _with_line_feeds(bytes(rest) + b"\n")
 
 
 def _with_line_feeds(block: bytes) -> bytes:

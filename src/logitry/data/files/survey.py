@@ -109,6 +109,11 @@ class Survey:
             )
             return False
         if words.first is None:
+            if tally.padded:
+                notify(
+                    f"Column {self.name!r} was read as numbers, without its leading zeros. "
+                    "Name it with --categorical if they are codes."
+                )
             return True
         # Strays are rare words, or a few different ones among many numbers.
         outnumbered = found.count >= words.count or len(found.values) > _FEW_WORDS

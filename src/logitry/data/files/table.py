@@ -9,7 +9,7 @@ import polars as pl
 from logitry.data.files.formats import open_sources
 from logitry.data.files.options import ReadOptions
 from logitry.data.files.shelf import Shelf
-from logitry.data.files.source import Request
+from logitry.data.files.source import Request, line_numbers
 from logitry.data.files.streams import PathLike, expand
 from logitry.data.files.survey import Kind, Survey
 from logitry.errors import DataWarning, InputError, suggestion, warn

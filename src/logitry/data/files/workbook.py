@@ -1,5 +1,9 @@
 """Excel and OpenDocument workbooks, read by fastexcel."""
 
+import io
+import re
+import zipfile
+import zlib
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
 
@@ -11,6 +15,10 @@ from logitry.errors import InputError, suggestion
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader
+
+MAX_CELLS = 200_000_000
+
+_ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, UnicodeError)
 
 
 class Workbook(Source):
@@ -25,10 +33,12 @@ class Workbook(Source):
         try:
             # From bytes, so that the content decides the kind of workbook, not the file's name.
             with self.stream.open() as file:
-                book = fastexcel.read_excel(file.read())
+                content = file.read()
+            _refuse_vast_sheets(content, self.name)
+            book = fastexcel.read_excel(content)
             sheet = self._choose_sheet(book)
             shown, exact = _load(book, sheet, "string"), _load(book, sheet, "float")
-        except fastexcel.FastExcelError as error:
+        except (fastexcel.FastExcelError, *_ZIP_ERRORS) as error:
             raise InputError(
                 f"{self.name} is not a workbook that can be read: it may be damaged, protected "
                 "by a password, or another kind of archive."
@@ -77,6 +87,35 @@ class Workbook(Source):
         raise InputError(
             f"{self.name} has no sheet {wanted!r}, only {listing}.{suggestion(str(wanted), names)}"
         )
+
+
+def _refuse_vast_sheets(content: bytes, name: str) -> None:
+    """fastexcel lays out every cell up to the furthest one, and aborts the process if it cannot."""
+    if not content.startswith(b"PK"):
+        return
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        for part in archive.namelist():
+            if not re.fullmatch(r"xl/worksheets/[^/]+[.]xml", part):
+                continue
+            with archive.open(part) as file:
+                start = file.read(4096)
+                declared = re.findall(rb'<dimension ref="(?:\w+:)?([A-Z]{1,3})(\d{1,9})"', start)
+                if declared and _area(declared) <= MAX_CELLS:
+                    continue
+                # Formatting alone can stretch the declared range, so look for the values.
+                used = re.findall(rb'<c r="([A-Z]{1,3})(\d{1,9})"[^>/]*>', start + file.read())
+            if _area(used) > MAX_CELLS:
+                raise InputError(
+                    f"{name} has a sheet that spans more than the limit of {MAX_CELLS:,} cells. "
+                    "Delete the stray cells far to the right of the table, or far below it."
+                )
+
+
+def _area(cells: list[tuple[bytes, bytes]]) -> int:
+    """The cells from A1 to the furthest column and row of these, such as (b"AB", b"12")."""
+    letters = max((column for column, _ in cells), key=lambda c: (len(c), c), default=b"")
+    width = sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))
+    return width * max((int(row) for _, row in cells), default=0)
 
 
 def _load(book: "ExcelReader", sheet: str, dtype: Literal["string", "float"]) -> pl.DataFrame:
