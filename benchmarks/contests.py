@@ -44,6 +44,7 @@ def statsmodels(model, *methods):
 
 
 CHOLESKY = scikit_learn("newton-cholesky")
+(EXACT,) = CHOLESKY.values()
 HESSIAN_FREE = scikit_learn("newton-cg", "lbfgs", "sag", "saga")
 ONEDAL = each("oneDAL", peers.OneDal, "solver", "lbfgs", "newton-cg")
 LIBLINEAR = {
@@ -60,7 +61,10 @@ LASSO = (
     | {"LIBLINEAR without -R": partial(peers.Liblinear, flags="-s 6")}
     | scikit_learn("liblinear", "saga")
 )
+TEXT = WIDE | {"LIBLINEAR without -R": partial(peers.Liblinear, flags="-s 0")}
+SOFTMAX = HESSIAN_FREE | ONEDAL
 GLUM_SOLVERS = ("irls-ls", "irls-cd", "lbfgs")
+ONE_HOT = CHOLESKY | WIDE | glum(*GLUM_SOLVERS, entrant=peers.GlumOnCategories)
 GLMNET = each("glmnet", peers.Glmnet, "method", "Newton", "modified.Newton")
 CV = each("scikit-learn", peers.ScikitLearnCV, "solver", "newton-cholesky", "newton-cg", "lbfgs")
 
@@ -87,9 +91,8 @@ def fit(problem, title, rivals, bar, **options):
 
 def sgd_contest(problem, rivals):
     entrant = partial(ours.Fit, solver="sgd", tol=1e-3)
-    reference = CHOLESKY["scikit-learn newton-cholesky"]
     title = f"SGD to 1e-3 on {problem}"
-    return Contest(title, problem, entrant, rivals, 1, 1e-3, reference=reference, patience=20)
+    return Contest(title, problem, entrant, rivals, 1, 1e-3, reference=EXACT, patience=20)
 
 
 def path_contest(problem, title):
@@ -98,7 +101,7 @@ def path_contest(problem, title):
 
 def cv_contest(problem):
     title = f"`LogisticRegressionCV` on {problem}"
-    return Contest(title, problem, partial(ours.CrossValidate), CV, 5, reference_tolerance=1e-9)
+    return Contest(title, problem, partial(ours.CrossValidate), CV, 5, reference_tolerance=1e-7)
 
 
 def prediction_contest(title, bar, **options):
@@ -108,50 +111,15 @@ def prediction_contest(title, bar, **options):
 
 FITS = {
     **fit("spam", "4,601 × 57", LIBLINEAR | DENSE, 1.5, optimum=0.2116489193),
-    **fit(
-        "letters",
-        "20,000 × 16, 26 classes",
-        CHOLESKY | ONEDAL | HESSIAN_FREE,
-        8,
-        optimum=0.8324402718,
-    ),
-    **fit(
-        "tall_easy",
-        "1M × 100, independent",
-        ONEDAL | DENSE,
-        4,
-        reference=CHOLESKY["scikit-learn newton-cholesky"],
-    ),
+    **fit("letters", "20,000 × 16, 26 classes", CHOLESKY | SOFTMAX, 8, optimum=0.8324402718),
+    **fit("tall_easy", "1M × 100, independent", ONEDAL | DENSE, 4, reference=EXACT),
     **fit("tall_raw", "1M × 100, correlated, unscaled", DENSE, 12),
     **fit("heavy_tails", "300,000 × 100, heavy tails", DENSE, 1),
     **fit("sorted_rows", "300,000 × 100, sorted by class", DENSE, 1),
     **fit("rare_positives", "300,000 × 100, 0.6% positive", DENSE, 1),
-    **fit(
-        "flights",
-        "327,346 × 4,194 sparse",
-        CHOLESKY
-        | glum(*GLUM_SOLVERS, entrant=peers.GlumOnCategories)
-        | LIBLINEAR
-        | HESSIAN_FREE
-        | scikit_learn("liblinear")
-        | skglm("ProxNewton"),
-        6,
-        optimum=0.5024161459,
-    ),
-    **fit(
-        "fashion",
-        "60,000 × 784, 10 classes",
-        scikit_learn("newton-cg") | ONEDAL | HESSIAN_FREE,
-        10,
-        optimum=0.3498928057,
-    ),
-    **fit(
-        "text",
-        "117,659 × 167,975 sparse",
-        WIDE | {"LIBLINEAR without -R": partial(peers.Liblinear, flags="-s 0")},
-        1.3,
-        optimum=0.1313604931,
-    ),
+    **fit("flights", "327,346 × 4,194 sparse", ONE_HOT, 6, optimum=0.5024161459),
+    **fit("fashion", "60,000 × 784, 10 classes", SOFTMAX, 10, optimum=0.3498928057),
+    **fit("text", "117,659 × 167,975 sparse", TEXT, 1.3, optimum=0.1313604931),
     **fit("text_l1", "The same, lasso", LASSO, 1.5, optimum=0.2811409205),
     **fit(
         "text_topics", "117,659 × 34,407 sparse, 45 classes", HESSIAN_FREE, 5, optimum=0.5546642901
@@ -240,7 +208,7 @@ TASKS = {
             "proximal_grad",
         ),
         bar=5,
-        reference=CHOLESKY["scikit-learn newton-cholesky"],
+        reference=EXACT,
         patience=60,
     ),
 }

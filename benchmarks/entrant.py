@@ -43,7 +43,7 @@ class Entrant:
         return None
 
     def iterations(self):
-        """Of the last run, if the tolerance decides nothing but when they stop."""
+        # Of the last run, if the tolerance decides nothing but when they stop.
         return None
 
 

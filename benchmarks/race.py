@@ -9,12 +9,15 @@ from benchmarks.tune import rung_of, tolerance_at
 from benchmarks.worker import ONE_THREAD, Worker
 
 LONG = 20  # seconds; a peer's run that takes longer is not repeated
-CHEAP = 10  # seconds; a runner-up that takes less is timed whenever it has a chance
+CHEAP = 10  # seconds; past this, only a peer that was faster in tuning gets another try
+FINALISTS = 3
 
 
 def race(name, contest, quick=False):
     """A `quick` race runs no peer: it sets logitry's CPU time beside theirs from tuning."""
-    tuning = store.read(store.TUNING)[name]
+    tuning = store.read(store.TUNING).get(name)
+    if tuning is None:
+        raise RuntimeError(f"No peer is tuned. Run: python -m benchmarks --tune {name}")
     with Worker(contest.ours, contest.problem) as worker:
         worker.run()  # imports and compiles
         runs = repeat(worker.run)
@@ -45,26 +48,20 @@ def repeat(run):
 
 
 def time_peers(tuned, contest, optimum):
-    """Timings, fastest first, of the best tuned peer and of each other that could beat it."""
+    """Timings, fastest first, of the best tuned peer and its close rivals, by thread count."""
     timings = []
-    for peer in tuned:
+    for peer in tuned[:FINALISTS]:
         entrant = contest.peers[peer["label"]]
         for threads in sorted({os.cpu_count() if entrant.func.threaded else 1, 1}, reverse=True):
-            if timings and not has_a_chance(peer["seconds"], threads, timings[0]["seconds"]):
+            is_close_and_cheap = peer["seconds"] < min(2 * tuned[0]["seconds"], CHEAP)
+            if timings and not (is_close_and_cheap or peer["seconds"] < timings[0]["seconds"]):
                 continue
-            environment = ONE_THREAD if threads == 1 else {}
-            with Worker(entrant, contest.problem, environment) as worker:
+            with Worker(entrant, contest.problem, ONE_THREAD if threads == 1 else {}) as worker:
                 timing = time_peer(worker, peer["tolerance"], optimum, contest.target)
             if timing:
                 timings.append({"label": peer["label"], "threads": threads, **timing})
                 timings.sort(key=lambda timing: timing["seconds"])
     return timings
-
-
-def has_a_chance(tuned_seconds, threads, seconds_to_beat):
-    if tuned_seconds > CHEAP:
-        return tuned_seconds < 0.9 * seconds_to_beat
-    return tuned_seconds / threads < 1.3 * seconds_to_beat
 
 
 def time_peer(worker, tuned_tolerance, optimum, target):

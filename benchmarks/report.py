@@ -71,7 +71,7 @@ def contest_row(name, result):
 def cell(value):
     if isinstance(value, str | None):
         return value or ""
-    if value >= 100 or isinstance(value, int):
+    if value >= 100 or value == 0 or isinstance(value, int):
         return f"{value:,.0f}"
     return f"{value:#.3g}" if value >= 1e-3 else f"{value:.0e}"
 
@@ -80,7 +80,7 @@ def table(rows):
     if not rows:
         return "Not measured."
     columns = list(max(rows, key=len))
-    is_text = [name in ("Name", "Task", "Fastest peer") or name == columns[0] for name in columns]
+    is_text = [name in ("Task", "Fastest peer", "Tried") or name == columns[0] for name in columns]
     lines = [
         columns,
         ["---" if text else "--:" for text in is_text],
@@ -94,15 +94,15 @@ def study_table(result):
 
 
 def untuned():
-    """A list of the peers that tuning has not tried, which therefore took no part in a race."""
+    """Owns up to the races whose tuning has not yet tried every peer."""
     tuning = store.read(store.TUNING)
-    lines = []
+    rows = []
     for name, contest in CONTESTS.items():
         tried = tuning.get(name, {}).get("peers", {})
-        if missing := [label for label in contest.peers if label not in tried]:
-            lines.append(f"- {name}: {'; '.join(missing)}")
-    heading = "These solvers have not been tuned on these problems, and so were not raced:\n"
-    return "\n".join([heading, *lines]) if lines else ""
+        if missing := len(contest.peers.keys() - tried.keys()):
+            rows.append({"Name": name, "Tried": "; ".join(tried), "Not tried": missing})
+    heading = "In these races only some of the solvers have been tuned; the others took no part."
+    return f"{heading}\n\n{table(rows)}" if rows else ""
 
 
 def write():
