@@ -44,7 +44,7 @@ def forest(terms: pl.DataFrame) -> Forest:
 def lines(
     curves: pl.DataFrame, x: str, y: str, top: float = 1
 ) -> dict[Any, list[tuple[float, float]]]:
-    """The points of each class in a square up to `top`, for as many classes as there are colours."""
+    """The points of each class on axes up to `top`, for as many classes as have a colour."""
     groups = curves.partition_by("class", maintain_order=True)[: len(COLOURS)]
     return {
         group[0, "class"]: [

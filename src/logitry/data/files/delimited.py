@@ -116,7 +116,9 @@ class Delimited(Source):
             marker, cells = min(markers, default=None), cells - markers
             if cells and all(map(_WHOLE.fullmatch, cells)):
                 # Digits of one length may be codes, whose leading zeros matter.
-                if len(lengths := set(map(len, cells))) > 1 or lengths == {1}:
+                lengths = set(map(len, cells))
+                padded = any(cell.startswith("0") for cell in cells - {"0"})
+                if not padded and (len(lengths) > 1 or lengths == {1}):
                     guesses[position] = pl.Int64, marker
             elif points and any("." in c for c in cells) and all(map(_PLAIN.fullmatch, cells)):
                 guesses[position] = pl.Float64, marker

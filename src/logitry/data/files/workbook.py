@@ -69,8 +69,10 @@ class Workbook(Source):
     def _choose_sheet(self, book: "ExcelReader") -> str:
         names, wanted = book.sheet_names, self.options.sheet
         listing = ", ".join(map(repr, names))
+        if wanted is None and len(names) == 1:
+            return names[0]
         if wanted is None:
-            sheets = (book.load_sheet(name, header_row=None) for name in names)
+            sheets = (book.load_sheet(name, header_row=None, dtypes="string") for name in names)
             filled = [s for s in sheets if s.total_height and s.visible == "visible"]
             # A cover sheet has a few cells, and should not hide the table behind it.
             used = [s.name for s in sorted(filled, key=lambda s: s.width < 2 or s.height < 8)]
