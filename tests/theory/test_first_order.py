@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from logitry import SGD, ConvergenceWarning, GradientDescent, InputError, theory
+from logitry import SGD, ConvergenceWarning, GradientDescent, InputError, fit, theory
 from logitry.data.block import Block
 from logitry.data.dataset import Dataset, MemoryDataset, merge
 from logitry.matrices import Codes, Dense, Sparse, stack
@@ -191,6 +191,14 @@ def test_a_rate_that_diverges_is_reported(solver, loss):
         run = theory.minimize(theory.Risk(examples.X.values, examples.labels, loss), solver)
     assert run.report.status == "stalled"
     assert np.isfinite(run.path).all()
+
+
+@pytest.mark.parametrize("solver", [GradientDescent(0.1), SGD(0.1)], ids=["gd", "sgd"])
+@pytest.mark.parametrize("alpha", [0, 0.01])
+def test_fit_reports_a_rate_too_large_for_its_columns(solver, alpha):
+    rows = {"grams": np.linspace(3000, 6000, 60), "y": np.arange(60) % 3 > 0}
+    with pytest.warns(ConvergenceWarning, match="diverges"):
+        assert fit(rows, target="y", solver=solver, alpha=alpha).report.status == "stalled"
 
 
 def test_noise_is_not_called_divergence():

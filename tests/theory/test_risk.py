@@ -1,4 +1,5 @@
 import pickle
+from itertools import product
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from scipy import optimize, sparse, special
 from logitry import ConvergenceWarning, GradientDescent, InputError, SeparationWarning, theory
 
 SMOOTH = ["cross_entropy", "squared", "logistic_squared"]
+SOLVERS = ["auto", "newton", "newton-cg", "lbfgs", "gd", "sgd"]
 BITS = [[0, 0], [0, 1], [1, 0], [1, 1]]
 
 
@@ -71,9 +73,8 @@ def test_weights_are_repeats_and_storage_does_not_matter():
     assert_array_equal(weighted.predict(v), np.array(["a", "b", "c"])[repeated.predict(v, X)])
 
 
-@pytest.mark.parametrize("solver", ["auto", "newton", "newton-cg", "lbfgs", "cd", "gd", "sgd"])
+@pytest.mark.parametrize(("loss", "solver"), [*product(SMOOTH, SOLVERS), ("cross_entropy", "cd")])
 @pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("loss", SMOOTH)
 def test_all_solvers_reach_the_same_optimum(loss, n_classes, solver):
     risk = theory.Risk(*examples(n_classes), loss, alpha=0.001)
     truth = optimize.minimize(risk.value, np.zeros(risk.size), jac=risk.gradient, tol=1e-10)
@@ -115,10 +116,12 @@ def test_a_plateau_is_not_taken_for_the_optimum():
         theory.minimize(risk, GradientDescent(1.0), start=[0, -25], max_iter=20)
 
 
-def test_separable_examples_have_no_optimum():
+@pytest.mark.parametrize("solver", [GradientDescent(2.0), "newton"])
+def test_separable_examples_have_no_optimum(solver):
     risk = theory.Risk(BITS, [0, 0, 0, 1])
     with pytest.warns(SeparationWarning, match="no finite optimum"):
-        run = theory.minimize(risk, GradientDescent(2.0), max_iter=100)
+        run = theory.minimize(risk, solver, max_iter=100)
+    assert np.abs(run.v).max() < 100
     assert run.report.status == "separated"
     assert list(risk.predict(run.v)) == [0, 0, 0, 1]
 
@@ -142,6 +145,7 @@ def test_xor_is_best_left_undecided():
         (lambda: theory.Risk([0, 1], [0, 1], weights=[1, -1]), "negative"),
         (lambda: theory.Risk(BITS, [0, 1, 2, 2]).value([0, 0, 0]), "9 finite numbers"),
         (lambda: theory.minimize(theory.Risk([0, 1], [0, 1]), tol=-1), "tol"),
+        (lambda: theory.minimize(theory.Risk([0, 1], [0, 1], "squared"), "cd"), "duality gap"),
     ],
 )
 def test_refusals(call, words):

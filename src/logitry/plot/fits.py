@@ -18,6 +18,7 @@ MOST_LINES = 1000
 MOST_INTERVALS = 150
 # One wild interval must not squeeze all the others into a dot.
 WIDEST_LOG_ODDS = np.log(1e4)
+_LIMITS = {0.0: "0", np.inf: "∞"}
 
 
 def coefficient_path(
@@ -147,8 +148,11 @@ def odds_ratios(
         )
     classes = table["class"].unique(maintain_order=True).to_list()
     values = table.select("ci_low", "estimate", "ci_high").to_numpy().astype(float)
+    for i in np.flatnonzero(np.isinf(values[:, 1])):
+        if _has_no_sign(model, table[int(i), "class"], table[int(i), "term"]):
+            values[i] = -np.inf, np.nan, np.inf
     seen = np.append(np.clip(values[np.isfinite(values)], -WIDEST_LOG_ODDS, WIDEST_LOG_ODDS), 0)
-    ends = style.padded(seen, 0.06)
+    ends = style.padded(seen if np.isfinite(values[:, 1]).all() else np.append(seen, [-2, 2]), 0.06)
 
     ax = style.axes(ax, (7.2, 1.2 + 0.22 * table.height + 0.1 * len(shown)))
     ax.axvline(1, color=GREY, linewidth=0.8)
@@ -169,6 +173,13 @@ def odds_ratios(
         side.tick_params(axis="y", length=0, labelsize="small")
     _describe(ax, model, classes, level)
     return ax
+
+
+def _has_no_sign(model: Model, label: str, term: str) -> bool:
+    """Say whether an infinite estimate could as well be infinite the other way."""
+    assert model.inference and model.inference.separation
+    k = list(map(str, model.classes)).index(label) if len(model.classes) > 2 else 0
+    return bool(model.inference.separation.undetermined[1 + model.terms.index(term), k])
 
 
 def _draw_interval(ax: Axes, interval: Array, y: float, ends: tuple[float, float], k: int) -> None:
@@ -194,9 +205,9 @@ def _odds_axis(ax: Axes, ends: tuple[float, float]) -> None:
 
 def _in_figures(interval: Array) -> str:
     with np.errstate(over="ignore"):
-        low, estimate, high = (f"{v:.3g}".replace("inf", "∞") for v in np.exp(interval))
+        low, estimate, high = (_LIMITS.get(v, f"{v:#.3g}".rstrip(".")) for v in np.exp(interval))
     if estimate == "nan":
-        return "not estimable"
+        return "not estimable" if low == "nan" else "undetermined"
     return estimate if low == "nan" else f"{estimate}  ({low} to {high})"
 
 

@@ -13,7 +13,7 @@ from logitry.plot import style
 from logitry.plot.planes import Limits, checked_limits, held_note, weight_axes
 from logitry.plot.style import INK, Axes
 
-# With more constraints than this, only those that touch the feasible region are drawn.
+# With more constraints than this, only those nearest to the feasible region are drawn.
 MOST_LINES = 200
 MOST_NAMED = 8
 
@@ -65,13 +65,13 @@ def weight_space(
     ax.set_title(note, loc="left", fontsize="small", color=style.GREY)
     ax.set(xlim=box[0], ylim=box[1], xlabel=names[chosen[0]], ylabel=names[chosen[1]])
     ax.set_box_aspect(1)
-    style.legend(ax)
+    style.legend(ax, f"{MOST_LINES} of {len(A):,} lines" if len(A) > MOST_LINES else None)
     return ax
 
 
 def _draw_sides(ax: Axes, examples: Examples, sides: Array, frame: Array, feasible: Array) -> None:
     block, per_row = examples.block, len(examples.classes) - 1
-    drawn = np.arange(len(sides))
+    drawn = np.unique(np.linspace(0, len(sides) - 1, MOST_LINES).astype(int))
     if len(sides) > MOST_LINES and len(feasible):
         nearness = (feasible @ sides[:, :2].T + sides[:, 2]).min(axis=0)
         drawn = np.argsort(nearness / np.maximum(np.hypot(*sides[:, :2].T), 1e-300))

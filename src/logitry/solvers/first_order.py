@@ -11,13 +11,13 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_solve
+from scipy.linalg import solve_triangular
 
 from logitry.errors import InputError
 from logitry.matrices import Array
 from logitry.objective import Curvature, Objective, Point
 from logitry.objective.costs import Costs
-from logitry.objective.preconditioners import CentredDiagonal, Cholesky, Preconditioner
+from logitry.objective.preconditioners import CentredDiagonal, Preconditioner, WholeHessian
 from logitry.solvers.driver import Gap, Iterate
 from logitry.solvers.newton import NewtonStep
 from logitry.solvers.newton_cg import conjugate_gradients
@@ -29,11 +29,11 @@ BLOW_UP = 100
 
 
 class Metric(NamedTuple):
-    """M⁻¹ in θ, as plain arrays that a kernel can read: a whole matrix, or else two like θ."""
+    """M⁻¹ in θ, as plain arrays that a kernel can read: RᵀR, or else two arrays like θ."""
 
-    whole: Array
+    root: Array
     means: Array
-    inverse: Array
+    inverse: Array  # Of each column's curvature about its mean.
 
     @classmethod
     def of_data_units(cls, objective: Objective) -> "Metric":
@@ -50,15 +50,13 @@ class Metric(NamedTuple):
 
     @classmethod
     def whitening(cls, curvature: Curvature) -> "Metric":
-        hessian, free = curvature.matrix(), curvature.objective.free
-        hessian.flat[:: len(hessian) + 1] *= 1 + 1e-10  # Or redundant columns amplify rounding.
-        factor = Cholesky(hessian, None if free is None else free.ravel())
-        whole = factor.unit[:, None] * cho_solve((factor.factor, True), np.diag(factor.unit))
-        return cls(whole, np.empty((0, 0)), np.empty((0, 0)))
+        cholesky = WholeHessian(curvature).cholesky
+        root = solve_triangular(cholesky.factor, np.diag(cholesky.unit), lower=True)
+        return cls(root, np.empty((0, 0)), np.empty((0, 0)))
 
     def solve(self, gradient: Array) -> Array:
-        if len(self.whole):
-            return (self.whole @ gradient.ravel()).reshape(gradient.shape)
+        if len(self.root):
+            return (self.root @ gradient.ravel() @ self.root).reshape(gradient.shape)
         step = (gradient - self.means * gradient[0]) * self.inverse
         step[0] -= (self.means * step).sum(axis=0)
         return step

@@ -15,7 +15,7 @@ import numpy as np
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
 from logitry.solvers.driver import Iterate, Solver, Stalled
-from logitry.solvers.first_order import Gauge, Metric, check_rate, check_switch, divergence
+from logitry.solvers.first_order import BLOW_UP, Gauge, Metric, check_rate, check_switch, divergence
 from logitry.solvers.line_search import BLUR, line_search
 
 # A sound rate lowers the objective at every step. This many without a new low convict it.
@@ -46,7 +46,7 @@ class GradientDescent(Solver):
         point = objective.evaluate(objective.origin() if start is None else start)
         rate, gauge = self.learning_rate, Gauge(objective)
         standardize = rate is None if self.standardize is None else self.standardize
-        stepper = _Search(objective) if rate is None else _FixedRate(objective, rate)
+        stepper = _Search(objective) if rate is None else _FixedRate(objective, rate, point.value)
         plain = Metric.of_data_units(objective)
         for iteration in count():
             # Curvature changes fastest at first. A fixed rate needs a fixed metric.
@@ -60,8 +60,8 @@ class GradientDescent(Solver):
 
 
 class _FixedRate:
-    def __init__(self, objective: Objective, rate: float) -> None:
-        self.objective, self.rate = objective, rate
+    def __init__(self, objective: Objective, rate: float, first: float) -> None:
+        self.objective, self.rate, self.first = objective, rate, first
         self.lowest, self.steps_since_lowest = np.inf, 0
 
     def step(self, point: Point, metric: Metric) -> Point:
@@ -71,7 +71,8 @@ class _FixedRate:
         is_above = point.value > self.lowest * (1 + BLUR)
         direction = self.objective.project(-metric.solve(point.gradient))
         following = self.objective.evaluate(point.theta + self.rate * direction)
-        if (is_above and self.steps_since_lowest > PROBATION) or not following.value < 1e100:
+        is_stuck = is_above and self.steps_since_lowest > PROBATION
+        if is_stuck or point.value > BLOW_UP * self.first or not following.value < 1e100:
             raise Stalled(divergence(self.rate))
         return following
 

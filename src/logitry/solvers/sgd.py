@@ -25,6 +25,7 @@ from logitry.objective import Objective, Penalty, Point
 from logitry.objective.costs import Costs
 from logitry.solvers.driver import Iterate, Solver, Stalled
 from logitry.solvers.first_order import (
+    BLOW_UP,
     Gauge,
     Metric,
     check_rate,
@@ -126,7 +127,7 @@ def _textbook(solver: SGD, objective: Objective, point: Point, rate: float) -> I
         yield gauge.iterate(point, scaled)
         if point.value < lowest:
             lowest, lowest_epoch = point.value, epoch
-        elif epoch - lowest_epoch >= PROBATION:
+        elif epoch - lowest_epoch >= PROBATION or point.value > BLOW_UP * first:
             raise Stalled(divergence(rate) if point.value > first else _noise_floor(rate))
         for block in shuffled(objective, 1.0, (solver.seed, epoch)):
             steps = plan_steps(solver, len(block), size, rate, taken)

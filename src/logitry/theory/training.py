@@ -11,7 +11,7 @@ from logitry.data.threads import limit_threads
 from logitry.errors import ConvergenceWarning, InputError, SeparationWarning, warn
 from logitry.fitting.estimate import Settings
 from logitry.matrices import Array
-from logitry.solvers import Report, Solver, choose_solver, solve
+from logitry.solvers import CoordinateDescent, Iterate, Report, Solver, choose_solver, solve
 from logitry.theory.risk import Risk
 
 
@@ -47,16 +47,28 @@ def minimize(
     if not isinstance(risk, Risk):
         raise InputError(f"minimize takes a theory.Risk, not this {type(risk).__name__}.")
     settings, objective = Settings(solver=solver, tol=tol, max_iter=max_iter), risk._objective()
+    method = choose_solver(settings.solver, objective)
+    if isinstance(method, CoordinateDescent) and risk._loss != "cross_entropy":
+        raise InputError(
+            "solver='cd' stops by a duality gap that holds only for cross-entropy. "
+            "Use any other solver for a squared loss."
+        )
     first = risk._examples.coefficients(np.zeros(risk.size) if start is None else start)
     path: list[Array] = []
+
+    def record(iterate: Iterate) -> bool:
+        """Stop early once the risk of separable examples has all but vanished."""
+        path.append(vector(iterate.point.theta))
+        return iterate.point.value <= tol and _proves_separation(risk, iterate.point.theta)
+
     with limit_threads():
         solution = solve(
             objective,
-            choose_solver(settings.solver, objective),
+            method,
             settings.tol,
             settings.max_iter,
             objective.project(first),
-            watch=lambda iterate: path.append(vector(iterate.point.theta)),
+            record,
         )
     v, report = vector(solution.point.theta), solution.report
     if _proves_separation(risk, solution.point.theta):

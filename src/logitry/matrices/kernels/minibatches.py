@@ -112,9 +112,9 @@ def _collect(
 
 @kernel
 def _solve(metric: Any, gradient: Array, step: Array) -> None:
-    whole, means, inverse = metric
-    if len(whole):
-        np.dot(whole, gradient.ravel(), step.ravel())
+    root, means, inverse = metric
+    if len(root):
+        np.dot(root.T, np.dot(root, gradient.ravel()), step.ravel())
         return
     for k in range(step.shape[1]):
         shift = 0.0
