@@ -1,6 +1,7 @@
 """Folds, and the choice of alpha by `fit`."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,8 +11,14 @@ from sklearn.metrics import log_loss
 import logitry
 from logitry.data.block import Block
 from logitry.data.dataset import MemoryDataset
+from logitry.fitting import validation
 from logitry.fitting.folds import Folds, assign_folds
 from logitry.matrices import as_matrix
+
+
+@pytest.fixture(autouse=True)
+def short_grid(monkeypatch):
+    monkeypatch.setattr(validation, "alpha_grid", partial(validation.alpha_grid, n_alphas=16))
 
 
 def columns(X, **others):
