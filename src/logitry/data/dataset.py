@@ -83,6 +83,12 @@ class Dataset(ABC):
     def head(self) -> Block:
         """Return the first block that has rows, or some rows of it."""
 
+    def sample(
+        self, draw: Callable[[Block], list[Block]], regroup: Callable[[list[Block]], list[Block]]
+    ) -> "Dataset":
+        """Return the rows that `draw` picks as a data set of their own, for many quick passes."""
+        return MemoryDataset(regroup(self.reduce(draw)), self.n_classes)
+
     @cached_property
     def totals(self) -> Totals:
         """Costs a pass, unless whoever built the data set has assigned it."""

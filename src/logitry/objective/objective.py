@@ -144,10 +144,10 @@ class Objective:
         )
 
     def sampled(self, n_rows: int) -> "Objective":
-        """Return the objective on about this many rows, reweighted and gathered in memory."""
+        """Return the objective on about this many rows, reweighted."""
         rates = sampling.class_rates(self.totals.class_weights, n_rows)
-        blocks = self.dataset.reduce(partial(sampling.sample_by_class, rates=rates))
-        dataset = MemoryDataset(sampling.regroup(blocks), self.dataset.n_classes)
+        draw = partial(sampling.sample_by_class, rates=rates)
+        dataset = self.dataset.sample(draw, sampling.regroup)
         return replace(self, dataset=dataset, totals=dataset.totals)
 
     def _require_finite_data(self) -> None:

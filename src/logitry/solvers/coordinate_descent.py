@@ -148,16 +148,16 @@ class Workspace(Solver):
         # Off memory a Hessian costs no more than any other pass, and proves far more.
         is_remote = not objective.dataset.in_memory and Plan.of(objective).kind == "whole"
         enough = max(tol, tol**0.5 / 30) if is_remote else tol
-        previous_gap = np.inf
+        previous_gap = previous_value = np.inf
         while True:
             self.last = objective, point
             gap = rough_gap(objective.penalty, point)
             # Rounding can keep the plain bound from ever getting within tol.
-            is_stuck = 1e-4 * point.value > gap > previous_gap / 2
+            is_stuck = gap > previous_gap / 2 and point.value > previous_value * (1 - 1e-9)
             is_due = is_stuck or gap <= enough * point.value
             certify = partial(self._certify, objective, point, tol)
             yield Iterate(point, 0 if is_due else gap, partial(certify, is_stuck or is_remote))
-            previous_gap, previous = gap, self.working
+            previous_gap, previous_value, previous = gap, point.value, self.working
 
             working, is_complete = self._choose(objective, point)
             # Checking all columns is dear beside a step on a few, or has just found nothing new.

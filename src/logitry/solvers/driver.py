@@ -116,8 +116,7 @@ def solve(
         status = "converged"
 
     # The optimum is not negative, so the relative gap is at most one.
-    relative = min(max(gap.size, 0.0) / point.value, 1.0) if 0 < point.value < np.inf else 1.0
-    relative = float(relative) if relative == relative else 1.0
+    relative = float(gap.size / point.value) if 0 < gap.size < point.value else float(gap.size != 0)
     passes = objective.dataset.passes.count
     report = Report(
         status, history[-1], relative, gap.certified, solver.name, iteration, passes, tuple(history)

@@ -47,7 +47,7 @@ class Quadratic(ABC):
         for _ in range(self.rounds):
             signs = np.sign(theta)
             theta, slope = self.sweep(theta, slope)
-            self._shift_to_medians(theta)
+            theta, slope = self._shifted(theta, slope)
             left = self.violation(theta, slope)
             if left == 0 or (left <= target and not self.solves_cheaply):
                 break
@@ -62,16 +62,25 @@ class Quadratic(ABC):
                 break
         return theta
 
-    def _shift_to_medians(self, theta: Array) -> None:
-        """Softmax ignores a shift of all classes, and a lasso is least when their median is zero."""
-        penalty, free, width = self.objective.penalty, self.objective.free, theta.shape[1]
-        if width == 1:
-            return
-        rows = (penalty.l1[:, 0] > 0) & (penalty.l2[:, 0] == 0) & theta.all(axis=1)
-        rows = rows if free is None else rows & free.all(axis=1)
-        if rows.any() and self.objective.loss.shift_invariant:
-            low, high = np.sort(theta[rows])[:, [(width - 1) // 2, width // 2]].T
-            theta[rows] -= np.where(np.abs(low) < np.abs(high), low, high)[:, None]
+    def _shifted(self, theta: Array, slope: Array) -> tuple[Array, Array]:
+        """Softmax ignores a shift of all classes, so take the one that the penalty likes best."""
+        objective, width = self.objective, theta.shape[1]
+        if width == 1 or not objective.loss.shift_invariant:
+            return theta, slope
+        l1, l2 = objective.penalty.l1, objective.penalty.l2
+        rows = (l1[:, 0] > 0) & theta.any(axis=1)
+        rows = rows if objective.free is None else rows & objective.free.all(axis=1)
+        # It is the median of the coefficients and of the best shift within each gap between them.
+        # A pure lasso is flat across the middle gap, and we take an end of it, to gain a zero.
+        ordered, balance = np.sort(theta[rows]), np.linspace(-1, 1, width + 1)
+        ridged = ordered.mean(axis=1, keepdims=True) + l1[rows] / l2[rows] * balance
+        low, high = ordered[:, [(width - 1) // 2]], ordered[:, [width // 2]]
+        flat = np.where(np.abs(low) < np.abs(high), low, high)
+        shifts = np.zeros(l1.shape)
+        shifts[rows] = np.where(
+            l2[rows] > 0, np.sort(np.hstack([ordered, ridged]))[:, [width]], flat
+        )
+        return theta - shifts, slope - l2 * shifts
 
     def violation(self, theta: Array, slope: Array) -> float:
         """Return the squared size of the smallest subgradient, in units of the curvature."""

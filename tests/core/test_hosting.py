@@ -1,0 +1,142 @@
+"""Living in someone else's process: threads, forks, thread limits, Ctrl-C and read-only installs."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import joblib
+import numpy as np
+import pytest
+from core.truth import draw
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import logitry
+from logitry.data.threads import limit_threads, ordered_map
+
+PROBLEM = draw(0, 60_000, 12)
+SETUP = """
+import numpy as np, logitry
+rng = np.random.default_rng(0)
+X = rng.normal(size=(60_000, 12))
+y = X[:, 0] + rng.logistic(size=len(X)) > 0
+fit = lambda **options: logitry.LogisticRegression(**options).fit(X, y).coef_
+"""
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+def blas_threads():
+    return {
+        library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"
+    }
+
+
+def fit(_=None):
+    return logitry.LogisticRegression().fit(PROBLEM.X, PROBLEM.y).coef_.tobytes()
+
+
+def run(script, **variables):
+    command, environment = [sys.executable, "-c", script], os.environ | variables
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=200)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_thread_limits_are_obeyed_and_restored():
+    def threads_used(threads):
+        with limit_threads(threads):
+            assert blas_threads() == {1}
+            return set(ordered_map(lambda _: threading.get_ident(), range(8)))
+
+    fit()
+    with threadpool_limits(2):
+        before = blas_threads()
+        assert threads_used(1) == {threading.get_ident()}
+        with pytest.raises(ZeroDivisionError), limit_threads(2):
+            list(ordered_map(lambda x: 1 / x, [1, 0, 1]))
+        assert blas_threads() == before
+    with threadpool_limits(1):
+        assert threads_used(None) == {threading.get_ident()}
+
+
+def test_fits_on_several_threads_at_once_agree():
+    alone, before = fit(), blas_threads()
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(fit, range(8))) == {alone}
+    assert blas_threads() == before
+
+
+def test_joblib_workers_agree():
+    model = logitry.LogisticRegression()
+    models = joblib.Parallel(2)(joblib.delayed(model.fit)(PROBLEM.X, PROBLEM.y) for _ in range(2))
+    assert {model.coef_.tobytes() for model in models} == {fit()}
+
+
+@posix_only
+def test_a_forked_child_can_fit():
+    script = """
+import os
+before = fit(n_jobs=2)
+if os.fork() == 0:
+    os._exit(0 if np.array_equal(fit(n_jobs=2), before) else 1)
+print(os.wait()[1])
+"""
+    assert run(SETUP + script).strip() == "0"
+
+
+@posix_only
+def test_ctrl_c_ends_a_long_fit():
+    script = """
+fit()
+print("ready", flush=True)
+try:
+    while True:
+        fit(tol=1e-14)
+except KeyboardInterrupt:
+    print("stopped", fit().shape)
+"""
+    with subprocess.Popen([sys.executable, "-c", SETUP + script], stdout=-1, text=True) as process:
+        assert process.stdout.readline() == "ready\n"
+        threading.Event().wait(0.2)
+        process.send_signal(signal.SIGINT)
+        assert process.communicate(timeout=60)[0] == "stopped (1, 12)\n"
+
+
+def test_kernels_work_where_no_cache_can_be_written():
+    script = """
+import tempfile
+def refuse(*arguments, **options):
+    raise PermissionError("read-only")
+tempfile.TemporaryFile = refuse  # How Numba tests a folder. Permissions would not stop root.
+from logitry.matrices.kernels.elementary import exp_in_place
+import numpy as np
+values = np.array([-1.0])
+exp_in_place(values)
+print(values[0], exp_in_place.stats.cache_path)
+"""
+    value, cache = run(script).split()
+    assert (float(value), cache) == (pytest.approx(np.exp(-1)), "None")
+
+
+def test_a_later_process_compiles_nothing():
+    script = """
+from numba.core import event
+with event.install_recorder("numba:compile") as recorder:
+    fit()
+print(len(recorder.buffer))
+"""
+    run(SETUP + "fit()")
+    assert run(SETUP + script).strip() == "0"
+
+
+def test_a_small_fit_imports_nothing_heavy():
+    example = Path(__file__).parents[2] / "examples" / "penguins.csv"
+    script = f"""
+import sys, logitry
+logitry.fit({str(example)!r}, target="sex").summary()
+print(sorted({{"numba", "sklearn", "pandas", "matplotlib", "dask", "scipy.stats"}} & set(sys.modules)))
+"""
+    assert run(script).strip() == "[]"
