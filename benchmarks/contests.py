@@ -209,7 +209,6 @@ TASKS = {
         ),
         bar=5,
         reference=EXACT,
-        patience=60,
     ),
 }
 
