@@ -59,10 +59,12 @@ def row_scores(Z, y, v, offset=0):
 
 def newton(Z, y, offset=0):
     v = np.zeros(Z.shape[1] * y.max())
-    for _ in range(40):
+    for _ in range(300):
         gradient = row_scores(Z, y, v, offset).sum(axis=0)
         step = np.linalg.lstsq(information(Z, v, offset), gradient)[0]
         v += step / max(1, np.abs(scores_of(Z, step)).max() / 5)
+        if gradient @ step < 1e-22:
+            break
     return v
 
 

@@ -163,3 +163,10 @@ def test_an_offset_that_makes_every_row_certain_moves_only_the_intercept():
 def test_a_value_too_large_to_square_is_refused():
     with pytest.raises(logitry.LogitryError, match="x0 has a value over 1e"):
         plain.fit([[1], [2], [3], [1e200], [4]], [0, 1, 0, 1, 1])
+
+
+def test_a_wild_start_still_ends_at_the_optimum():
+    X, y = plain.draw(default_rng(8), 100, 2)
+    dataset, start = MemoryDataset.of(Block(as_matrix(X), y), 2), np.array([[8e5], [7e5], [-3e5]])
+    found = estimate(dataset, Settings(), Names("ab", "xy"), start)
+    assert found.coefficients[:, 0] == approx(plain.newton(plain.with_ones(X), y))

@@ -110,3 +110,20 @@ def test_refusals(method):
     ):
         with pytest.raises(logitry.LogitryError, match=reason):
             getattr(plain.fit(X, y, **options)[0], method)(named(X, labels))
+
+
+@pytest.mark.parametrize("seed", [0, 9, 46])
+def test_profiles_of_tables_whose_limit_lies_far_out(seed):
+    X, y, _ = tables.random_table(seed)
+    model, Z = plain.fit(X, y)[0], plain.with_ones(X)
+    bounds = model.profile_intervals(named(X, y))[:, 2:].to_numpy()
+    assert model.report.status == "separated" and np.isfinite(bounds).any()
+    for index, side in np.argwhere(np.isfinite(bounds)):
+
+        def loss(rest, index=index, side=side):
+            v = np.insert(rest, index, bounds[index, side])
+            slopes = np.delete(plain.row_scores(Z, y, v).sum(axis=0), index)
+            return -plain.log_likelihood(Z, y, v), -slopes
+
+        least = minimize(loss, np.zeros(len(bounds) - 1), jac=True, options={"gtol": 1e-9}).fun
+        assert model.log_likelihood + least == approx(HALF_CHI_SQUARE, abs=1e-4)

@@ -1,8 +1,7 @@
 """The unpenalised fit: screen the columns, maximise, decide if that was possible, and report."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from logitry.inference.firth import Firth
 from logitry.inference.maximum import anchor, approach, settle
 from logitry.inference.refits import null_log_likelihood
 from logitry.inference.scoring import Scoring, precision
+from logitry.inference.separation import Maximum
 from logitry.matrices import Array
 from logitry.objective import Objective
 from logitry.objective.preconditioners import WholeHessian
@@ -91,10 +91,8 @@ def _plainly(basis: Basis, settings: Settings, start: Array | None) -> _Fit:
     solver = choose_solver(settings.solver, basis.objective)
     # Whoever asks for a first-order method wants to see how far it gets by itself.
     alone = isinstance(solver, GradientDescent | SGD)
-    run: Callable[..., Solution] = solve if alone else approach
-    problem: Any = basis.objective if alone else basis
-    show = watcher(settings, solver)
-    solution = run(problem, solver, settings.tol, settings.max_iter, start, show)
+    arguments = solver, settings.tol, settings.max_iter, start, watcher(settings, solver)
+    solution = solve(basis.objective, *arguments) if alone else approach(basis, *arguments)
     report, point = solution.report, solution.point
     is_cut_short = report.status != "converged" and (
         alone or report.iterations == settings.max_iter
@@ -103,14 +101,17 @@ def _plainly(basis: Basis, settings: Settings, start: Array | None) -> _Fit:
         return _cut_short(basis, solution, report, None, settings)
 
     best = settle(basis, point, settings.tol, check_signs=True)
-    step = best.step
-    excess = max(point.loss - step.loss, 0) / point.loss if point.loss else 0.0
-    if is_cut_short and excess > settings.tol:
-        report = replace(report, gap=excess, certified=False)
+    excess = 1 - best.step.loss / point.loss if point.loss else 0.0
+    if is_cut_short and not excess <= settings.tol:
+        report = replace(report, gap=excess if excess < 1 else 1.0, certified=False)
         return _cut_short(basis, solution, report, best.separation, settings)
+    return _finished(best, report, settings.tol)
 
+
+def _finished(best: Maximum, report: Report, tol: float) -> _Fit:
+    step = best.step
     gap = min(step.decrement / step.loss, 1.0) if step.loss > 0 else 0.0
-    is_done = step.is_short and gap <= settings.tol
+    is_done = step.is_short and gap <= tol
     report = replace(
         report,
         status="separated" if best.separation else "converged" if is_done else "stalled",
@@ -120,7 +121,7 @@ def _plainly(basis: Basis, settings: Settings, start: Array | None) -> _Fit:
         history=(*report.history[:-1], step.loss),
     )
     if report.status == "stalled":
-        _warn_short(report, settings.tol)
+        _warn_short(report, tol)
     hessian = step.hessian if step.is_short else None
     return _Fit(best.theta, report, step.loss, best.objective, step.theta, hessian, best.separation)
 

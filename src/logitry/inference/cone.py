@@ -130,8 +130,7 @@ def _undecided() -> LogitryError:
 def _distinct(margins: Array) -> Array:
     margins = margins[margins.any(axis=1)]
     margins = margins / np.abs(margins).max(axis=1, keepdims=True, initial=0)
-    first = np.unique(margins @ np.sqrt(2 + np.arange(margins.shape[1])), return_index=True)[1]
-    return margins[np.sort(first)]
+    return margins[list({row.tobytes(): i for i, row in enumerate(margins)}.values())]
 
 
 @dataclass(frozen=True)

@@ -69,6 +69,11 @@ def settle(basis: Basis, point: Point, tol: float = 1e-8, check_signs: bool = Fa
     with np.errstate(all="ignore"):  # Trial steps may overflow, and are then rejected.
         step = finish(objective, point, basis.sizes, tol)
         if not step.proves_existence:
+            # From a wild start every row is certain, and there is no curvature to steer by.
+            origin = objective.evaluate(objective.origin())
+            if not step.point.value <= origin.value:
+                step = finish(objective, origin, basis.sizes, tol)
+        if not step.proves_existence:
             found = find_limit(basis, step, tol, check_signs)
             if isinstance(found, Maximum):
                 return found

@@ -14,9 +14,12 @@ from logitry.inference.maximum import approach, settle
 from logitry.inference.scoring import Scoring, precision
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
+from logitry.objective.preconditioners import Cholesky
 from logitry.solvers import Iterate, choose_solver, solve
 
 MAX_TRIALS = 60
+# The most that a first trial may move a typical activation.
+BOLDEST = 10.0
 
 
 def null_log_likelihood(objective: Objective, fit_intercept: bool) -> float:
@@ -49,14 +52,24 @@ class Profile:
     objective: Objective
     matrix: Array  # From θ.ravel() to those coefficients.
     best: Point
-    information: Array | None  # None under separation, where it says nothing about other points.
+    sizes: Array
+    separated: bool
+    # At the best point or, under separation, at zero, since at the limit it has vanished.
+    information: Array
 
     @classmethod
     def of(cls, basis: Basis, coefficients: Array, firth: bool, separated: bool) -> "Profile":
         objective = Firth.on(basis.anchored) if firth else basis.anchored
         best = objective.evaluate(objective.project(basis.theta(coefficients)))
-        information = None if separated else objective.curvature(best.theta).matrix()
-        return cls(objective, basis.matrix() * basis.free.ravel(), best, information)
+        information = objective.curvature(best.theta * (not separated)).matrix()
+        return cls(
+            objective,
+            basis.matrix() * basis.free.ravel(),
+            best,
+            basis.sizes,
+            separated,
+            information,
+        )
 
     def without(self, columns: Array) -> tuple[float, int]:
         """As `reduced_fit`, up to a constant, but keeping the whole model's Firth correction."""
@@ -64,7 +77,7 @@ class Profile:
             -1, len(self.matrix)
         )
         held = held[held.any(axis=1)]
-        point = self._refit(held, self.objective.origin(), None) if len(held) else self.best
+        point = self._refit(held, self.objective.origin()) if len(held) else self.best
         return -point.value * self.objective.total_weight, -len(held)
 
     def bound(self, index: int, first_trial: float, z: float) -> float:
@@ -77,10 +90,12 @@ class Profile:
         estimate = float(row @ self.best.theta.ravel())
         side, distance = np.sign(first_trial - estimate), abs(first_trial - estimate)
         lever, point, inside, outside = self._lever(row), self.best, 0.0, np.inf
+        if not self.separated:  # Where the likelihood is flat, a Wald bound lies far too far out.
+            distance = min(distance, BOLDEST / np.abs(lever * self.sizes[:, None]).max())
         for _ in range(MAX_TRIALS):
-            start = point.theta if self.information is not None else self.objective.origin()
+            start = self.objective.origin() if self.separated else point.theta
             start = start + lever * (estimate + side * distance - row @ start.ravel())
-            point = self._refit(row[None], start, self.information)
+            point = self._refit(row[None], start)
             root = np.sqrt(2 * weight * max(point.value - self.best.value, 0))
             slope = side * weight * float(np.vdot(point.gradient, lever)) / max(root, 1e-300)
             inside, outside = (distance, outside) if root < z else (inside, distance)
@@ -95,23 +110,25 @@ class Profile:
         return side * np.inf
 
     def _lever(self, row: Array) -> Array:
-        """Return a change to θ that raises the coefficient by one, at little cost if possible."""
-        change = row
-        if self.information is not None:
-            free = self.matrix.any(axis=0)
-            change = np.zeros(len(row))
-            change[free] = np.linalg.solve(self.information[np.ix_(free, free)], row[free])
+        """Return the change to θ that raises the coefficient by one at the least cost."""
+        free, change = self.matrix.any(axis=0), np.zeros(len(row))
+        change[free] = Cholesky(self.information[np.ix_(free, free)]).solve(row[free])
         return (change / (row @ change)).reshape(self.objective.shape)
 
-    def _refit(self, held: Array, start: Array, information: Array | None) -> Point:
+    def _refit(self, held: Array, start: Array) -> Point:
         # Under separation the value converges but θ does not, so there is an end to precision.
-        tol = precision(self.objective, 1e-7 if self.information is not None else 1e-5)
+        tol = precision(self.objective, 1e-5 if self.separated else 1e-7)
+        solver = (
+            Scoring(held, damping=self.information)
+            if self.separated
+            else Scoring(held, self.information)
+        )
         weight = self.objective.total_weight
 
         def is_flat(iterate: Iterate) -> bool:
             return iterate.point.value * weight < 1e-10
 
-        solution = solve(self.objective, Scoring(held, information), tol, None, start, is_flat)
+        solution = solve(self.objective, solver, tol, None, start, is_flat)
         if solution.report.gap * solution.point.value * weight > 1e-6:
             warn(
                 f"A refit fell short, so results may be off. {solution.shortfall}",

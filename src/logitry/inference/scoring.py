@@ -15,7 +15,7 @@ import numpy as np
 from logitry.inference.algebra import null_space
 from logitry.inference.firth import Firth
 from logitry.matrices import Array
-from logitry.objective import Objective
+from logitry.objective import Objective, Point
 from logitry.objective.preconditioners import Cholesky
 from logitry.solvers import Gap, Iterate, Solver
 from logitry.solvers.line_search import line_search
@@ -27,6 +27,8 @@ class Scoring(Solver):
 
     held: Array | None = None
     information: Array | None = None  # From a point near the start, if one is at hand.
+    # Where the information may vanish, a share of this is added, which fades with the gradient.
+    damping: Array | None = None
 
     name = "scoring"
     max_iter = 500
@@ -36,14 +38,11 @@ class Scoring(Solver):
         moves = _Moves(objective, self.held)
         # Where the information is the exact Hessian, old pairs could only spoil it.
         pairs: deque[tuple[Array, Array]] = deque(maxlen=12 * isinstance(objective, Firth))
-        if self.information is None:
-            moves.measure(objective.curvature(point.theta).matrix())
-        else:
-            moves.measure(self.information)
+        moves.measure(self._at(objective, point) if self.information is None else self.information)
         previous = np.inf
         while True:
             if np.vdot(point.gradient, moves.solve(point.gradient)) > previous / 100:
-                moves.measure(objective.curvature(point.theta).matrix())
+                moves.measure(self._at(objective, point))
             previous = float(np.vdot(point.gradient, moves.solve(point.gradient)))
             direction = -_two_loops(moves, pairs, point.gradient)
             gap = max(previous, -float(np.vdot(point.gradient, direction)))
@@ -57,6 +56,15 @@ class Scoring(Solver):
                 pairs.clear()
             else:
                 return
+
+    def _at(self, objective: Objective, point: Point) -> Array:
+        information = objective.curvature(point.theta).matrix()
+        if self.damping is None:
+            return information
+        moves = _Moves(objective, self.held)
+        moves.measure(self.damping)
+        steepness = np.sqrt(abs(np.vdot(point.gradient, moves.solve(point.gradient))))
+        return information + steepness / 100 * self.damping
 
 
 class _Moves:

@@ -39,7 +39,7 @@ def redundancy(redundant: Sequence[Redundancy], terms: Sequence[str]) -> str:
 def too_large(n_coefficients: int) -> str:
     return (
         f"Standard errors were skipped, because {n_coefficients:,} coefficients are more than the "
-        f"limit of {MAX_COEFFICIENTS:,}. Past as many terms, redundant ones go unnoticed too. "
+        f"limit of {MAX_COEFFICIENTS:,}. At this size, redundant terms may also go unnoticed. "
         "Use fewer terms, or a penalty."
     )
 
