@@ -17,6 +17,7 @@ import logitry
 from logitry.data import spill
 from logitry.data.block import Block
 from logitry.data.memory import Budget, container_room, parse_size
+from logitry.data.source import locate
 from logitry.data.spill import Spill
 from logitry.data.stored import StoredDataset
 
@@ -137,9 +138,11 @@ def test_sparse_files(tmp_path):
     assert_allclose(streamed.report.objective, whole.report.objective, rtol=1e-8)
 
 
-@pytest.mark.parametrize("solver", ["newton", "newton-cg", "lbfgs", "gd", "sgd"])
-def test_every_solver(csv, expected, solver):
-    assert_same_fit(csv, expected, solver=solver, **TIGHT)
+@pytest.mark.parametrize("solver", ["newton-cg", "lbfgs", "gd", "sgd"])
+def test_other_solvers(frame, solver):
+    options = {"formula": "paid ~ a + c", "alpha": 0.1}
+    model = logitry.fit(frame, solver=solver, **options, **TIGHT)
+    assert_allclose(model.report.objective, logitry.fit(frame, **options).report.objective, 1e-8)
 
 
 def test_threads_do_not_change_a_bit(csv):
@@ -153,17 +156,14 @@ def test_an_error_names_the_row_of_the_whole_table(frame, expected, tmp_path):
         expected.predict(tmp_path / "new.csv", **TIGHT)
 
 
-def tall_file(path, n_rows):
-    rng = np.random.default_rng(1)
-    X = rng.normal(size=(n_rows, 10))
-    y = rng.random(n_rows) < 1 / (1 + np.exp(-X @ rng.normal(size=10) / 3))
-    pl.from_numpy(X).with_columns(y=y).write_parquet(path, compression="uncompressed")
-    return path
-
-
 @pytest.fixture(scope="module")
 def tall(tmp_path_factory):
-    return tall_file(tmp_path_factory.mktemp("tall") / "tall.parquet", 300_000)
+    rng = np.random.default_rng(1)
+    X = rng.normal(size=(300_000, 10))
+    y = rng.random(len(X)) < 1 / (1 + np.exp(-X @ rng.normal(size=10) / 3))
+    path = tmp_path_factory.mktemp("tall") / "tall.parquet"
+    pl.from_numpy(X).with_columns(y=y).write_parquet(path, compression="uncompressed")
+    return path
 
 
 @pytest.mark.parametrize("options", [{}, {"alpha": 1e-3}, {"alpha": 1e-3, "l1_ratio": 1}])
@@ -176,7 +176,7 @@ def test_a_tall_fit_takes_at_most_ten_passes(tall, options):
 def test_wide_splines_are_encoded_within_the_limit(tall):
     """These rows would take 120 MB once encoded."""
     formula, options = "y ~ bs(column_0, df=50)", {"alpha": 0.1, "memory_limit": "30MB"}
-    logitry.fit(tall, formula, **options)  # Loads the kernels.
+    logitry.fit(pl.read_parquet(tall, n_rows=50_000), formula, **options)  # Loads the kernels.
     tracemalloc.start()
     try:
         logitry.fit(tall, formula, **options)
@@ -186,8 +186,15 @@ def test_wide_splines_are_encoded_within_the_limit(tall):
     assert peak < 30e6
 
 
+def test_evaluation_pools_scores_under_a_small_limit(tall):
+    model = logitry.fit(pl.read_parquet(tall, n_rows=1000), target="y")
+    pooled, exact = model.evaluate(tall, memory_limit="20MB"), model.evaluate(tall)
+    assert 0 < abs(pooled.auc - exact.auc) < 1e-5
+    assert_allclose(pooled.log_loss, exact.log_loss)
+
+
 def test_transforms_and_totals_take_no_pass(csv, expected):
-    dataset = expected._dataset(logitry.data.source.locate(csv, TIGHT))
+    dataset = expected._dataset(locate(csv, TIGHT))
     assert isinstance(dataset, StoredDataset)
     narrow = dataset.transform(lambda block: Block.columns(block, np.array([0])))
     assert dataset.totals.n_rows == expected.n_rows

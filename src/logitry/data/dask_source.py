@@ -46,6 +46,10 @@ class DaskSource:
         members = (X, *(other for other in others if other is not None))
         return cls(members, partial(_as_table, names), memory_limit)
 
+    @property
+    def budget(self) -> Budget:
+        return Budget.of(self.memory_limit)
+
     def reduce(self, function: Callable[[Table], Result]) -> Result:
         return self._computed.reduce(self._on_table(function))
 
@@ -82,7 +86,7 @@ class DaskSource:
 
     def _streamed(self, members: list[list[Any]]) -> StreamedSource:
         """One run of the graph, so that work which partitions share is done once."""
-        budget = Budget.of(self.memory_limit)
+        budget = self.budget
         spill, convert = Spill(budget), Job(self.convert)
         keep = dask.delayed(spill.append, name=f"logitry_spill-{uuid4().hex}")
         tasks = [keep(list(parts)) for parts in zip(*members, strict=True)]

@@ -52,9 +52,9 @@ class SentSource(StreamedSource):
     """Files that are parsed and encoded on this machine, and fitted on the connected cluster."""
 
     def dataset(self, encode: Encode, n_classes: int) -> Dataset:
-        blocks, totals = spill_blocks(self._budget, self.tables(), encode, n_classes)
+        blocks, totals = spill_blocks(self.budget, self.tables(), encode, n_classes)
         sent = SentPartitions(_connected.get(), blocks)
-        return StoredDataset(sent, totals, self._budget.sample_cells, Chain((placed,)))
+        return StoredDataset(sent, totals, self.budget.sample_cells, Chain((placed,)))
 
 
 def is_connected() -> bool:

@@ -31,7 +31,7 @@ def ask_workers(client: Any, task: Task, items: dict[int, list[Any]]) -> list[An
         least_busy = min(sorted(able), key=lambda address: len(shares.get(address, ())))
         shares[least_busy][index] = [getattr(part, "key", part) for part in items[index]]
 
-    results = {}
+    results: dict[int, Any] = {}
     for answer in client.run(
         _answer, task, shares, workers=list(shares), on_error="return"
     ).values():

@@ -26,6 +26,10 @@ _SURELY_FITS = 1 << 22
 
 
 class Source(Protocol):
+    @property
+    def budget(self) -> Budget | None:
+        """The memory limit that this source works within, if it has to heed one."""
+
     def reduce(self, function: Callable[[Table], Result]) -> Result:
         """Apply a function to every chunk and add up the results, in order."""
 

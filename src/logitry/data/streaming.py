@@ -26,7 +26,7 @@ _TRIAL_ROWS = 256
 
 class StreamedSource:
     def __init__(self, tables: Iterable[Table], budget: Budget) -> None:
-        self._spill, self._budget = Spill.of(_numbered(tables), budget), budget
+        self._spill, self.budget = Spill.of(_numbered(tables), budget), budget
 
     def reduce(self, function: Callable[[Table], Result]) -> Result:
         return self._spill.reduce(function)
@@ -38,7 +38,7 @@ class StreamedSource:
         return iter(self._spill)
 
     def dataset(self, encode: Encode, n_classes: int) -> Dataset:
-        return dataset_within(self._budget, self.tables(), encode, n_classes)
+        return dataset_within(self.budget, self.tables(), encode, n_classes)
 
 
 def dataset_within(

@@ -67,8 +67,9 @@ def _right_and_total(estimator: Any, parts: Sequence[Any]) -> tuple[float, float
     y = read_labels(y, X.shape[0])
     if not len(y):
         return 0.0, 0.0
-    checked = read_weights(weights[0] if weights else 1.0, len(y))
-    return float(checked @ (estimator.predict(X) == y)), float(np.sum(checked))
+    checked = read_weights(weights[0], len(y)) if weights else None
+    counts = np.ones(len(y)) if checked is None else checked
+    return float(counts @ (estimator.predict(X) == y)), float(counts.sum())
 
 
 def _one_row(X: Any) -> Any:

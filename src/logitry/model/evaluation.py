@@ -1,6 +1,6 @@
 """How good a model's predictions are on labelled rows. Every figure is weighted."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 #: Across all classes. Up to half as many different scores, AUC and KS are exact.
 _MAX_SCORES = 4_000_000
+#: A memory limit lowers that number, but not below this. Sorting takes so many bytes for each.
+_MIN_SCORES, _SCORE_BYTES = 250_000, 200
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -79,6 +81,7 @@ class Totals:
     cross_entropy: float
     squared_error: float
     scores: tuple[Scores, ...]
+    most_scores: int = _MAX_SCORES
 
     @classmethod
     def of(
@@ -111,7 +114,7 @@ class Totals:
         return cls(n_rows, n_dropped, confusion, -weights @ own, weights @ squared, scores)
 
     def __add__(self, other: "Totals") -> "Totals":
-        limit = max(_MAX_SCORES // len(self.scores), 2000)
+        limit = max(self.most_scores // len(self.scores), 2000)
         return Totals(
             self.n_rows + other.n_rows,
             self.n_dropped + other.n_dropped,
@@ -119,6 +122,7 @@ class Totals:
             self.cross_entropy + other.cross_entropy,
             self.squared_error + other.squared_error,
             tuple(a.merge(b, limit) for a, b in zip(self.scores, other.scores, strict=True)),
+            self.most_scores,
         )
 
     @property
@@ -190,7 +194,10 @@ def evaluate(
 
 
 def add_up(model: "Model", data: Any, rule: Rule, unknown: Unknown) -> Totals:
-    return model._source(data).reduce(partial(_totals_of_table, model, rule, unknown))
+    source, most = model._source(data), _MAX_SCORES
+    if source.budget is not None:
+        most = min(max(source.budget.limit // _SCORE_BYTES, _MIN_SCORES), most)
+    return source.reduce(partial(_totals_of_table, model, rule, unknown, most))
 
 
 def is_of_training_rows(evaluation: Evaluation, model: "Model") -> bool:
@@ -201,13 +208,16 @@ def is_of_training_rows(evaluation: Evaluation, model: "Model") -> bool:
     )
 
 
-def _totals_of_table(model: "Model", rule: Rule, unknown: Unknown, table: Table) -> Totals:
+def _totals_of_table(
+    model: "Model", rule: Rule, unknown: Unknown, most_scores: int, table: Table
+) -> Totals:
     complete = table.complete(table.columns)
     n_dropped = 0 if complete is None else int((~complete).sum())
     table = model.schema.rows(table).table
     block = model.schema.encode(table, unknown=unknown)
     log_proba = log_probabilities(model._block_activations(block))
-    return Totals.of(block.labels, log_proba, block.weights, rule, table.n_rows, n_dropped)
+    totals = Totals.of(block.labels, log_proba, block.weights, rule, table.n_rows, n_dropped)
+    return replace(totals, most_scores=most_scores)
 
 
 def _per_class(
