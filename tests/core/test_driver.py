@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from core.truth import draw
 
 import logitry
+from core.truth import draw
 from logitry import ConvergenceWarning, InputError
 
 PROBLEM = draw(0, 200, 5, signal=4, alpha=1e-3)

@@ -1,4 +1,4 @@
-"""Living in someone else's process: threads, forks, thread limits, Ctrl-C and read-only installs."""
+"""Living in someone else's process: threads, forks, limits, Ctrl-C and read-only installs."""
 
 import os
 import signal
@@ -11,10 +11,10 @@ from pathlib import Path
 import joblib
 import numpy as np
 import pytest
-from core.truth import draw
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import logitry
+from core.truth import draw
 from logitry.data.threads import limit_threads, ordered_map
 
 PROBLEM = draw(0, 60_000, 12)
@@ -137,6 +137,7 @@ def test_a_small_fit_imports_nothing_heavy():
     script = f"""
 import sys, logitry
 logitry.fit({str(example)!r}, target="sex").summary()
-print(sorted({{"numba", "sklearn", "pandas", "matplotlib", "dask", "scipy.stats"}} & set(sys.modules)))
+heavy = ["numba", "sklearn", "pandas", "matplotlib", "dask", "scipy.stats"]
+print([name for name in heavy if name in sys.modules])
 """
     assert run(script).strip() == "[]"

@@ -4,17 +4,17 @@ import tracemalloc
 
 import numpy as np
 import pytest
-from core.truth import draw
 from numpy.testing import assert_allclose
 from scipy import sparse, special
 
+from core.truth import draw
 from logitry.data.block import Block
 from logitry.data.dataset import MemoryDataset
 from logitry.fitting.estimate import Settings, estimate
 from logitry.fitting.path import alpha_grid, estimate_path
 from logitry.matrices import Codes, Dense, as_matrix, stack
 from logitry.objective import costs
-from logitry.solvers import coordinate_descent, preconditioning
+from logitry.solvers import preconditioning, working_set
 
 
 def sorted_by_class(problem):
@@ -115,7 +115,7 @@ def largest_violation(X, y, coefficients, alpha, l1_ratio):
 def test_wide_sparse_data_needs_no_hessian(n_classes, l1_ratio, has_columns, monkeypatch):
     monkeypatch.setattr(costs, "SMALL_HESSIAN", 100)
     if not has_columns:  # As for rows on disk or on a device.
-        monkeypatch.setattr(coordinate_descent, "compressed_columns", lambda objective: None)
+        monkeypatch.setattr(working_set, "compressed_columns", lambda objective: None)
     X, y = words(n_classes)
     dataset = MemoryDataset.of(Block(as_matrix(X), y), n_classes)
     fitted = estimate(dataset, Settings(2e-4, l1_ratio, tol=1e-8 if l1_ratio else 1e-13), None)

@@ -35,7 +35,9 @@ class Block:
         return A if self.offset is None else A + self.offset
 
     def rows(self, rows: Rows) -> "Block":
-        taken = (None if array is None else take_rows(array, rows) for array in self._optional())
+        taken: Any = (
+            None if array is None else take_rows(array, rows) for array in self._optional()
+        )
         return Block(self.X.rows(rows), take_rows(self.labels, rows), *taken)
 
     def columns(self, indices: Array) -> "Block":

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
+from functools import cache, partial
 from numbers import Integral
 from typing import Any, TypeVar
 
@@ -90,7 +90,10 @@ def limit_threads(threads: int | None = None) -> Iterator[None]:
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Yield results in the order of the items, holding only a few of either at a time."""
+    """Yield results in the order of the items, holding only a few of either at a time.
+
+    The calling thread works too, so short passes never wait for a sleeping thread to wake.
+    """
     threads = _threads.get()
     if threads == 1 or (isinstance(items, list) and len(items) == 1):
         yield from map(function, items)
@@ -100,13 +103,22 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
         _threads.set(1)  # A task that waited for tasks of its own could starve the pool.
         return function(item)
 
-    pending: deque[Future[Result]] = deque()
+    def oldest_result() -> Result:
+        for place, (future, task) in enumerate(list(pending)):
+            if not (pending[0][0].done() or future.done()) and future.cancel():
+                taken: Future[Result] = Future()
+                taken.set_result(task())
+                pending[place] = taken, task
+        return pending.popleft()[0].result()
+
+    pending: deque[tuple[Future[Result], Callable[[], Result]]] = deque()
     try:
         for item in items:
-            pending.append(_pool(threads).submit(copy_context().run, run_alone, item))
+            task = partial(copy_context().run, run_alone, item)
+            pending.append((_pool(threads - 1).submit(task), task))
             if len(pending) >= 2 * threads:
-                yield pending.popleft().result()
+                yield oldest_result()
         while pending:
-            yield pending.popleft().result()
+            yield oldest_result()
     finally:
-        wait([future for future in pending if not future.cancel()])
+        wait([future for future, _ in pending if not future.cancel()])

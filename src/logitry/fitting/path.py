@@ -20,7 +20,7 @@ LEAST_L1_RATIO = 1e-3
 def alpha_grid(
     dataset: Dataset, settings: Settings, n_alphas: int = 100, min_ratio: float | None = None
 ) -> Array:
-    """Return a geometric grid, down from the least alpha that zeroes every penalised coefficient."""
+    """Return a geometric grid, down from the least alpha that zeroes all that is penalised."""
     objective = Objective.of(dataset, settings.fit_intercept)
     l1 = unit_penalty(objective, replace(settings, l1_ratio=1.0)).l1[:, 0]
     if not l1.any():

@@ -1,6 +1,6 @@
 """The one place for centring and scaling.
 
-Solvers work on θ, of shape (1 + p, width), whose activations are θ_0 + Σ θ_j (x_j - center_j) unit_j.
+Solvers work on θ, of shape (1 + p, width), with activations θ_0 + Σ θ_j (x_j - center_j) unit_j.
 The data is never changed: θ is converted to the data's own units before each pass, and the
 gradient back afterwards.
 """

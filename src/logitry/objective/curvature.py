@@ -48,6 +48,7 @@ class Curvature:
     def class_blocks(self, dtype: DTypeLike, n_rows: int | None = None) -> Iterator[Array]:
         """Yield each class's (1 + p, 1 + p) block of H, or an estimate from about `n_rows` rows."""
         objective, plan = self.objective, self._plan(n_rows)
+        sums: Iterable[Array]
         if plan:
             drawn = self.blocks.transform(partial(_draw_by_class, scaling=self._scaling, plan=plan))
             # Rows in memory are gathered for one class at a time, and others in a single pass.
@@ -58,7 +59,9 @@ class Curvature:
                 samples = zip(*drawn.reduce(partial(_gather_all, classes=classes)), strict=True)
             sums = ordered_map(partial(_gram, scaling=self._scaling, dtype=dtype), samples)
         else:
-            sums = self.blocks.reduce(partial(_class_blocks, scaling=self._scaling, dtype=dtype))
+            sums = list(
+                self.blocks.reduce(partial(_class_blocks, scaling=self._scaling, dtype=dtype))
+            )
         for block in sums:
             block /= objective.total_weight
             block.flat[:: len(block) + 1] += objective.penalty.l2[:, 0]
@@ -82,7 +85,7 @@ class Curvature:
         return Curvature(self.objective.on_columns(columns, blocks), blocks)
 
     def holding(self, objective: "Objective") -> "Curvature":
-        """Return this curvature for an objective that differs only in which coefficients are free."""
+        """Return this curvature for the same objective with other coefficients free."""
         other = Curvature(objective, self.blocks)
         other.__dict__.update(diagonal=self.diagonal, intercept_row=self.intercept_row)
         return other

@@ -125,7 +125,7 @@ def _factor_blocks(curvature: Curvature, n_rows: int | None = None) -> list[Chol
 
 
 class CommonColumns:
-    """Exact class blocks for the few columns that most rows touch, where wide data is correlated."""
+    """Exact class blocks for the commonest columns, which is where wide data is correlated."""
 
     def __init__(self, curvature: Curvature, columns: Array) -> None:
         self.rows = 1 + columns
@@ -145,7 +145,7 @@ class CommonColumns:
 
 
 class CentredDiagonal(Preconditioner):
-    """The diagonal that the Hessian would have if the columns were centred, which they never are."""
+    """The diagonal that the Hessian would have if the columns were centred."""
 
     def __init__(self, curvature: Curvature, common: CommonColumns | None = None) -> None:
         super().__init__(curvature, curvature.diagonal)

@@ -19,7 +19,7 @@ def draw(chances: Array) -> tuple[Array, Array]:
 
 
 def class_rates(class_weights: Array, n_rows: int) -> Array:
-    """Return the chance per unit of weight in each class. Rare classes get more than their share."""
+    """Return the chance per unit of weight in each class. Rare classes are favoured."""
     roots = np.sqrt(class_weights)
     return np.divide(n_rows / roots.sum(), roots, out=np.zeros(len(roots)), where=roots > 0)
 

@@ -34,11 +34,11 @@ class Quadratic(ABC):
 
     @abstractmethod
     def sweep(self, theta: Array, slope: Array) -> tuple[Array, Array]:
-        """Return a lower point, in which any coefficient may have left or reached zero, and its slope."""
+        """Return a lower point and its slope. Any coefficient may leave or reach zero."""
 
     @abstractmethod
     def solve(self, support: Array, slope: Array, share: float) -> Array:
-        """Return the Newton step for some coefficients, accurate to a share of its squared residual."""
+        """Return the Newton step for some coefficients, to a share of its squared residual."""
 
     def minimize(self, point: Point, share: float) -> Array:
         """Return a θ whose violation of the model's optimality is a share of that at the point."""

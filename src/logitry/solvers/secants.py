@@ -9,7 +9,7 @@ from logitry.matrices import Array
 
 
 class SecantInverse:
-    """The BFGS update of a first guess M⁻¹, kept as pairs of a step s and its change in gradient y."""
+    """The BFGS update of a guess M⁻¹, kept as pairs of a step s and its change in gradient y."""
 
     def __init__(self, guess: Callable[[Array], Array], memory: int | None = None) -> None:
         self.guess = guess

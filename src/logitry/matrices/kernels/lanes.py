@@ -7,9 +7,11 @@ has. Arrays are C-contiguous and addressed by flat position, and nothing checks 
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+# Callers leave out the first argument of an intrinsic, which a type checker cannot follow.
+intrinsic: Any = extending.intrinsic
 
 LANES = 4
 DOUBLE, INDEX = ir.DoubleType(), ir.IntType(64)

@@ -30,9 +30,9 @@ def backward(matrix: Any, start: int, r: Array, g: Array) -> None:
 
 
 @register_jitable(inline="always")
-def _fetch_ahead(indices: Array, cell: int, V: Array) -> None:
+def _fetch_ahead(indices: Array, cell: Any, V: Array) -> None:
     """Rows of V are met in no order, so ask for each a few cells before it is needed."""
-    first = np.int64(indices[min(np.int64(cell) + 8, len(indices) - 1)]) * V.shape[1]
+    first = np.int64(indices[min(cell + 8, len(indices) - 1)]) * V.shape[1]
     for position in range(first, first + V.shape[1], 8):
         prefetch(V, position)
 
@@ -43,7 +43,7 @@ def forward_wide(matrix: Any, start: int, V: Array, A: Array) -> None:
     width = A.shape[1]
     for i in range(len(A)):
         for cell in range(starts[start + i], starts[start + i + 1]):
-            _fetch_ahead(indices, cell, V)
+            _fetch_ahead(indices, np.int64(cell), V)
             add_scaled(A, i * width, values[cell], V, np.int64(indices[cell]) * width, width)
 
 
@@ -53,7 +53,7 @@ def backward_wide(matrix: Any, start: int, R: Array, G: Array) -> None:
     width = R.shape[1]
     for i in range(len(R)):
         for cell in range(starts[start + i], starts[start + i + 1]):
-            _fetch_ahead(indices, cell, G)
+            _fetch_ahead(indices, np.int64(cell), G)
             add_scaled(G, np.int64(indices[cell]) * width, values[cell], R, i * width, width)
 
 
