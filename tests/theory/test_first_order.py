@@ -201,6 +201,15 @@ def test_fit_reports_a_rate_too_large_for_its_columns(solver, alpha):
         assert fit(rows, target="y", solver=solver, alpha=alpha).report.status == "stalled"
 
 
+@pytest.mark.parametrize("few", [0, 600])
+@pytest.mark.parametrize("solver", [GradientDescent(), SGD()], ids=["gd", "sgd"])
+def test_a_row_that_is_certain_and_wrong_is_not_overlooked(solver, few, monkeypatch):
+    monkeypatch.setattr(first_order, "FEW_COEFFICIENTS", few)
+    risk = theory.Risk([0, 0, 1, 1], [0, 1, 0, 1])
+    with pytest.warns(ConvergenceWarning, match="unknown distance"):
+        theory.minimize(risk, solver, start=[0, 5000], max_iter=0)
+
+
 def test_noise_is_not_called_divergence():
     with pytest.warns(ConvergenceWarning, match="noise of the minibatches"):
         theory.minimize(small_risk(), SGD(0.3))
