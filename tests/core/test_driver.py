@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 
@@ -29,6 +31,21 @@ def test_an_unreachable_tol_ends_as_stalled_at_the_optimum(solver):
         fitted = PROBLEM.fit(solver=solver, tol=0)
     assert fitted.report.status == "stalled"
     assert PROBLEM.excess(fitted) < 1e-13
+
+
+@pytest.mark.parametrize("solver", ["newton", "lbfgs", "newton-cg", "cd"])
+@pytest.mark.parametrize("shift", [-800, 5000])
+def test_the_intercept_undoes_an_offset_that_makes_every_row_certain(solver, shift):
+    shifted = PROBLEM.but(offset=np.full((200, 1), float(shift))).fit(solver=solver)
+    assert shifted.report.objective == pytest.approx(PROBLEM.optimum(), rel=1e-7)
+
+
+@pytest.mark.parametrize("solver", ["newton", "lbfgs", "newton-cg"])
+def test_rows_that_are_certain_and_wrong_do_not_pass_for_the_optimum(solver):
+    risk = logitry.theory.Risk([0, 0, 1, 1], [0, 1, 0, 1])
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        report = logitry.theory.minimize(risk, solver, start=[0, 5000]).report
+    assert (report.status == "converged") == (report.objective == pytest.approx(np.log(2)))
 
 
 def test_progress_goes_to_standard_error_only_when_asked_for(capsys):

@@ -95,6 +95,11 @@ class Dataset(ABC):
         return Totals(*self.reduce(partial(Totals.of, n_classes=self.n_classes)))
 
     @property
+    def work(self) -> int:
+        """The size of a pass, in the units of `Matrix.is_large`."""
+        return (self.totals.n_cells + 16 * self.totals.n_rows) * self.width
+
+    @property
     def width(self) -> int:
         """The number of activations in a row."""
         return 1 if self.n_classes == 2 else self.n_classes

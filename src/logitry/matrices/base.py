@@ -6,6 +6,9 @@ because squaring a column that lies far from zero would round its variation away
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,8 +18,9 @@ from numpy.typing import DTypeLike, NDArray
 Array = NDArray[Any]
 Rows = slice | Array
 
-# Below this much work NumPy finishes before Numba has even been imported.
+# Below this much work in a pass, a kernel gains little on NumPy, and nothing is compiled.
 KERNEL_WORK = 200_000
+_kernels_allowed = ContextVar("kernels_allowed", default=True)
 
 
 @dataclass(frozen=True)
@@ -125,7 +129,17 @@ class Matrix(ABC):
 
     def is_large(self, width: int = 1) -> bool:
         """Say whether a pass is long enough to be worth a compiled kernel."""
-        return (self.n_cells + 16 * self.shape[0]) * width >= KERNEL_WORK
+        return (self.n_cells + 16 * self.shape[0]) * width >= KERNEL_WORK and _kernels_allowed.get()
+
+
+@contextmanager
+def kernels_for(work: float) -> Iterator[None]:
+    """Around a fit that is likely to be the only one, which must repay loading Numba by itself."""
+    token = _kernels_allowed.set(work >= 10 * KERNEL_WORK)
+    try:
+        yield
+    finally:
+        _kernels_allowed.reset(token)
 
 
 def namespace(array: Any) -> Any:

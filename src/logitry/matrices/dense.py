@@ -150,6 +150,7 @@ def robust_scaling(sample: Array) -> Scaling:
     ordered = np.sort(sample, axis=0)
     center = np.nan_to_num(ordered[len(ordered) // 2], posinf=0, neginf=0)
     spread = np.nan_to_num(ordered[-1] - ordered[0], posinf=0)
+    spread = np.where(spread > 0, spread, np.abs(center))
     return Scaling(center, np.ldexp(1.0, -np.clip(np.frexp(spread)[1], -1000, 1000)))
 
 

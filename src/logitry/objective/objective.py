@@ -35,20 +35,22 @@ class Objective:
     loss: Loss = CROSS_ENTROPY
     # Where this (1 + p, width) mask is false, θ keeps its starting value.
     free: Array | None = None
+    usual_offset: Array | float = 0.0  # What the intercept must undo, at the start.
 
     @classmethod
     def of(cls, dataset: Dataset, fit_intercept: bool = True) -> "Objective":
         """Return the unpenalised cross-entropy, in coordinates that suit the data."""
-        scaling, free = _scaling(dataset.head()), None
+        head = _typical_rows(dataset.head())
+        scaling, free = head.X.scaling(), None
+        usual_offset = 0.0 if head.offset is None else np.median(to_numpy(head.offset), axis=0)
         n_columns = len(scaling.unit)
         if not fit_intercept:
             size = np.maximum(np.abs(scaling.center), 1 / scaling.unit)
             scaling = Scaling(np.zeros(n_columns), np.ldexp(2.0, -np.frexp(size)[1]))
             free = np.ones((1 + n_columns, dataset.width), dtype=bool)
             free[0] = False
-        return cls(
-            dataset, dataset.totals, Coordinates(scaling), Penalty.none(n_columns), free=free
-        )
+        coordinates, penalty = Coordinates(scaling), Penalty.none(n_columns)
+        return cls(dataset, dataset.totals, coordinates, penalty, CROSS_ENTROPY, free, usual_offset)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -65,6 +67,7 @@ class Objective:
         logs = np.log(np.where(shares > 0, shares, 1e-3 * shares[shares > 0].min()))
         if self.loss is CROSS_ENTROPY:
             theta[0] = logs[1] - logs[0] if self.shape[1] == 1 else logs - logs[0]
+        theta[0] -= self.usual_offset
         return self.project(theta)
 
     def evaluate(self, theta: Array) -> Point:
@@ -162,11 +165,11 @@ class Objective:
             first_row += n_rows
 
 
-def _scaling(block: Block) -> Scaling:
-    """Rows without weight may hold anything, so they have no say."""
+def _typical_rows(block: Block) -> Block:
+    """Return a few evenly spread rows. Those without weight may hold anything, so are avoided."""
     if block.weights is None or not len(rows := np.flatnonzero(to_numpy(block.weights))):
-        return block.X.scaling()
-    return block.X.rows(rows[:: -(-len(rows) // SCALING_ROWS)]).scaling()
+        return block.rows(np.arange(0, len(block), -(-len(block) // SCALING_ROWS)))
+    return block.rows(rows[:: -(-len(rows) // SCALING_ROWS)])
 
 
 def _first_non_finite(block: Block) -> list[tuple[int, tuple[int, int] | None]]:

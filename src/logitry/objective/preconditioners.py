@@ -53,10 +53,19 @@ class Cholesky:
 class Preconditioner(ABC):
     def __init__(self, curvature: Curvature, diagonal: Array) -> None:
         self.objective, self.diagonal = curvature.objective, diagonal
+        self._flat = ~(diagonal > 1e-300)
 
-    @abstractmethod
     def solve(self, gradient: Array) -> Array:
         """Return about H⁻¹ g."""
+        step = self._solve(gradient)
+        if self._flat.any():
+            # Rows that are certain and wrong have a slope but no curvature, so H cannot say how
+            # far to go. Any stride will do, so long as the slope is not overlooked.
+            step += 100 * np.sign(gradient) * (self._flat & (np.abs(gradient) > 1e-12))
+        return self.objective.project(step)
+
+    @abstractmethod
+    def _solve(self, gradient: Array) -> Array: ...
 
     def holds_at(self, theta: Array) -> bool:
         """Say whether the curvature that this was built from is still there at another point.
@@ -86,9 +95,8 @@ class WholeHessian(Preconditioner):
                 break
         super().__init__(curvature, diagonal if n_rows is None else curvature.diagonal)
 
-    def solve(self, gradient: Array) -> Array:
-        step = self.cholesky.solve(gradient.ravel()).reshape(gradient.shape)
-        return self.objective.project(step)
+    def _solve(self, gradient: Array) -> Array:
+        return self.cholesky.solve(gradient.ravel()).reshape(gradient.shape)
 
 
 def stiffen_shifts(hessian: Array, balanced: Array) -> None:
@@ -107,9 +115,9 @@ class ClassBlocks(Preconditioner):
         super().__init__(curvature, curvature.diagonal)
         self.factors = _factor_blocks(curvature, n_rows)
 
-    def solve(self, gradient: Array) -> Array:
+    def _solve(self, gradient: Array) -> Array:
         steps = [factor.solve(g) for factor, g in zip(self.factors, gradient.T, strict=True)]
-        return self.objective.project(np.column_stack(steps))
+        return np.column_stack(steps)
 
 
 def _factor_blocks(curvature: Curvature, n_rows: int | None = None) -> list[Cholesky]:
@@ -158,7 +166,7 @@ class CentredDiagonal(Preconditioner):
         usable = spread > 1e-300 if free is None else (spread > 1e-300) & free
         self.inverse = np.divide(1, spread, np.zeros(spread.shape), where=usable)
 
-    def solve(self, gradient: Array) -> Array:
+    def _solve(self, gradient: Array) -> Array:
         step = self.means * -gradient[0]
         step += gradient
         in_common = self.common and self.common.solve(step)
@@ -166,4 +174,4 @@ class CentredDiagonal(Preconditioner):
         if self.common:
             step[self.common.rows] = in_common
         step[0] -= np.einsum("jk,jk->k", self.means, step)
-        return self.objective.project(step)
+        return step

@@ -89,8 +89,6 @@ class Gauge:
             step = NewtonStep.at(self._sample, point)
             if self._sample is not self.objective and not step.hessian.cholesky.smallest_pivot:
                 step = NewtonStep.at(self.objective, point)  # The sample may have missed a column.
-            if self._is_blind(point, step.hessian):
-                return Gap(np.inf)
             size, certified = step.gap()
             if size < np.inf:
                 return Gap(size, certified and step.curvature.objective is self.objective)
@@ -98,18 +96,10 @@ class Gauge:
         else:
             curvature = self.objective.curvature(point.theta)
             preconditioner = CentredDiagonal(curvature)
-            if self._is_blind(point, preconditioner):
-                return Gap(np.inf)
             # What first-order steps leave undone lies in the soft directions, which come last.
             direction, _ = conjugate_gradients(curvature, preconditioner, point.gradient, 1e-4)
         holds = preconditioner.holds_at(point.theta + 3 * direction)
         return Gap(abs(float(np.vdot(point.gradient, direction))) if holds else np.inf)
-
-    def _is_blind(self, point: Point, preconditioner: Preconditioner) -> bool:
-        """Rows that are certain and wrong have a slope but no curvature, so Newton misses them."""
-        flat = ~(preconditioner.diagonal > 1e-300) & (point.gradient != 0)
-        # A constant column is flat everywhere, and its slope is only rounding.
-        return bool(flat.any() and self.objective.curvature(0 * point.theta).diagonal[flat].any())
 
     @cached_property
     def _sample(self) -> Objective:

@@ -124,6 +124,8 @@ def _ridge_bound(curvature: Curvature, point: Point) -> float:
     if not l2[1:].all():
         return np.inf
     shift = np.divide(gradient[0], sums[0], np.zeros(sums.shape[1]), where=sums[0] > 0)
+    if (np.abs(gradient[0]) > 1e-12)[sums[0] == 0].any():
+        return np.inf
     return float(np.sum((gradient - sums * shift)[1:] ** 2 / l2[1:]) / 2 + gradient[0] @ shift)
 
 
