@@ -11,11 +11,14 @@ from logitry.data.spill import closing_spills
 from logitry.data.threads import limit_threads
 from logitry.errors import InputError, recorded_warnings
 from logitry.fitting.estimate import estimate
-from logitry.fitting.options import Options
+from logitry.fitting.models import training_figures
+from logitry.fitting.options import DEFAULT_COV, Options
 from logitry.fitting.preparation import prepare
+from logitry.matrices.base import kernels_for
 from logitry.model import Model
-from logitry.model.training import training_figures
 from logitry.solvers import Solver
+
+MAX_ALPHAS = 10_000
 
 
 def fit(
@@ -32,9 +35,9 @@ def fit(
     alpha: float | Literal["cv", "cv-1se"] = 0.0,
     l1_ratio: float = 0.0,
     standardize: bool = True,
-    penalty_factor: Mapping[str, float] | None = None,
+    penalty_factor: Mapping[str, float] | Sequence[float] | None = None,
     firth: bool = False,
-    cov: Literal["model", "HC0", "cluster"] = "model",
+    cov: Literal["model", "HC0", "cluster"] = DEFAULT_COV,
     cluster: str | None = None,
     solver: str | Solver = "auto",
     tol: float = 1e-8,
@@ -58,9 +61,11 @@ def fit(
     alpha: the strength of the penalty, or "cv" or "cv-1se" to choose it by cross-validation.
     l1_ratio: 0 is ridge and 1 is lasso.
     standardize: penalise numeric terms on the scale of their standard deviation.
-    penalty_factor: a multiple of the penalty for each variable named; 0 leaves it unpenalised.
+    penalty_factor: a multiple of the penalty for each variable, as a dict or a list in their
+        order; 0 leaves it unpenalised.
     firth: reduce the bias, which also gives finite estimates on separated data.
-    cov, cluster: the kind of standard errors, and the column that says which rows belong together.
+    cov: the kind of standard errors. By default "model", or "cluster" if there is a `cluster`.
+    cluster: the column that says which rows belong together.
     solver: "auto", "newton", "lbfgs", "cd", "gd", "sgd", or a configured solver.
     tol: stop once (objective - optimum) / objective is at most this.
     max_iter, threads, progress: limits on iterations and threads, and whether to print progress.
@@ -77,7 +82,8 @@ def fit(
 
             curve = validation_curve(problem.dataset, settings)
             settings = replace(settings, alpha=curve.best if alpha == "cv" else curve.one_se)
-        result = estimate(problem.dataset, settings, problem.names)
+        with kernels_for(problem.dataset.work):
+            result = estimate(problem.dataset, settings, problem.names)
         figures = training_figures(problem.dataset, result.coefficients)
         return problem.model(result, settings.alpha, validation=curve, **figures)
 
@@ -143,8 +149,12 @@ def fit_path(
 
 def _checked_grid(alphas: Any, n_alphas: Any) -> np.ndarray | None:
     if alphas is None:
-        if n_alphas is not None and (not isinstance(n_alphas, int | np.integer) or n_alphas < 1):
-            raise InputError(f"n_alphas must be a whole number of at least 1, not {n_alphas!r}.")
+        is_count = isinstance(n_alphas, int | np.integer) and 1 <= n_alphas <= MAX_ALPHAS
+        if n_alphas is not None and not is_count:
+            raise InputError(
+                f"n_alphas must be a whole number of at least 1 and at most {MAX_ALPHAS:,}, "
+                f"not {n_alphas!r}."
+            )
         return None
     if n_alphas is not None:
         raise InputError("Give alphas or n_alphas, not both.")

@@ -73,8 +73,7 @@ def map_folds(
     function: Callable[[Item], Result], tasks: Sequence[Item], dataset: Dataset, progress: bool
 ) -> Iterator[Result]:
     """Run one task for each fold of a data set, side by side where that pays."""
-    work = (dataset.totals.n_cells + 16 * dataset.totals.n_rows) * dataset.width
-    in_parallel = dataset.in_memory and _PARALLEL_WORK[0] <= work <= _PARALLEL_WORK[1]
+    in_parallel = dataset.in_memory and _PARALLEL_WORK[0] <= dataset.work <= _PARALLEL_WORK[1]
     for done, result in enumerate((ordered_map if in_parallel else map)(function, tasks), 1):
         if progress:
             print(f"cross-validation: {done} of {len(tasks)} paths done", file=sys.stderr)
