@@ -71,6 +71,8 @@ def test_predictions_are_lazy_and_keep_gaps(either, rows):
     assert_allclose(probabilities.compute(), model.predict_proba(rows))
     with pytest.raises(logitry.InputError, match="no column named 'job'"):
         model.predict(data.drop(columns="job"))
+    with pytest.raises(logitry.InputError, match="two dimensions"):
+        model.predict(data.a)
 
 
 @pytest.mark.parametrize(
@@ -157,7 +159,9 @@ def test_the_tree_merges_in_order(client, monkeypatch):
     assert partitions.reduce(lambda item: [int(item[0])]) == list(range(20))
 
 
-def test_a_tall_fit_takes_few_passes_and_its_rows_stay_on_the_workers(client, monkeypatch):
+@pytest.mark.parametrize("branches", [2, clusters.BRANCHES])
+def test_a_tall_fit_takes_few_passes_and_keeps_rows_on_the_workers(client, monkeypatch, branches):
+    monkeypatch.setattr(clusters, "BRANCHES", branches)
     rng = da.random.default_rng(0)
     X = rng.normal(size=(100_000, 5), chunks=(25_000, 5))
     y = X.sum(axis=1) / 3 > rng.normal(size=100_000, chunks=25_000)
@@ -224,7 +228,7 @@ def test_the_command_line_fits_on_a_scheduler(client, cluster, csv, rows, tmp_pa
     ]
     with get_task_stream(client) as tasks:
         subprocess.run([*command, "--scheduler", cluster.scheduler_address], check=True)
-    assert any("logitry" in str(task["key"]) for task in tasks.data)
+    assert any("logitry_pass" in str(task["key"]) for task in tasks.data)
     objective = logitry.load(tmp_path / "m.json").report.objective
     assert_allclose(objective, logitry.fit(rows, FORMULA).report.objective, rtol=1e-8)
 

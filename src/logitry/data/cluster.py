@@ -71,6 +71,8 @@ class Job:
 class Partitions:
     """Each item is a list of futures, and perhaps of whole numbers. Functions get their values."""
 
+    takes_shortcut = True
+
     def __init__(self, client: Any, items: list[list[Any]]) -> None:
         self.client, self.items = client, items
 
@@ -107,7 +109,7 @@ class Partitions:
         from distributed import KilledWorker
 
         try:
-            if len(indices) <= BRANCHES:
+            if self.takes_shortcut and len(indices) <= BRANCHES:
                 items = {index: self.items[index] for index in indices}
                 if results := ask_workers(self.client, partial(_attempt, job), items):
                     return results

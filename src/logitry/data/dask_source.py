@@ -39,6 +39,8 @@ class DaskSource:
     def of(cls, data: Any, names: list[str], memory_limit: int | None) -> "DaskSource":
         """Take a collection, or a tuple (X, y) or (X, y, weights) that begins with one."""
         X, *others = data if isinstance(data, tuple) else (data,)
+        if X.ndim != 2:
+            raise InputError(f"Rows must have two dimensions, and this Dask data has {X.ndim}.")
         if hasattr(X, "columns"):
             keys = dict(zip(names_of(X._meta), X.columns, strict=True))
             require(names, keys)

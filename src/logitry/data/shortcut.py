@@ -31,10 +31,9 @@ def ask_workers(client: Any, task: Task, items: dict[int, list[Any]]) -> list[An
         least_busy = min(sorted(able), key=lambda address: len(shares.get(address, ())))
         shares[least_busy][index] = [getattr(part, "key", part) for part in items[index]]
 
+    answers = client.run(_answer, task, shares, workers=list(shares), on_error="return")
     results: dict[int, Any] = {}
-    for answer in client.run(
-        _answer, task, shares, workers=list(shares), on_error="return"
-    ).values():
+    for answer in answers.values():
         if not isinstance(answer, bytes):
             return None
         results |= pickle.loads(answer)
@@ -48,7 +47,6 @@ async def _answer(task: Task, shares: dict[str, Any], dask_worker: Any) -> bytes
         return None
     run = asyncio.get_running_loop().run_in_executor
     items = {i: [k if isinstance(k, int) else stored[k] for k in keys] for i, keys in own.items()}
-    results = await asyncio.gather(
-        *(run(dask_worker.executor, task, *each) for each in items.items())
-    )
+    running = [run(dask_worker.executor, task, index, item) for index, item in items.items()]
+    results = await asyncio.gather(*running)
     return pickle.dumps(dict(zip(items, results, strict=True)))
