@@ -15,10 +15,10 @@ def separation(found: Separation, terms: Sequence[str], classes: Sequence[Any]) 
         f"The classes are separated: {_rows(found, classes)}.",
         f"So there is no finite estimate for {_infinite(found, terms, classes)}.",
     ]
-    if found.undetermined.any():
+    if n := int(found.undetermined.sum()):
         verdict = "do not determine" if found.signs_checked else "are too large to check"
-        parts.append(f"The data {verdict} the signs marked ±.")
-    parts.append("The model still predicts correctly, and any finite estimates hold.")
+        parts.append(f"The data {verdict} {n:,} of the signs (±inf).")
+    parts.append("Predictions and any finite estimates still hold.")
     if len(classes) > 2 and found.signs[0, 1:].all() and found.perfect_rows[0]:
         other = int(np.argmin(found.perfect_rows))
         if not found.perfect_rows[other]:
@@ -59,23 +59,17 @@ def _rows(found: Separation, classes: Sequence[Any]) -> str:
 
 
 def _infinite(found: Separation, terms: Sequence[str], classes: Sequence[Any]) -> str:
-    """List the terms with their signs, once for all classes that have the same list."""
-    owners: dict[str, list[str]] = {}
-    for k in np.flatnonzero(found.signs.any(axis=0)).tolist():
-        places = np.flatnonzero(found.signs[:, k])
-        names = [f"{_term(j, terms)} ({_sign(found, j, k)}inf)" for j in places[:MOST_NAMED]]
-        owners.setdefault(_some(names, len(places)), []).append(repr(_plain(classes[k])))
+    """Name each term once. Its signs are given for two classes, and left to the table for more."""
+    places = np.flatnonzero(found.signs.any(axis=1))
+    names = [_term(j, terms) for j in places[:MOST_NAMED]]
     if len(classes) == 2:
-        return "".join(owners)
-    lists = [
-        f"{names} in class{'es' * bool(labels[1:])} {_some(labels, len(labels))}"
-        for names, labels in owners.items()
-    ]
-    return "; ".join(lists[:4]) + "; and terms of other classes" * bool(lists[4:])
-
-
-def _sign(found: Separation, j: int, k: int) -> str:
-    return "±" if found.undetermined[j, k] else "+" if found.signs[j, k] > 0 else "-"
+        signs = np.where(found.undetermined, "±", np.where(found.signs > 0, "+", "-"))[places, 0]
+        names = [f"{name} ({sign}inf)" for name, sign in zip(names, signs, strict=False)]
+        return _some(names, len(places))
+    owners = [repr(_plain(classes[k])) for k in np.flatnonzero(found.signs.any(axis=0)).tolist()]
+    is_full = np.count_nonzero(found.signs) == len(places) * len(owners)
+    where = f"class{'es' * bool(owners[1:])} {_some(owners, len(owners))}"
+    return f"{_some(names, len(places))} in {'' if is_full else 'some of the '}{where}"
 
 
 def _cause(each: Redundancy, terms: Sequence[str]) -> str:
