@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.special import log_expit
 
 import logitry
-from logitry import InputError, LogisticRegression
+from logitry import DataWarning, InputError, LogisticRegression
 from logitry.estimators.labels import encode_labels
 
 
@@ -253,3 +253,23 @@ def test_bad_rows_are_refused(change, message, make_rows):
 def test_bad_parameters_are_named(options, make_rows):
     with pytest.raises(InputError, match=next(iter(options))):
         LogisticRegression(**options).fit(*make_rows())
+
+
+def test_the_model_knows_the_name_of_its_outcome():
+    frame = pd.DataFrame({"x": [1.0, 2, 3, 4, 2, 5], "y": list("ababba")})
+    model = LogisticRegression(C=np.inf).fit(frame[["x"]], frame["y"]).model_
+    assert model.lr_tests(frame).equals(model.lr_tests((frame[["x"]], frame["y"])))
+
+
+def test_numerals_are_not_taken_for_categories_in_silence():
+    frame, y = pd.DataFrame({"age": ["20", "31", "20", "45"]}), [0, 1, 1, 0]
+    with pytest.warns(DataWarning, match="'age' holds numbers as text"):
+        LogisticRegression().fit(frame, y)
+    assert LogisticRegression().fit(frame.astype("category"), y).coef_.shape == (1, 3)
+
+
+def test_geometry_takes_an_estimator_with_categories():
+    frame = pd.DataFrame({"x": [1.0, 2, 3, 4, 2, 5], "g": list("aabbcc")})
+    fitted = LogisticRegression().fit(frame, [0, 1, 0, 1, 1, 0])
+    distance = logitry.geometry.signed_distance(fitted, frame)[:, 0]
+    assert_allclose(distance, fitted.decision_function(frame) / np.linalg.norm(fitted.coef_))

@@ -114,6 +114,64 @@ def test_plain_columns_take_penalty_factors_too(data):
     assert_allclose(model.activations(np.c_[data["z"], data["x"]]), model.activations(data))
 
 
+@pytest.mark.parametrize(
+    "factors",
+    [
+        [0, 1, 2, 3],
+        np.arange(4.0),
+        pd.Series({"k": 0, "I(x^2)": 2, "k:z": 3}),
+        {"C(k)": 0, "I(x**2)": 2, "z : C(k)": 3},
+    ],
+)
+def test_penalty_factors_in_any_spelling(data, factors):
+    data["k"] = np.arange(240) % 3
+    formula = "y ~ C(k) + z + I(x^2) + C(k):z"
+    expected = fit(data, formula, alpha=0.1, penalty_factor={"k": 0, "x": 2, "k:z": 3})
+    assert_allclose(fit(data, formula, alpha=0.1, penalty_factor=factors).coef, expected.coef)
+
+
+def test_a_list_of_penalty_factors_counts_the_columns_left_out(data):
+    table = {"site": np.ones(240), "y": data["y"], "z": data["z"], "x": data["x"]}
+    with pytest.warns(DataWarning, match="site"):
+        model = fit(table, target="y", alpha=10, l1_ratio=1, penalty_factor=[1, 1, 0])
+    assert_allclose(model.coef[0], [0, fit(data, "y ~ x").coef[0, 0]], atol=1e-5)
+
+
+def test_a_cluster_column_alone_gives_clustered_errors(data):
+    expected = fit(data, "y ~ x", cov="cluster", cluster="w").coefficients()
+    assert fit(data, "y ~ x", cluster="w").coefficients().equals(expected)
+    assert not fit(data, "y ~ x").coefficients().equals(expected)
+
+
+@pytest.mark.filterwarnings("ignore::logitry.DataWarning")
+@pytest.mark.parametrize("frame", [pl.DataFrame, pd.DataFrame])
+@pytest.mark.parametrize(
+    "extra",
+    [
+        {},
+        {"y": [None, *"ab" * 59, "c"]},
+        {"count": np.arange(120) % 3, "single": np.linspace(0, 1, 120, dtype=np.float32)},
+        {"constant": np.full(120, 0.5)},
+        {"counter": np.arange(120.0)},
+        {"id": np.arange(120) * 7},
+        {"gap": [np.nan, *np.linspace(0, 1, 119)]},
+        {"flag": np.arange(120) % 3 > 0},
+        {"text": list("abc" * 40)},
+    ],
+    ids=lambda extra: "-".join(extra),
+)
+def test_a_wide_frame_fits_as_its_columns_do(frame, extra):
+    X = np.random.default_rng(0).normal(size=(120, 260))
+    columns = {"y": X[:, 1] > 0, **{f"v{j}": X[:, j] for j in range(260)}, **extra}
+    options = {"target": "y", "alpha": 1, "offset": "v3", "exclude": "v5"}
+    table = frame(columns)
+    model, expected = logitry.fit(table, **options), logitry.fit(columns, **options)
+    assert list(table.columns) == list(columns)
+    for name in ("schema", "n_rows", "dropped", "left_out", "notices"):
+        assert getattr(model, name) == getattr(expected, name)
+    assert_allclose(model.coef, expected.coef, atol=1e-12)
+
+
 def test_dropped_rows_are_counted_by_column(data):
     data["x"][:7], data["z"][5:9] = np.nan, np.nan
     with pytest.warns(DataWarning, match=r"Dropped 9 of 240 rows .* 7 in 'x', 4 in 'z'") as caught:
@@ -241,7 +299,9 @@ def test_a_proportion_stays_in_one_fold(monkeypatch):
         ({}, {"alpha": 1, "firth": True}, "(?i)firth"),
         ({}, {"alpha": 1, "cov": "HC0"}, "penal"),
         ({}, {"cov": "cluster"}, "cluster="),
-        ({}, {"cluster": "w"}, "cov="),
+        ({}, {"cluster": "w", "cov": "model"}, "cov="),
+        ({}, {"cluster": "w", "alpha": 1}, "no effect"),
+        ({}, {"alpha": 1, "penalty_factor": [1] * 9}, "one number for each"),
         ({}, {"cov": "cluster", "cluster": "w"}, "only one cluster"),
         ({}, {"solver": "magic"}, "solver"),
         ({}, {"standardize": "no"}, "standardize"),

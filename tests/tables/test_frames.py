@@ -192,3 +192,23 @@ def test_levels_are_spelled_as_a_file_would_hold_them(column, levels):
 def test_a_lazy_frames_names_are_not_patterns():
     table = as_table(pl.LazyFrame({"a": [1], "*": [2], "^a$": [3]}), ["^a$", "*"])
     assert [table.numbers(name)[0] for name in table.columns] == [3, 2]
+
+
+def test_an_ordered_arrow_dictionary_keeps_its_order():
+    pa = pytest.importorskip("pyarrow")
+    sizes = pd.Categorical(["S", "M", "L"] * 4, ["XS", "S", "M", "L"], ordered=True)
+    table = pa.Table.from_pandas(pd.DataFrame({"y": [0, 1] * 6, "size": sizes}))
+    columns = {name: table[name] for name in table.column_names}
+    for data in (table, table.to_batches()[0], table.to_reader(), columns):
+        assert logitry.fit(data, "y ~ size").terms == ("size[M]", "size[L]")
+
+
+def test_series_in_different_orders_are_not_paired_by_position():
+    y, x = pd.Series([0, 1, 0, 1, 1]), pd.Series([1.0, 2, 3, 4, 2])
+    with pytest.raises(logitry.InputError, match="different orders"):
+        logitry.fit({"y": y, "x": x.sort_values()}, "y ~ x")
+
+
+def test_a_column_may_be_named_by_a_numpy_integer():
+    frame = pd.DataFrame([[0, 1.0], [1, 2], [0, 3], [1, 4]])
+    assert logitry.fit(frame, target=np.int64(0)).terms == ("1",)

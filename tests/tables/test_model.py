@@ -114,6 +114,47 @@ def test_misuse_is_refused(model, use, message):
         use(model)
 
 
+def test_given_coefficients_may_carry_their_names():
+    row = {"b": 1.0, "a": 10.0}
+    for coef in ({"a": 2, "b": 3}, pd.Series({"a": 2, "b": 3}), pd.DataFrame({"a": [2], "b": [3]})):
+        assert Model.from_coefficients(coef, 1).activations(row).tolist() == [24]
+        assert Model.from_coefficients(coef, 1, terms=["b", "a"]).coef.tolist() == [[3, 2]]
+    many = Model.from_coefficients({"a": [0, 1, 2], "b": [3, 4, 5]}, 0)
+    assert many.activations(row).tolist() == [[3, 14, 25]]
+    for wrong in ({"classes": 2}, {"classes": {"x", "y"}}, {"terms": 2}, {"terms": ["a", "c"]}):
+        with pytest.raises(InputError, match=next(iter(wrong))):
+            Model.from_coefficients({"a": 2, "b": 3}, 1, **wrong)
+
+
+def test_a_row_of_a_pandas_frame_is_one_row(model, rows):
+    assert_array_equal(model.predict_proba(rows.iloc[3]), model.predict_proba(rows.iloc[3:4]))
+
+
+def test_outcomes_passed_as_a_threshold_are_explained(model, rows):
+    with pytest.raises(InputError, match=r"as \(X, y\)"):
+        model.evaluate(rows, rows["y"])
+
+
+@pytest.mark.filterwarnings("ignore::logitry.LogitryWarning")
+def test_no_part_of_a_model_can_change(rows, tmp_path):
+    data = rows.assign(x=rows["x"].where(rows.index > 3), site=1)
+    separated = logitry.fit(data, target="y")
+    validated = logitry.fit(data.head(30), "y ~ x", alpha="cv")
+    separated.save(tmp_path / "model.json")
+    for each in (
+        separated,
+        pickle.loads(pickle.dumps(separated)),
+        logitry.load(tmp_path / "model.json"),
+    ):
+        assert (each.dropped, each.left_out) == ({"x": 4}, {"site": "constant"})
+        for change in (each.dropped.clear, lambda m=each: m.left_out.update(x="")):
+            with pytest.raises(TypeError, match="cannot be changed"):
+                change()
+        assert not each.inference.covariance_factor.flags.writeable
+        assert not each.inference.separation.signs.flags.writeable
+    assert not validated.validation.mean_loss.flags.writeable
+
+
 def test_a_model_is_immutable_and_small(model, rows):
     for each in (model, pickle.loads(pickle.dumps(model))):
         assert repr(each) == "<Model: 'yes' against 'no'; 3 terms; 200 rows; converged>"

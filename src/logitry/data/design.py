@@ -94,6 +94,19 @@ class Design:
         table.refuse_missing(self.inputs)
         return stack(encode(self._products, table, unknown), self._order)
 
+    def dot(self, table: Table, slopes: np.ndarray, unknown: Unknown) -> np.ndarray:
+        """`matrix(table).dot(slopes)`, in a time that does not grow with the number of levels."""
+        if table.matrix is not None:
+            return self.matrix(table).dot(slopes)
+        dense, *others = encode(self._products, table, unknown)
+        dense_terms, other_terms = self._terms_by_storage
+        result, done = dense.dot(slopes[dense_terms]), 0
+        for part in others:
+            if size := part.shape[1]:
+                result += part.dot(slopes[other_terms[done] :][:size])
+                done += size
+        return result
+
     def derivative(self, table: Table, name: str) -> Matrix:
         """The derivative of `matrix(table)` with respect to one numeric input."""
         if self.is_plain:
@@ -109,10 +122,15 @@ class Design:
         return [0, *itertools.accumulate(product.width for product in self._products)]
 
     @cached_property
+    def _terms_by_storage(self) -> tuple[np.ndarray, np.ndarray]:
+        """The dense terms, which are stored together at the front, and the others."""
+        is_dense = self._per_column([product.is_dense for product in self._products])
+        return np.flatnonzero(is_dense), np.flatnonzero(~is_dense)
+
+    @cached_property
     def _order(self) -> np.ndarray:
-        """Where each term is stored, once the dense columns have been gathered at the front."""
-        coded = self._per_column([not product.is_dense for product in self._products])
-        return np.where(coded, np.sum(~coded) + np.cumsum(coded), np.cumsum(~coded)) - 1
+        """Where each term is stored."""
+        return np.argsort(np.concatenate(self._terms_by_storage), kind="stable")
 
     def _per_column(self, per_effect: list[bool]) -> np.ndarray:
         return np.array(per_effect, dtype=bool).repeat(np.diff(self._starts))
@@ -204,6 +222,9 @@ class PlainDesign:
         table.refuse_missing(self.inputs)
         columns = np.array([table.numbers(name) for name in self.terms])
         return Dense(columns.reshape(self.n_columns, table.n_rows).T)
+
+    def dot(self, table: Table, slopes: np.ndarray, unknown: Unknown) -> np.ndarray:
+        return self.matrix(table).dot(slopes)
 
     def derivative(self, table: Table, name: str) -> Matrix:
         return _unit_column(self, table, name)

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,15 @@ def is_frame(data: Any) -> bool:
     )
 
 
+def is_in_memory(data: Any) -> bool:
+    return _is(data, "pandas", "DataFrame") or _is(data, "polars", "DataFrame")
+
+
+def is_one_row(data: Any) -> bool:
+    """Whether this is a row of a pandas frame, as `frame.iloc[0]` gives."""
+    return _is(data, "pandas", "Series") and data.index.inferred_type == "string"
+
+
 def as_frame(data: Any) -> Any:
     """Return a pandas frame, a Polars frame or a dict. Arrow data is wrapped, not copied."""
     if isinstance(data, list):
@@ -48,7 +58,13 @@ def as_frame(data: Any) -> Any:
     import polars as pl
 
     try:
-        return pl.DataFrame(data)
+        if _library(data) != "pyarrow":
+            return pl.DataFrame(data)
+        table = data.read_all() if hasattr(data, "read_all") else data
+        ordered = [field.name for field in table.schema if getattr(field.type, "ordered", False)]
+        return pl.DataFrame(table).with_columns(
+            _arrow_series(table[name]).alias(name) for name in ordered
+        )
     except pl.exceptions.PolarsError as error:
         raise InputError(f"The Arrow data cannot be read: {error}") from error
 
@@ -83,16 +99,34 @@ def columns_of(frame: Any, names: list[str]) -> tuple[dict[str, Column], int]:
     ):
         frame = {key: [value] for key, value in frame.items()}
     n_rows = _common_length(frame)
+    _refuse_shuffled_series({name: frame[keys[name]] for name in names})
     return {name: as_column(name, frame[keys[name]]) for name in names}, n_rows
+
+
+def gather_numbers(frame: Any, others: set[str]) -> tuple[list[str], np.ndarray | None]:
+    """All columns but the `others`, by name and, if they are all numbers, as floats by column."""
+    if _is(frame, "polars", "DataFrame"):
+        import polars as pl
+
+        frame = frame.clone()
+        for name in others:
+            frame.drop_in_place(name)
+        types = set(map(type, frame.dtypes))
+        if all(each.is_float() or each.is_integer() for each in types):
+            floats = frame if types == {pl.Float64} else frame.cast(pl.Float64)
+            return frame.columns, np.asfortranarray(floats.to_numpy())
+    elif _is(frame, "pandas", "DataFrame"):
+        frame = frame.loc[:, [name not in others for name in names_of(frame)]]
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(frame.dtypes)):
+            return names_of(frame), np.asfortranarray(frame.to_numpy(), dtype=float)
+    return [], None
 
 
 def as_column(name: str, values: Any) -> Column:
     """Convert a series, an array or a list."""
     library = _library(values)
     if library == "pyarrow":
-        import polars as pl
-
-        return _from_polars(name, pl.Series(values))
+        return _from_polars(name, _arrow_series(values))
     if library == "polars":
         return _from_polars(name, values)
     return _from_pandas(name, values) if library == "pandas" else from_values(name, values)
@@ -108,6 +142,31 @@ def _common_length(frame: Mapping[Any, Any]) -> int:
         lengths = ", ".join(f"{name!r} has {n:,}" for n, name in names_by_length.items())
         raise InputError(f"The columns differ in length: {lengths}.")
     return next(iter(names_by_length), 0)
+
+
+def _refuse_shuffled_series(columns: dict[str, Any]) -> None:
+    """pandas would pair such rows by label and we by position, so the user has to choose."""
+    indexes = [
+        (name, each.index) for name, each in columns.items() if _is(each, "pandas", "Series")
+    ]
+    for (first, one), (second, other) in pairwise(indexes):
+        if not one.equals(other) and one.isin(other).all():
+            raise InputError(
+                f"Columns {first!r} and {second!r} have the same row labels in different orders. "
+                "Pass pandas.DataFrame(columns) to pair them by label, or arrays by position."
+            )
+
+
+def _arrow_series(values: Any) -> Any:
+    """Polars forgets that an Arrow dictionary is ordered, and the order sets the reference."""
+    import polars as pl
+
+    series = pl.Series(values)
+    if not getattr(values.type, "ordered", False) or series.dtype != pl.Categorical:
+        return series
+    chunks = getattr(values, "chunks", [values])
+    levels = dict.fromkeys(level for chunk in chunks for level in chunk.dictionary.to_pylist())
+    return series.cast(pl.String).cast(pl.Enum([level for level in levels if level is not None]))
 
 
 def _from_pandas(name: str, series: Any) -> Column:

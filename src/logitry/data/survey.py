@@ -114,6 +114,13 @@ class Survey:
         return {name: reason for name, reason in objections.items() if reason}
 
 
+def may_object(names: list[str], low: np.ndarray, high: np.ndarray, count: int) -> bool:
+    """Whether a survey could leave out any of some complete columns of numbers, by their ranges."""
+    whole = np.flatnonzero((low == np.floor(low)) & (high == np.floor(high)))
+    is_named = any(_IDENTIFIER_NAME.search(names[place]) for place in whole)
+    return is_named or bool(((low == high) | (high - low + 1 == count)).any())
+
+
 def _profile(name: str, column: Column) -> Profile:
     if isinstance(column, Labels):
         return _profile_labels(column)

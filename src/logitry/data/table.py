@@ -126,10 +126,11 @@ def is_labelled(data: Any) -> bool:
 
 def require(names: Iterable[str], known: Collection[str]) -> None:
     """Refuse the first name that is not a column."""
-    lookup = set(known)
+    names = list(names)
+    lookup = set(known) if len(names) > 8 else known
     for name in names:
         if name in (OUTCOME, WEIGHTS) and name not in lookup:
-            raise InputError("This model was fitted on arrays, so give its rows as a tuple (X, y).")
+            raise InputError("This model has no name for its outcome, so give a tuple (X, y).")
         if name not in lookup:
             hint = suggestion(name, known) or f" The columns are {listing(known)}."
             raise InputError(f"There is no column named {name!r}.{hint if known else ''}")

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.schema import Schema
 from logitry.data.threads import limit_threads
 from logitry.errors import recorded_warnings, refined_warnings
 from logitry.estimators import online, strategies
@@ -23,6 +22,7 @@ from logitry.estimators.parameters import (
 from logitry.estimators.prediction import LinearPredictor
 from logitry.estimators.training import Training
 from logitry.fitting.estimate import Names, estimate
+from logitry.fitting.models import as_model
 from logitry.matrices import Array
 from logitry.model import Model
 from logitry.solvers import SGD, SOLVERS, Solver
@@ -69,7 +69,7 @@ class LogisticEstimator(CallbackSupportMixin, LinearPredictor):
             self._strategy, training.dataset, self.classes_
         ):
             own = replace(settings, alpha=alpha_of(C, dataset.totals.class_weights.sum()))
-            schema = Schema(training.design, classes, own.fit_intercept)
+            schema = training.schema(classes, own.fit_intercept)
             # Only an unpenalised fit has anything to say of a term, and a wide one has many.
             names = Names(None if own.alpha else training.design.terms, schema.classes)
             columns = slice(len(models), len(models) + dataset.width)
@@ -77,7 +77,7 @@ class LogisticEstimator(CallbackSupportMixin, LinearPredictor):
             with recorded_warnings() as notices:
                 result = estimate(dataset, own, names, None if start is None else start[:, columns])
             facts = {"n_rows": dataset.totals.n_rows, "notices": tuple(notices)}
-            models.append(Model._from_estimate(schema, result, own, dataset, **facts))
+            models.append(as_model(schema, result, own, dataset, **facts))
         self._keep(models)
 
     def _update(self, X: Any, y: Any, classes: Any, sample_weight: Any, C: float) -> None:
@@ -118,9 +118,7 @@ class LogisticEstimator(CallbackSupportMixin, LinearPredictor):
         """Wrap (1 + p, rows of coef_) coefficients that no single fit gave."""
         names = strategies.class_names(self._strategy, self.classes_)
         return [
-            Model(
-                Schema(training.design, classes, bool(self.fit_intercept)), V[1:].T, V[0], **facts
-            )
+            Model(training.schema(classes, bool(self.fit_intercept)), V[1:].T, V[0], **facts)
             for classes, V in zip(names, np.hsplit(coefficients, len(names)), strict=True)
         ]
 

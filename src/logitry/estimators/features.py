@@ -13,8 +13,8 @@ from logitry.data.columns import Numbers
 from logitry.data.design import Design, PlainDesign
 from logitry.data.frames import as_frame, is_frame
 from logitry.data.learning import learn_design
-from logitry.data.table import Table, as_table
-from logitry.errors import InputError
+from logitry.data.table import Table, as_table, reads_as_number
+from logitry.errors import DataWarning, InputError, warn
 from logitry.estimators.columns import check_columns
 from logitry.estimators.errors import as_input_errors
 from logitry.matrices import Array, Matrix, as_matrix
@@ -31,10 +31,26 @@ def learn_features(
     if numbers is None:
         table = as_feature_table(X)
         design = learn_design(table, weights, every_level)
+        _warn_of_numbers_as_text(X, design)
         # A level seen only in rows of no weight is unknown to the design, and has no effect.
         return design.matrix(table, "ignore"), design
     names = getattr(estimator, "feature_names_in_", None)
     return as_matrix(numbers), PlainDesign(X.shape[1], None if names is None else tuple(names))
+
+
+def _warn_of_numbers_as_text(X: Any, design: Design) -> None:
+    """scikit-learn reads a frame of numerals as numbers, so here a change of import would show."""
+    texts = {
+        name: levels
+        for name, dtype in zip(map(str, X.columns), X.dtypes, strict=True)
+        if (levels := design.inputs[name]) and str(dtype).lower().startswith(("obj", "str"))
+    }
+    if texts and all(reads_as_number(level) for levels in texts.values() for level in levels):
+        warn(
+            f"Column {next(iter(texts))!r} holds numbers as text, so each value is a category. "
+            "Convert it to numbers or, to silence this, to a categorical type.",
+            DataWarning,
+        )
 
 
 def read_features(estimator: Any, X: Any, design: Design | PlainDesign | None) -> Matrix:

@@ -9,7 +9,9 @@ import numpy as np
 from logitry.data.block import Block
 from logitry.data.dataset import Dataset, MemoryDataset
 from logitry.data.design import Design, PlainDesign
+from logitry.data.schema import Schema
 from logitry.data.source import is_dask
+from logitry.data.table import OUTCOME
 from logitry.errors import InputError
 from logitry.estimators.features import as_rows, learn_features
 from logitry.estimators.labels import class_factors, encode_labels, read_labels, read_weights
@@ -22,6 +24,12 @@ class Training(NamedTuple):
     dataset: Dataset  # Its weights include the class weights.
     classes: Array
     design: Design | PlainDesign
+    outcome: str = OUTCOME
+
+    def schema(self, classes: tuple[Any, ...], intercept: bool) -> Schema:
+        """The schema of one fit. In a reduction, its classes are not the outcome's."""
+        outcome = self.outcome if len(classes) == len(self.classes) else OUTCOME
+        return Schema(self.design, classes, intercept, outcome)
 
 
 def read_training(estimator: Any, X: Any, y: Any, sample_weight: Any, penalised: bool) -> Training:
@@ -44,7 +52,10 @@ def read_training(estimator: Any, X: Any, y: Any, sample_weight: Any, penalised:
         )
     if not present.all():
         dataset = _recoded(dataset, np.maximum(np.cumsum(present) - 1, 0), present)
-    return Training(dataset, classes[present], design)
+    # With the outcome's name, `model_` can take a frame that holds it.
+    name = getattr(y, "name", None)
+    is_usable = isinstance(name, str) and name and name not in getattr(X, "columns", (name,))
+    return Training(dataset, classes[present], design, str(name) if is_usable else OUTCOME)
 
 
 def with_class_weights(dataset: Dataset, class_weight: Any, classes: Array) -> Dataset:

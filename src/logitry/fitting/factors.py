@@ -1,30 +1,30 @@
 """`penalty_factor`, from the variables that the user names to the columns that a solver sees."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from logitry.data.calls import Mention, read_mention
 from logitry.data.design import Design, PlainDesign
+from logitry.data.formula import Formula
+from logitry.data.table import listing
+from logitry.data.tokens import Tokens
 from logitry.errors import InputError, suggestion
 
 
 class PenaltyFactors:
-    """A dict from variables (`age`, `log(income)`, `age:race`) to multiples of the penalty.
+    """Multiples of the penalty, by variable: `age`, `log(income)`, `age:race`.
 
     The name of a column also covers the terms that use that column alone, such as `log(income)`.
     """
 
-    def __init__(self, given: Any) -> None:
-        if given is not None and not isinstance(given, Mapping):
-            raise InputError(
-                "penalty_factor is a dict from variables to numbers, as in {'age': 0}."
-            )
-        self.given = {str(name): factor for name, factor in (given or {}).items()}
+    def __init__(self, given: Any, formula: Formula) -> None:
+        self.given = {} if given is None else _by_variable(given, formula)
         for name, factor in self.given.items():
-            if not (isinstance(factor, Real) and 0 <= float(factor) < math.inf):
+            if not (isinstance(factor, Real | np.bool_) and 0 <= float(factor) < math.inf):
                 raise InputError(
                     f"The penalty_factor of {name!r} must be finite and at least 0, not {factor!r}."
                 )
@@ -32,10 +32,12 @@ class PenaltyFactors:
     def is_penalised(self, name: str, columns: set[str]) -> bool:
         return self.given.get(self._key(name, columns), 1) > 0
 
-    def per_column(self, design: Design | PlainDesign) -> np.ndarray | None:
+    def per_column(
+        self, design: Design | PlainDesign, left_out: Collection[str]
+    ) -> np.ndarray | None:
         if not self.given:
             return None
-        factors, used = np.ones(design.n_columns), set()
+        factors, used = np.ones(design.n_columns), set(left_out)
         for (name, span), columns in zip(design.variables.items(), design.sources, strict=True):
             used.add(key := self._key(name, columns))
             factors[span.start : span.stop] = self.given.get(key, 1)
@@ -43,9 +45,52 @@ class PenaltyFactors:
             name = min(idle)
             raise InputError(
                 f"penalty_factor names {name!r}, which is not a variable of the model."
-                + suggestion(name, design.variables)
+                + (suggestion(name, design.variables) or f" It has {listing(design.variables)}.")
             )
         return factors
 
     def _key(self, name: str, columns: set[str]) -> str:
         return name if name in self.given or len(columns) > 1 else min(columns)
+
+
+def _by_variable(given: Any, formula: Formula) -> dict[str, Any]:
+    """Read a dict, whose keys may be spelled in any way that a formula allows, or a list."""
+    mentions = set(formula.mentions)
+    spelled = {
+        frozenset(members): ":".join(members)
+        for members in ([_name(mention, mentions) for mention in term] for term in formula.terms)
+    }
+    names = list(spelled.values())
+    if hasattr(given, "items"):
+        exact = {*names, *formula.predictors}
+        keys = [
+            key if key in exact else spelled.get(_members(key, mentions), key)
+            for key in map(str, given.keys())
+        ]
+        if len(set(keys)) < len(keys):
+            raise InputError("penalty_factor names one variable twice, in two spellings.")
+        return dict(zip(keys, (factor for _, factor in given.items()), strict=True))
+    if np.array(given, dtype=object).shape != (len(names),):
+        raise InputError(
+            "penalty_factor is a dict such as {'age': 0}, or a list with one number for each of "
+            f"the {len(names):,} variables: {listing(names)}."
+        )
+    return dict(zip(names, given, strict=True))
+
+
+def _members(key: str, mentions: set[Mention]) -> frozenset[str]:
+    """The names in an interaction such as `C(race):log(age+1)`, or none if it is not one."""
+    try:
+        tokens = Tokens(key)
+        members = [read_mention(tokens)]
+        while tokens.accept(":"):
+            members.append(read_mention(tokens))
+        tokens.expect_end()
+    except InputError:
+        return frozenset()
+    return frozenset(_name(member, mentions) for member in members)
+
+
+def _name(mention: Mention, mentions: set[Mention]) -> str:
+    is_used_both_ways = mention.function == "C" and Mention(mention.expression) in mentions
+    return f"C({mention.name})" if is_used_both_ways else mention.name

@@ -1,19 +1,24 @@
 """The options of `fit`, checked against each other before any row is read."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from logitry.data.schema import Schema
 from logitry.errors import InputError, suggestion
 from logitry.fitting.estimate import Settings
-from logitry.fitting.factors import PenaltyFactors
 
 _CHOICES = {"missing": ("drop", "error"), "cov": ("model", "HC0", "cluster")}
 _VALIDATION_RULES = ("cv", "cv-1se")
+
+
+class _Default(str):
+    """A value that can be told from the same text as stated by the user."""
+
+
+DEFAULT_COV: Any = _Default("model")  # It gives way to "cluster" where there are clusters.
 
 
 @dataclass(frozen=True)
@@ -45,11 +50,16 @@ class Options:
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "Options":
-        return cls(**{field.name: arguments[field.name] for field in fields(cls)})
+        values = {field.name: arguments[field.name] for field in fields(cls)}
+        if values["cov"] is DEFAULT_COV:
+            is_unpenalised = np.isscalar(values["alpha"]) and not values["alpha"]
+            is_clustered = is_unpenalised and values["cluster"] is not None
+            values["cov"] = "cluster" if is_clustered else "model"
+        return cls(**values)
 
     def __post_init__(self) -> None:
         self._check_values()
-        self._solver_settings  # noqa: B018  (Building them checks them.)
+        self.settings  # noqa: B018  (Building them checks them.)
         self._check_combinations()
 
     @property
@@ -58,22 +68,8 @@ class Options:
         return isinstance(self.alpha, str)
 
     @cached_property
-    def factors(self) -> PenaltyFactors:
-        return PenaltyFactors(self.penalty_factor)
-
-    def is_penalised(self, name: str, columns: set[str]) -> bool:
-        return bool(self.alpha) and self.factors.is_penalised(name, columns)
-
-    def settings(self, schema: Schema) -> Settings:
-        return replace(
-            self._solver_settings,
-            penalty_factor=self.factors.per_column(schema.design),
-            standardize=~schema.design.indicators if self.standardize and self.alpha else None,
-            fit_intercept=schema.intercept,
-        )
-
-    @cached_property
-    def _solver_settings(self) -> Settings:
+    def settings(self) -> Settings:
+        """The settings that do not depend on the columns."""
         return Settings(
             alpha=1.0 if self.is_validated else self.alpha,
             l1_ratio=self.l1_ratio,
@@ -102,7 +98,7 @@ class Options:
             raise InputError(f"alpha is a number, 'cv' or 'cv-1se', not {self.alpha!r}.")
 
     def _check_combinations(self) -> None:
-        if self.factors.given and not self.alpha:
+        if self.penalty_factor is not None and not self.alpha:
             raise InputError("penalty_factor scales a penalty, but alpha is 0. Set alpha too.")
         if self.l1_ratio and not self.alpha:
             raise InputError("l1_ratio shapes a penalty, but alpha is 0. Set alpha too.")
@@ -110,6 +106,6 @@ class Options:
             raise InputError("cov='cluster' needs the name of the clusters' column as cluster=.")
         if self.cluster is not None and self.cov != "cluster" and not self.is_validated:
             raise InputError(
-                "cluster= has no effect by itself. Add cov='cluster' for clustered standard "
-                "errors, or alpha='cv' for folds that keep clusters whole."
+                "cluster= has no effect here. It serves an unpenalised fit with cov='cluster', "
+                "or alpha='cv', whose folds then keep clusters whole."
             )

@@ -7,6 +7,7 @@ Up to three passes, each a pure function of one chunk: a survey picks the predic
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,26 @@ import numpy as np
 from logitry.data.calls import Mention
 from logitry.data.census import Census, Request
 from logitry.data.dataset import Dataset
+from logitry.data.design import PlainDesign
 from logitry.data.formula import Formula, parse_formula
 from logitry.data.learning import learn_schema
 from logitry.data.predictors import Factor
 from logitry.data.schema import Clusters, Schema
-from logitry.data.source import Source, column_names, file_notices, locate, open_source
+from logitry.data.source import (
+    MemorySource,
+    Source,
+    column_names,
+    file_notices,
+    locate,
+    open_source,
+)
 from logitry.data.survey import Survey
-from logitry.data.table import Table, require
+from logitry.data.table import Table, as_table, require
+from logitry.data.wide import is_wide, ordinary_numbers
 from logitry.errors import DataWarning, InputError, warn
 from logitry.fitting.estimate import Estimate, Names, Settings
+from logitry.fitting.factors import PenaltyFactors
+from logitry.fitting.models import as_model
 from logitry.fitting.notices import describe_left_out, warn_of_dropped_rows
 from logitry.fitting.options import Options
 from logitry.model import Model
@@ -44,24 +56,31 @@ class Problem:
 
     def model(self, result: Estimate, alpha: float, **facts: Any) -> Model:
         settings, notices = replace(self.settings, alpha=alpha), tuple(dict.fromkeys(self.notices))
-        return Model._from_estimate(
+        return as_model(
             self.schema, result, settings, self.dataset, notices=notices, **self.facts, **facts
         )
 
 
 def prepare(data: Any, options: Options, notices: list[str]) -> Problem:
     data = locate(data, options.read_options)
-    request = _request(data, options)
-    source = open_source(data, _kinds(request), options.memory_limit)
+    request, source, plain = _open_wide(data, options) or _open(data, options)
     notices[:0] = file_notices(data)
+    factors = PenaltyFactors(options.penalty_factor, request.formula)
     left_out: dict[str, str] = {}
     if options.formula is None:
         request, left_out = _without_unfit_columns(source, request)
     census = source.reduce(partial(Census.of, request=request))
-    schema = learn_schema(census, request, options.is_penalised, options.reference, options.formula)
-    settings = options.settings(schema)
+    is_penalised = factors.is_penalised if options.alpha else lambda name, columns: False
+    schema = learn_schema(census, request, is_penalised, options.reference, options.formula)
+    schema = replace(schema, design=plain or schema.design)
+    settings = replace(
+        options.settings,
+        penalty_factor=factors.per_column(schema.design, left_out),
+        standardize=~schema.design.indicators if options.standardize and options.alpha else None,
+        fit_intercept=schema.intercept,
+    )
     omissions = describe_left_out(left_out)
-    if options.formula is None and not request.formula.terms:
+    if options.formula is None and not (plain or request.formula.terms):
         raise InputError(f"No column is left to predict {request.outcome!r}. {omissions}".strip())
     if omissions:
         warn(omissions, DataWarning)
@@ -76,7 +95,33 @@ def prepare(data: Any, options: Options, notices: list[str]) -> Problem:
     return Problem(schema, source.dataset(encode, len(schema.classes)), settings, facts, notices)
 
 
-def _request(data: Any, options: Options) -> Request:
+def _open(data: Any, options: Options) -> tuple[Request, Source, None]:
+    request = _request(data, options)
+    return request, open_source(data, _kinds(request), options.memory_limit), None
+
+
+def _open_wide(data: Any, options: Options) -> tuple[Request, Source, PlainDesign] | None:
+    """Under `target=`, ordinary numbers go straight to a matrix, and the request omits them."""
+    by_column = (options.formula, options.weights, options.categorical, options.penalty_factor)
+    if any(option is not None for option in (*by_column, options.memory_limit)):
+        return None
+    if not is_wide(data):
+        return None
+    request = _request(data, options, with_predictors=False)
+    others = {*request.columns, *_names("exclude", options.exclude, column_names(data) or [])}
+    table = as_table(data, request.columns)
+    numbers = ordinary_numbers(data, others)
+    if numbers is None:
+        return None
+    names, matrix = numbers
+    return (
+        request,
+        MemorySource(replace(table, matrix=matrix)),
+        PlainDesign(len(names), tuple(names)),
+    )
+
+
+def _request(data: Any, options: Options, with_predictors: bool = True) -> Request:
     columns = column_names(data)
     if columns is None or isinstance(data, tuple):
         raise InputError(
@@ -89,7 +134,7 @@ def _request(data: Any, options: Options) -> Request:
     exclude = _names("exclude", options.exclude, columns)
     categorical = _names("categorical", options.categorical, columns)
     reserved = {name for name in (weights, cluster, *offset, *exclude) if name is not None}
-    formula = _formula(options, columns, reserved)
+    formula = _formula(options, columns, reserved if with_predictors else set(columns))
     request = Request(
         formula, weights, offset, cluster, frozenset(categorical), options.missing == "drop"
     )
@@ -118,7 +163,7 @@ def _main_effects(names: Iterable[str]) -> tuple[tuple[Mention, ...], ...]:
 def _name(option: str, value: Any, columns: list[str]) -> str | None:
     if value is None:
         return None
-    if not isinstance(value, str | int) or isinstance(value, bool):
+    if not isinstance(value, str | Integral) or isinstance(value, bool):
         raise InputError(f"{option}= takes the name of a column, not a {type(value).__name__}.")
     require([str(value)], columns)
     return str(value)
@@ -128,7 +173,7 @@ def _names(option: str, value: Any, columns: list[str]) -> tuple[str, ...]:
     is_several = isinstance(value, Iterable) and not isinstance(value, str)
     names = list(value) if is_several else [] if value is None else [value]
     for name in names:
-        if not isinstance(name, str | int):
+        if not isinstance(name, str | Integral):
             raise InputError(f"{option}= takes names of columns, not values such as {name!r:.40}.")
     require(map(str, names), columns)
     return tuple(map(str, names))

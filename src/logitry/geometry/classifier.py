@@ -43,8 +43,8 @@ class Classifier:
         coef = fitted.coef_.toarray() if hasattr(fitted.coef_, "toarray") else fitted.coef_
         coef, classes = np.atleast_2d(coef), tuple(map(as_label, fitted.classes_))
         parameters = np.vstack([np.broadcast_to(fitted.intercept_, len(coef)), coef.T])
-        plain = PlainDesign(coef.shape[1], getattr(fitted, "feature_names_in_", None))
-        design = getattr(fitted, "_design", None) or plain
+        names = getattr(fitted, "feature_names_in_", None)
+        design = getattr(fitted, "_design", None) or PlainDesign(coef.shape[1], names)
         strategy = getattr(fitted, "_strategy", "multinomial")
         cut = _cut(classes, threshold, on)
         return cls(fitted, classes, design, parameters.astype(float), strategy, cut)

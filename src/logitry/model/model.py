@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, fields
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -14,17 +14,19 @@ import numpy as np
 from logitry.data.block import Block
 from logitry.data.columns import Label
 from logitry.data.dataset import Dataset
-from logitry.data.design import PlainDesign
 from logitry.data.predictors import Unknown, checked
 from logitry.data.schema import Schema
-from logitry.data.source import Source, column_names, locate, open_source
-from logitry.data.table import is_labelled, listing
-from logitry.errors import DataWarning, InputError, warn
+from logitry.data.source import Source, locate
+from logitry.data.table import listing
+from logitry.errors import InputError
 from logitry.inference import Inference
 from logitry.model import file
 from logitry.model.curve import ValidationCurve
 from logitry.model.fingerprint import Fingerprint, fingerprint, same_rows
-from logitry.model.prediction import Decision, Finish, predict_table, squeeze
+from logitry.model.frozen import FrozenDict, freeze_arrays
+from logitry.model.given import read_coefficients
+from logitry.model.prediction import Decision, Finish, predict_table, quick_activations, squeeze
+from logitry.model.sources import open_rows
 from logitry.objective.losses import log_probabilities, probabilities
 from logitry.solvers import Report
 
@@ -81,8 +83,11 @@ class Model:
                 raise InputError(f"{name} must have the shape {shape}, not {values.shape}.")
             if not np.isfinite(values).all():
                 raise InputError(f"{name} must be finite.")
-            values.flags.writeable = False
             object.__setattr__(self, name, values)
+        for name in ("dropped", "left_out"):
+            object.__setattr__(self, name, FrozenDict(getattr(self, name)))
+        for part in (self.coef, self.intercept, self.inference, self.validation):
+            freeze_arrays(part)
         if self.inference is not None:
             self.inference.check((1 + n_columns, width), len(self.classes))
 
@@ -97,45 +102,9 @@ class Model:
         """A model from given numbers: `coef` is (p,) for two classes, or has one row per class.
 
         The classes default to 0, 1, ... and the terms, which name the columns, to x0, x1, ...
+        `coef` may also be a dict from terms to numbers.
         """
-        try:
-            coef, intercept = np.array(coef, float, ndmin=2), np.array(intercept, float, ndmin=1)
-        except (TypeError, ValueError):
-            raise InputError("coef and intercept must be arrays of numbers.") from None
-        if coef.ndim != 2 or not len(coef) or intercept.shape not in ((1,), (len(coef),)):
-            raise InputError(
-                f"coef of shape {coef.shape} and intercept of shape {intercept.shape} do not "
-                "match. Give one row and one intercept per class, or a single one for two classes."
-            )
-        intercept, n_classes = np.broadcast_to(intercept, len(coef)), max(2, len(coef))
-        if len(coef) == 2:  # A softmax of two is the logistic function of their difference.
-            coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
-        labels = tuple(range(n_classes) if classes is None else classes)
-        if len(labels) != n_classes:
-            raise InputError(f"These coefficients are for {n_classes} classes, not {len(labels)}.")
-        design = PlainDesign(coef.shape[1], None if terms is None else tuple(terms))
-        return cls(Schema(design, labels), coef, intercept)
-
-    @classmethod
-    def _from_estimate(
-        cls, schema: Schema, estimate: Any, settings: Any, dataset: Dataset, **facts: Any
-    ) -> Model:
-        """`estimate` and `settings` are the fitting layer's. `facts` are further fields."""
-        parameters = np.asarray(estimate.coefficients)
-        return cls(
-            schema,
-            parameters[1:].T,
-            parameters[0],
-            alpha=float(settings.alpha),
-            l1_ratio=float(settings.l1_ratio),
-            firth=bool(settings.firth),
-            total_weight=float(dataset.totals.class_weights.sum()),
-            log_likelihood=float(estimate.log_likelihood),
-            report=estimate.report,
-            inference=estimate.inference,
-            fingerprint=None if estimate.inference is None else fingerprint(dataset, parameters),
-            **facts,
-        )
+        return cls(*read_coefficients(coef, intercept, classes, terms))
 
     @property
     def classes(self) -> tuple[Label, ...]:
@@ -208,6 +177,8 @@ class Model:
         """Error rate, cross-entropy, AUC, calibration and more, on rows with known outcomes."""
         from logitry.model.evaluation import evaluate
 
+        if hasattr(threshold, "__len__") and not isinstance(threshold, str):
+            raise InputError("threshold is one number. Pass rows with their outcomes as (X, y).")
         return evaluate(self, locate(data, read_options), threshold, costs, checked(unknown))
 
     def coefficients(self, level: float = 0.95) -> pl.DataFrame:
@@ -285,38 +256,14 @@ class Model:
         self, data: Any, finish: Finish, unknown: Unknown, read_options: Mapping[str, Any]
     ) -> Any:
         unknown = checked(unknown)
-        if type(data) is np.ndarray and not read_options and self._takes_directly(data):
-            # A NaN or an infinity among the rows shows in the activations, which are fewer.
-            with np.errstate(over="ignore", invalid="ignore"):
-                activations = data @ self._parameters[1:] + self.intercept
-            if np.isfinite(activations).all():
-                return finish(activations)
+        activations = quick_activations(self.schema, self._parameters, data)
+        if activations is not None and not read_options:
+            return finish(activations)
         source = self._source(locate(data, read_options), labelled=False)
         return source.map(partial(predict_table, self.schema, self._parameters, finish, unknown))
 
-    def _takes_directly(self, array: np.ndarray) -> bool:
-        design = self.schema.design
-        is_shaped = array.dtype == float and array.shape[1:] == (design.n_columns,)
-        return is_shaped and design.is_plain and not self.schema.offset
-
     def _source(self, data: Any, labelled: bool = True) -> Source:
-        """The columns that predictions need and, if `labelled`, the outcomes and weights too."""
-        data, schema = locate(data), self.schema
-        names = column_names(data)
-        if names is None:
-            return open_source(data, {})
-        if isinstance(schema.design, PlainDesign):
-            schema.design.require_names_or_array(names)
-        if not labelled or is_labelled(data):
-            return open_source(data, schema.kinds(), keep_empty_rows=not labelled)
-        if schema.weights is not None and schema.weights not in names:
-            warn(
-                f"The weights {schema.weights!r} are absent, so each row counts once.", DataWarning
-            )
-            schema = replace(schema, weights=None)
-        if schema.cluster is not None and schema.cluster not in names:
-            schema = replace(schema, cluster=None)
-        return open_source(data, schema.kinds(labelled=True))
+        return open_rows(self.schema, data, labelled)
 
     def _dataset(self, data: Any) -> Dataset:
         return self._source(data).dataset(self.schema.encode, len(self.classes))

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.block import linear_map
 from logitry.data.columns import Label
 from logitry.data.predictors import Unknown
 from logitry.data.schema import Schema
@@ -26,7 +25,7 @@ def predict_table(
     complete = schema.complete(table)
     rows = table.take(complete)
     with np.errstate(over="ignore", invalid="ignore"):
-        activations = linear_map(schema.design.matrix(rows, unknown), parameters)
+        activations = schema.design.dot(rows, parameters[1:], unknown) + parameters[0]
         if schema.offset:
             activations += schema.offsets(rows)
     if not np.isfinite(activations).all():
@@ -39,6 +38,19 @@ def predict_table(
     padded = np.full((table.n_rows, *result.shape[1:]), gap)
     padded[complete] = result
     return padded
+
+
+def quick_activations(schema: Schema, parameters: np.ndarray, data: Any) -> np.ndarray | None:
+    """The activations of a plain array of finite floats, or None if `data` is anything else."""
+    design = schema.design
+    if type(data) is not np.ndarray or data.dtype != float or schema.offset:
+        return None
+    if data.shape[1:] != (design.n_columns,) or not design.is_plain:
+        return None
+    with np.errstate(over="ignore", invalid="ignore"):
+        activations = data @ parameters[1:] + parameters[0]
+    # A NaN or an infinity among the rows shows in the activations, which are fewer.
+    return activations if np.isfinite(activations).all() else None
 
 
 def squeeze(activations: np.ndarray) -> np.ndarray:

@@ -1,0 +1,30 @@
+"""A wide frame of ordinary numbers, taken as one matrix.
+
+Surveying and encoding cost some microseconds for each column, which adds up to more than the fit
+when there are thousands. Two sweeps over one matrix show whether there is anything to find.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from logitry.data.frames import gather_numbers, is_in_memory
+from logitry.data.survey import may_object
+from logitry.matrices import Dense
+
+_FEWEST_COLUMNS = 256
+
+
+def is_wide(data: Any) -> bool:
+    return is_in_memory(data) and data.shape[1] >= _FEWEST_COLUMNS
+
+
+def ordinary_numbers(frame: Any, others: set[str]) -> tuple[list[str], Dense] | None:
+    """The names and values of all columns but the `others`, or None if any needs a closer look."""
+    names, values = gather_numbers(frame, others)
+    if values is None or not values.size or "Intercept" in names:
+        return None
+    low, high = values.min(axis=0), values.max(axis=0)
+    if not np.isfinite([low, high]).all() or may_object(names, low, high, len(values)):
+        return None
+    return names, Dense(values)

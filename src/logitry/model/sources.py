@@ -1,0 +1,29 @@
+"""Open the user's rows in the way that a fitted schema says they must be read."""
+
+from dataclasses import replace
+from typing import Any
+
+from logitry.data.design import PlainDesign
+from logitry.data.frames import is_one_row
+from logitry.data.schema import Schema
+from logitry.data.source import Source, column_names, locate, open_source
+from logitry.data.table import is_labelled
+from logitry.errors import DataWarning, warn
+
+
+def open_rows(schema: Schema, data: Any, labelled: bool) -> Source:
+    """The columns that predictions need and, if `labelled`, the outcomes and weights too."""
+    data = locate(dict(data) if is_one_row(data) else data)
+    names = column_names(data)
+    if names is None:
+        return open_source(data, {})
+    if isinstance(schema.design, PlainDesign):
+        schema.design.require_names_or_array(names)
+    if not labelled or is_labelled(data):
+        return open_source(data, schema.kinds(), keep_empty_rows=not labelled)
+    if schema.weights is not None and schema.weights not in names:
+        warn(f"The weights {schema.weights!r} are absent, so each row counts once.", DataWarning)
+        schema = replace(schema, weights=None)
+    if schema.cluster is not None and schema.cluster not in names:
+        schema = replace(schema, cluster=None)
+    return open_source(data, schema.kinds(labelled=True))
