@@ -176,3 +176,28 @@ def test_version_and_help(run):
     assert run("--version").stdout == f"logitry {logitry.__version__}\n"
     for command in main.commands:
         assert f"  logitry {command} " in run(f"{command} --help").stdout
+
+
+def test_a_warning_is_printed_once_but_stays_under_a_table_for_a_document(run):
+    assert run("fit penguins.csv -t species").output.count("are separated") == 1
+    table = run("fit penguins.csv -t species --format markdown").stdout
+    assert "are separated" in table
+    assert "firth=" not in table
+
+
+@pytest.mark.parametrize(
+    ("mistake", "message"),
+    [
+        ("-t species", "--target can be given only once"),
+        ("-o test.csv", "name of a table"),
+        ("--alpha 1 --level 0.9", "--level is for intervals"),
+    ],
+)
+def test_an_option_is_not_dropped_or_misused_in_silence(run, mistake, message):
+    assert message in run(f"fit penguins.csv -t sex {mistake}", status=2).stderr
+
+
+def test_a_failed_command_leaves_the_older_model(run, model, tmp_path):
+    before = (tmp_path / model).read_bytes()
+    run(f"fit penguins.csv -t sex --alpha 1 --lr-tests -o {model}", status=1)
+    assert (tmp_path / model).read_bytes() == before

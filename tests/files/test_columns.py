@@ -164,3 +164,20 @@ def test_svmlight_agrees_with_scikit_learn(saved):
     np.testing.assert_array_equal(to_csr(frame["features"]).toarray(), X.toarray())
     np.testing.assert_array_equal(to_csr(frame["features"], 5).toarray(), X[:, :5].toarray())
     np.testing.assert_array_equal(frame["label"], y)
+
+
+@pytest.mark.parametrize("gap", [" ", "\t"])
+def test_the_row_names_of_r_are_left_out(saved, gap):
+    rows = ['"sex"|"age"', '"Allen, Miss E"|"f"|29', '"Bo, Mr"|"m"|NA', '"Cy, Mr"|"m"|0.5']
+    table = Files(saved("\n".join(rows).replace("|", gap))).read()
+    assert table.to_dict(as_series=False) == {"sex": ["f", "m", "m"], "age": [29, None, 0.5]}
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [["yes", "No", "Yes", "NA", "", "yes"], ["EU", "NA", "1st", "?"], ["a", "gone", "None", "-"]],
+)
+def test_short_blocks_are_read_as_long_ones_are(column, monkeypatch, cells):
+    short = column(cells), column(cells, na=["gone"])
+    monkeypatch.setattr("logitry.data.files.tally._SHORT_BLOCK", 0)
+    assert (column(cells), column(cells, na=["gone"])) == short

@@ -1,6 +1,8 @@
 """A file that cannot be trusted is refused, with the place and the remedy."""
 
+import bz2
 import gzip
+import lzma
 import os
 import random
 import stat
@@ -143,3 +145,40 @@ def test_a_write_keeps_links_and_permissions(saved, tmp_path):
         file.write(b"new")
     assert path.read_text() == "new"
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        HEADER + ROWS + "1," * 300_000,
+        "c " * 300_000 + "\n" + "1 " * 300_000,
+        "{" + ", ".join(f'"{k}": 1' for k in range(200_002)) + "}",
+    ],
+    ids=["a late line", "spaces", "JSON"],
+)
+def test_too_many_columns_are_refused_wherever_they_are(saved, content):
+    with pytest.raises(InputError, match="200,000 columns"):
+        Files(saved(content)).read()
+
+
+def test_delimiters_inside_a_long_cell_are_not_columns(saved):
+    assert Files(saved(f'a,b\n1,"{"x," * 300_000}"\n2,y\n')).read().shape == (2, 2)
+
+
+@pytest.mark.parametrize("rows", ["u,v,w\nx,y,z\n", ROWS], ids=["labels", "numbers"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+def test_files_joined_end_to_end_are_refused_at_the_second_header(saved, rows, mark):
+    line = len(rows.splitlines()) + 2
+    with pytest.raises(InputError, match=f"line {line} repeats the header"):
+        Files(saved((mark + HEADER + rows) * 2)).read()
+
+
+@pytest.mark.parametrize("compress", [bz2.compress, lzma.compress])
+def test_another_kind_of_compression_is_named(saved, compress):
+    with pytest.raises(InputError, match="Unpack it first"):
+        Files(saved(compress(HEADER.encode() * 9)))
+
+
+def test_a_file_named_twice_gets_a_notice(saved, tmp_path):
+    files = Files([saved(HEADER + ROWS), tmp_path / "*.csv"])
+    assert "table.csv was named 2 times" in files.notices[0]

@@ -36,7 +36,7 @@ def evaluate(model_path: str, sources: Sequence[str], as_json: bool, **given: An
     evaluation = model.evaluate(options.open_files(sources, given), **decision)
     training = is_of_training_rows(evaluation, model)
     if as_json:
-        console.show_json({"training_rows": training} | evaluation.to_dict())
+        console.show(console.as_json({"training_rows": training} | evaluation.to_dict()))
         return
     if training:
         console.show("These are the training rows: new rows will tend to do worse.\n")
@@ -61,7 +61,10 @@ def report(
     decision = options.decision(given)
     model, files = load(model_path), options.open_files(sources, given)
     options.check_output(output, files, model_path)
-    page = render(model, files, level, **decision).encode(errors="replace")
+    options.refuse_table_name(output, "an HTML page")
+    page = render(model, files, options.check_level(level, model), **decision).encode(
+        errors="replace"
+    )
     if output == "-":
         sys.stdout.buffer.write(page)
         return

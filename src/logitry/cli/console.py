@@ -42,8 +42,8 @@ def show(result: object) -> None:
     click.echo(_printable(str(result)))
 
 
-def show_json(result: Any) -> None:
-    click.echo(json.dumps(_strict(result), indent=2, allow_nan=False))
+def as_json(result: Any) -> str:
+    return json.dumps(_strict(result), indent=2, allow_nan=False)
 
 
 def tell(message: str, label: str = "", colour: str | None = None) -> None:

@@ -51,17 +51,20 @@ def fit(
         os.environ["POLARS_MAX_THREADS"] = str(given["threads"])  # It reads this once, as it loads.
     files = options.open_files(sources, given)
     options.check_output(output, files)
+    options.refuse_table_name(output, "a model in JSON")
     model, tested = _fit(files, given, holdout, folds, seed or 0)
-    if output:
-        model.save(output)
     if presentation.as_json:
         method = "holdout" if holdout else "cross_validation"
         extra = {method: tested.to_dict()} if tested else {}
-        console.show_json(presentation.as_dict(model, files) | extra)
+        result = console.as_json(presentation.as_dict(model, files) | extra)
     else:
-        console.show(presentation.as_text(model, files))
+        result = presentation.as_text(model, files)
         if tested:
-            console.show("\n" + presentation.remark(_describe(tested, model.n_rows, folds)))
+            result += "\n\n" + presentation.remark(_describe(tested, model.n_rows, folds))
+    # After all that can fail, so that a failed command leaves an older model in place.
+    if output:
+        model.save(output)
+    console.show(result)
     if output:
         console.tell(f"Saved the model to {output}.")
 
@@ -118,8 +121,6 @@ def _keywords(given: dict[str, Any], files: "Files") -> dict[str, Any]:
     keywords = {name: value for name, value in given.items() if value not in (None, ())}
     if "penalty_factor" in keywords:
         keywords["penalty_factor"] = dict(keywords["penalty_factor"])
-    if "cluster" in keywords and not keywords.get("alpha"):
-        keywords.setdefault("cov", "cluster")
     keywords.setdefault("progress", sys.stderr.isatty() and files.size > _PROGRESS_BYTES)
     return keywords
 

@@ -3,6 +3,7 @@
 import math
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import fields
@@ -15,8 +16,11 @@ from logitry.errors import InputError
 
 if TYPE_CHECKING:
     from logitry.data.files import Files
+    from logitry.model import Model
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".gz", ".xlsx", ".xls", ".ods", ".parquet", ".jsonl")
 
 
 class Number(click.FloatRange):
@@ -40,6 +44,18 @@ class Grouped(click.Option):
 
 
 class Command(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # Click would keep the last value of a repeated option, and drop the others in silence.
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for param, count in Counter(given).items():
+            if (
+                count > 1
+                and isinstance(param, click.Option)
+                and not (param.multiple or param.is_flag)
+            ):
+                raise click.UsageError(f"{param.opts[-1]} can be given only once.", ctx)
+        return super().parse_args(ctx, args)
+
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections: dict[str, list[tuple[str, str]]] = {"Options": []}
         for param in self.get_params(ctx):
@@ -161,6 +177,18 @@ def open_files(sources: Sequence[str], options: dict[str, Any]) -> "Files":
     if "-" in sources and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("'-' is standard input, but nothing is piped into it.")
     return Files(sources, read_options)
+
+
+def check_level(level: float, model: "Model") -> float:
+    if level != LEVEL["default"] and model.inference is None:
+        raise click.UsageError("--level is for intervals, which a penalised model does not have.")
+    return level
+
+
+def refuse_table_name(output: str | None, what: str) -> None:
+    """A slip such as `-o test.csv` must not put a model or a page in the place of data."""
+    if output and Path(output).suffix.lower() in _TABLE_SUFFIXES:
+        raise click.UsageError(f"The output is {what}, but {output} is the name of a table.")
 
 
 def check_output(output: str | None, files: "Files", *other_inputs: str) -> None:

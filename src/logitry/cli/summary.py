@@ -1,7 +1,7 @@
 """`logitry summary`, and the presentation of a model that it shares with `logitry fit`."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -68,14 +68,19 @@ class Presentation:
             **{name: getattr(model, name) for name in (*facts, *settings)},
             "report": report or None,
             "warnings": [console.as_flags(notice) for notice in model.notices],
-            "coefficients": model.coefficients(self.level).to_dicts(),
+            "coefficients": model.coefficients(options.check_level(self.level, model)).to_dicts(),
             **{name: table.to_dicts() for name, table in self._extras(model, files).items()},
         }
 
     def as_text(self, model: "Model", files: "Files | None") -> str:
         from logitry.model.summary import render_table
 
-        summary = model.summary(self.level)
+        summary = model.summary(options.check_level(self.level, model))
+        # Standard error has the warnings already, but a table for a document must carry its own.
+        notes = (
+            note for note in summary.notes if self.style != "text" or note not in model.notices
+        )
+        summary = replace(summary, notes=tuple(map(console.as_flags, notes)))
         parts = [str(summary) if self.style == "text" else getattr(summary, f"to_{self.style}")()]
         for name, table in self._extras(model, files).items():
             parts += [self.remark(_TITLES[name]), render_table(table, self.style)]
@@ -125,7 +130,7 @@ def summary(model_path: str, sources: Sequence[str], **given: Any) -> None:
     model = load(model_path)
     files = options.open_files(sources, given) if sources else None
     if presentation.as_json:
-        console.show_json(presentation.as_dict(model, files))
+        console.show(console.as_json(presentation.as_dict(model, files)))
         return
     text = presentation.as_text(model, files)
     for notice in model.notices:

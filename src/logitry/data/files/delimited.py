@@ -20,8 +20,6 @@ from logitry.data.files.source import Cells, Request, Source, line_numbers
 from logitry.data.files.streams import MAX_LINE_BYTES
 from logitry.errors import InputError
 
-MAX_COLUMNS = 200_000
-
 _HEAD_BYTES = 1 << 20
 _WHOLE = re.compile(r"[-+]?[0-9]{1,18}")
 _PLAIN = re.compile(r"[-+]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:[eE][-+]?[0-9]+)?")
@@ -68,11 +66,8 @@ class Delimited(Source):
                 f"{self.name} is not a table in a format that logitry reads. If it is UTF-16 "
                 "text without a byte order mark, give --encoding utf-16-le."
             )
-        # Before any splitting, which would be slow on such a line.
-        marks = (self.options.delimiter or ",;\t|").encode()
-        long_lines = (line for line in head.split(b"\n") if len(line) > MAX_COLUMNS)
-        if any(line.count(mark) > MAX_COLUMNS for line in long_lines for mark in marks):
-            raise InputError(f"{self.name} has more than the limit of {MAX_COLUMNS:,} columns.")
+        present = bytes(mark for mark in b",;\t|" if mark in head) or b" "
+        self._limit_separators(head, (self.options.delimiter or "").encode() or present)
         return head.decode()
 
     def blocks(self, request: Request) -> Iterator[Cells]:
@@ -80,6 +75,7 @@ class Delimited(Source):
         guesses = self._guesses([positions[c] for c in request.columns if c not in request.as_text])
         line, rest = self._skip + 1, b""
         for block in self._body(request.block_bytes):
+            self._limit_separators(block, self._delimiter.encode())
             block, rest = _cut_outside_quotes(rest + block)
             n_lines = _count(block, "\n")
             cells = self._parse_quickly(block, line, n_lines, guesses, request)

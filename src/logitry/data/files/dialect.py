@@ -12,6 +12,7 @@ from logitry.data.files.streams import MAX_LINE_BYTES
 from logitry.errors import InputError
 
 _DELIMITERS = ",;\t|"
+_SPACED_NAMES = re.compile(r'"[^"\n]*"( "[^"\n]*")+\n')  # As R's write.table begins.
 _SAMPLE_ROWS = 50
 _SAMPLE_CELLS = 50
 
@@ -65,6 +66,8 @@ def declared_delimiter(text: str) -> str | None:
 
 def detect_delimiter(text: str, name: str) -> str:
     """The delimiter that gives the most rows of one width, and the most numbers in them."""
+    if _SPACED_NAMES.match(text):
+        return " "
     scores = {delimiter: _score(text, delimiter) for delimiter in _DELIMITERS if delimiter in text}
     # One column of decimal commas has no delimiter at all, as a semicolon would show.
     with_comma = next((line.strip() for line in text.split("\n") if "," in line), "")

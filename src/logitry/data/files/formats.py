@@ -1,7 +1,8 @@
 """Choose the reader for a file, by its content first and its name second."""
 
 import re
-from pathlib import PurePath
+from collections import Counter
+from pathlib import Path
 
 from logitry.data.files.delimited import Delimited
 from logitry.data.files.json_lines import JsonLines
@@ -26,6 +27,8 @@ _SIGNATURES = {
     "jsonl": rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"',
     "svmlight": rb"(#[^\n]*\n|[-+.\d]+ *\r?\n)*[-+.\d]+[ \t]+(qid|\d+):[-+.\deE]+\s",
 }
+# bzip2, xz, Zstandard and 7-Zip. A zip file may be a workbook.
+_ARCHIVE = rb"BZh[1-9]1AY&SY|\xfd7zXZ\x00|\x28\xb5\x2f\xfd|7z\xbc\xaf"
 _SUFFIXES = {
     "parquet": {".parquet", ".pq"},
     "jsonl": {".jsonl", ".ndjson"},
@@ -36,6 +39,9 @@ _SUFFIXES = {
 def open_sources(names: list[str], options: ReadOptions, notify: Notify) -> list[Source]:
     if names.count("-") > 1:
         raise InputError("Standard input (-) can be given only once.")
+    for path, count in Counter(Path(name).resolve() for name in names).items():
+        if count > 1:
+            notify(f"{path.name} was named {count} times, so each of its rows counts as often.")
     streams = [Stream(name) for name in names]
     formats = [options.format or _detect(stream) for stream in streams]
     for setting in ("delimiter", "encoding", "sheet", "header_row"):
@@ -51,7 +57,9 @@ def open_sources(names: list[str], options: ReadOptions, notify: Notify) -> list
 
 
 def _detect(stream: Stream) -> str:
-    suffix = PurePath(stream.name.lower().removesuffix(".gz")).suffix
+    suffix = Path(stream.name.lower().removesuffix(".gz")).suffix
+    if re.match(_ARCHIVE, stream.start) or (suffix == ".zip" and stream.start.startswith(b"PK")):
+        raise InputError(f"{stream.name} is compressed, but not with gzip. Unpack it first.")
     by_content = (name for name, sign in _SIGNATURES.items() if re.match(sign, stream.start))
     by_name = (name for name, suffixes in _SUFFIXES.items() if suffix in suffixes)
     return next(by_content, None) or next(by_name, "csv")

@@ -19,6 +19,7 @@ class JsonLines(Source):
         names = {name: None for cells in self._all_blocks(4 << 20) for name in cells.frame.columns}
         if not names:
             raise InputError(f"{self.name} is empty.")
+        self._limit_columns(len(names))
         return list(names)
 
     @property
@@ -34,6 +35,7 @@ class JsonLines(Source):
     def _all_blocks(self, size: int) -> Iterator[Cells]:
         first = 1
         for block in self._lines(size):
+            self._limit_separators(block, b":")
             lines = block.split(b"\n")[:-1]
             numbers = [number for number, line in enumerate(lines, first) if line.strip()]
             frame = None

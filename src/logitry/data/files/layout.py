@@ -57,6 +57,7 @@ class Layout:
                 source.notify(
                     f"{source.name}: column {position + 1} has no name, so it was {role}."
                 )
+        self._refuse_second_header(cells, source)
         first = frame[:, min(self.positions.values())]
         is_total = frame.height > 1 and _TOTAL.fullmatch(str(first[-1]))
         if is_total and (first == first[-1]).sum() == 1:
@@ -66,6 +67,21 @@ class Layout:
             )
         named = [frame.to_series(self.positions[name]).alias(name) for name in columns]
         return Cells(pl.DataFrame(named), cells.lines)
+
+    def _refuse_second_header(self, cells: Cells, source: Source) -> None:
+        """Files that were joined end to end keep their headers, which would pass for labels."""
+        frame, lines = cells.frame, cells.lines
+        if self.header is None or len(self.positions) < 2 or set(frame.dtypes) != {pl.String()}:
+            return
+        for name, position in self.positions.items():
+            same = frame.to_series(position).str.strip_chars(' "\ufeff') == name
+            if not same.any():
+                return
+            frame, lines = frame.filter(same), lines.filter(same)
+        raise InputError(
+            f"{source.name}, {source.unit} {lines[0]} repeats the header. Delete it; or, if files "
+            "were joined, name them one by one instead."
+        )
 
 
 def find_layout(rows: Sequence[Row], source: Source) -> Layout:
@@ -78,7 +94,7 @@ def find_layout(rows: Sequence[Row], source: Source) -> Layout:
     else:
         header = _header(rows, source)
         body = rows[rows.index(header) + 1 :]
-        names = _aligned([clean_name(cell) for cell in header.cells], body)
+        names = _aligned([clean_name(cell) for cell in header.cells], body, source)
         _refuse_duplicates(names, header, source)
     _note_habits(body, source)
     positions = {name: position for position, name in enumerate(names) if name}
@@ -153,14 +169,19 @@ def _looks_like_data(header: Row, rows: Sequence[Row]) -> bool:
     return len(names) < 2 or not counted or counted != [counted[0] + k for k in range(len(names))]
 
 
-def _aligned(names: list[str], body: Sequence[Row]) -> list[str]:
+def _aligned(names: list[str], body: Sequence[Row], source: Source) -> list[str]:
     """The names, fitted to the rows where a known writer pads only one of the two."""
     widths = {len(row.cells) for row in body}
     if widths == {len(names) + 1}:
         if not any(row.cells[-1] for row in body):
             return [*names, ""]
-        if all(row.cells[0] == str(number) for number, row in enumerate(body, 1)):
-            return ["", *names]  # R's write.table gives its row numbers no cell in the header.
+        # R's write.table gives its row names no cell in the header. Between commas that could be
+        # a stray comma in every row instead, so there they must count the rows.
+        firsts = [row.cells[0] for row in body]
+        counted = firsts == [str(number + 1) for number in range(len(body))]
+        named = source.habits.delimiter in (" ", "\t") and len(set(firsts)) == len(body) > 2
+        if counted or (named and not any("." in c and numbers.decimals_of(c) for c in firsts)):
+            return ["", *names]
     if widths == {len(names) - 1} and not names[-1]:
         return names[:-1]
     return names

@@ -62,8 +62,11 @@ def parse_plain(cells: pl.Series, whole: bool) -> pl.Series:
 def as_plain_numbers(cells: pl.Series, decimal: str | None) -> pl.Series | None:
     """The column as numbers, if no cell needs interpreting. Fractions need a known `decimal`."""
     # The first cells turn most columns away, before the cost of converting them all.
+    head = cells.slice(0, 20)
+    if any(cell and not (is_marker(cell) or decimals_of(cell)) for cell in head.to_list()):
+        return None
     for whole in (True, False) if decimal else (True,):
-        if _all_plain(cells.head(20), decimal, whole) is None:
+        if _all_plain(head, decimal, whole) is None:
             continue
         if (values := _all_plain(cells, decimal, whole)) is not None:
             padded = whole and cells.str.contains("^0[0-9]").any()

@@ -9,6 +9,9 @@ import polars as pl
 
 from logitry.data.files.options import ReadOptions
 from logitry.data.files.streams import Notify, Stream
+from logitry.errors import InputError
+
+MAX_COLUMNS = 200_000
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,23 @@ class Source(ABC):
     def size(self) -> int:
         """Roughly the bytes that the table takes in memory."""
         return 2 * self.stream.size
+
+    def _limit_columns(self, count: int) -> None:
+        if count > MAX_COLUMNS:
+            raise InputError(
+                f"{self.name} has more than the limit of {MAX_COLUMNS:,} columns. "
+                "Save a table this wide as svmlight."
+            )
+
+    def _limit_separators(self, block: bytes, separators: bytes) -> None:
+        """Refuse a line of too many cells before any splitting, which would take minutes."""
+        step = MAX_COLUMNS // 2  # So long a line covers a whole step.
+        if all(block.find(b"\n", k, k + step) >= 0 for k in range(0, len(block), step)):
+            return
+        for line in block.split(b"\n"):
+            if len(line) > MAX_COLUMNS:
+                bare = b"".join(line.split(b'"')[::2])
+                self._limit_columns(max(map(bare.count, separators)))
 
     def _lines(self, size: int) -> Iterator[bytes]:
         return self.stream.lines(size, self.options.encoding, self.notify)

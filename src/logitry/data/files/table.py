@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 
 import polars as pl
@@ -45,6 +46,25 @@ class Files:
     def size(self) -> int:
         """Roughly the bytes that the whole table takes in memory."""
         return sum(source.size for source in self._sources)
+
+    def read_as_fitted(self, na: Sequence[str] | None, decimal: str | None) -> None:
+        """Keep to the options of a model's fit, without which numbers would change their meaning.
+
+        A marker such as -999 always holds. The decimal mark yields to what a file shows of its own.
+        """
+        if na is not None:
+            markers = dict.fromkeys([*na, *(self.options.na or ())])
+            self.options = replace(self.options, na=tuple(markers))
+        if decimal is None or self.options.decimal is not None:
+            return
+        for source in self._sources:
+            habits = source.habits
+            if habits.delimiter and habits.decimal != decimal:
+                habits.decimal = habits.decimal or decimal
+                source.notify(
+                    f"{source.name} was read with the decimal mark {habits.decimal!r}, and the "
+                    f"model was fitted with {decimal!r}. Give --decimal to be sure of the mark."
+                )
 
     def read(
         self,

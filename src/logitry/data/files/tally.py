@@ -1,7 +1,7 @@
 """Evidence about the cells of one column, gathered block by block in bounded memory."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 import polars as pl
@@ -13,6 +13,8 @@ from logitry.data.files.source import Source
 #: Past this many different labels a column is passed on as written.
 MAX_LABELS = 200_000
 _FEW = 50
+# Up to here Python counts a block's cells in less time than Polars takes to plan a query.
+_SHORT_BLOCK = 10_000
 # Spaces, and the invisible characters that exports leave around a cell.
 _PADDING = " \t\n\r\0\u00a0\u200b\u202f\u3000\ufeff"
 
@@ -42,10 +44,14 @@ class Sort:
 
     def add(self, cells: pl.DataFrame, source: Source) -> None:
         if cells.height:
-            self.count += int(cells["count"].sum())
-            self.first = self.first or Example(cells[0, "cell"], source, cells[0, "line"])
-            if len(self.values) < _FEW:
-                self.values.update(cells["cell"].head(_FEW))
+            values = cells["cell"].head(_FEW).to_list()
+            self.note(values, int(cells["count"].sum()), source, cells[0, "line"])
+
+    def note(self, values: Sequence[str], count: int, source: Source, first_line: int) -> None:
+        self.count += count
+        self.first = self.first or Example(values[0], source, first_line)
+        if len(self.values) < _FEW:
+            self.values.update(values[:_FEW])
 
 
 @dataclass
@@ -75,10 +81,12 @@ class Tally:
         self.lengths: set[int] = set()
 
     def add(self, column: pl.Series, lines: pl.Series, source: Source) -> None:
+        marks = self.marks.setdefault(source, Marks())
+        if len(column) <= _SHORT_BLOCK and self._add_words(column.to_list(), lines, source):
+            return
         cells = _distinct(column, lines)
         self.untidy |= bool(cells["untidy"].any())
-        self._count_labels(cells)
-        marks = self.marks.setdefault(source, Marks())
+        self._count_labels(cells.select("cell", "count").iter_rows(), cells.height)
         missing = cells["marker"]
         if self.options.na:
             missing |= cells["cell"].is_in(self.options.na)
@@ -95,6 +103,21 @@ class Tally:
         marks.comma.add(cells.filter(comma & ~point), source)
         marks.either.add(cells.filter(point & comma & cell.str.contains("[.,]")), source)
         self._add_numbers(cells.filter(point | comma), source)
+
+    def _add_words(self, cells: list[str | None], lines: pl.Series, source: Source) -> bool:
+        """The shortcut that wide files need. It declines a block with numbers or padding."""
+        counts = {cell: count for cell, count in Counter(cells).items() if cell is not None}
+        if any(cell != cell.strip(_PADDING) or numbers.decimals_of(cell) for cell in counts):
+            return False
+        self.untidy |= bool(counts.pop("", 0))
+        self._count_labels(counts.items(), len(counts))
+        given = self.options.na or ()
+        words = [cell for cell in counts if not (numbers.is_marker(cell) or cell in given)]
+        self.markers_seen |= len(words) < len(counts)
+        if words:
+            count = sum(counts[word] for word in words)
+            self.words.note(words, count, source, lines[cells.index(words[0])])
+        return True
 
     def _add_numbers(self, cells: pl.DataFrame, source: Source) -> None:
         if cells.is_empty():
@@ -115,11 +138,11 @@ class Tally:
         for (unit,), group in cells.with_columns(unit=signs).group_by("unit", maintain_order=True):
             self.units.setdefault(unit, Sort()).add(group, source)
 
-    def _count_labels(self, cells: pl.DataFrame) -> None:
-        if self.labels is None or len(self.labels) > MAX_LABELS or cells.height > MAX_LABELS:
+    def _count_labels(self, counts: Iterable[tuple[str, int]], n_labels: int) -> None:
+        if self.labels is None or max(len(self.labels), n_labels) > MAX_LABELS:
             self.labels = None
         else:
-            for label, count in cells.select("cell", "count").iter_rows():
+            for label, count in counts:
                 self.labels[label] += count
             self.labels.pop("", None)
 
