@@ -273,3 +273,15 @@ def test_geometry_takes_an_estimator_with_categories():
     fitted = LogisticRegression().fit(frame, [0, 1, 0, 1, 1, 0])
     distance = logitry.geometry.signed_distance(fitted, frame)[:, 0]
     assert_allclose(distance, fitted.decision_function(frame) / np.linalg.norm(fitted.coef_))
+
+
+def test_geometry_matches_a_pandas_row_by_name():
+    model = logitry.Model.from_coefficients({"a": 3, "b": 4}, 0)
+    row = pd.Series({"b": -1.0, "a": 0.0})
+    assert_allclose(logitry.geometry.signed_distance(model, row), [-0.8])
+    assert_allclose(logitry.geometry.nearest(model, row, 1), [0.48, -0.36], atol=1e-6)
+
+
+def test_one_versus_one_refuses_too_many_classes():
+    with pytest.raises(InputError, match="limit of 1,000"):
+        LogisticRegression(multi_class="ovo").fit(np.ones((2002, 1)), np.arange(2002) // 2)

@@ -111,7 +111,7 @@ def gather_numbers(frame: Any, others: set[str]) -> tuple[list[str], np.ndarray 
         frame = frame.clone()
         for name in others:
             frame.drop_in_place(name)
-        types = set(map(type, frame.dtypes))
+        types: set[Any] = set(map(type, frame.dtypes))
         if all(each.is_float() or each.is_integer() for each in types):
             floats = frame if types == {pl.Float64} else frame.cast(pl.Float64)
             return frame.columns, np.asfortranarray(floats.to_numpy())

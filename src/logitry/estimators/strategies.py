@@ -14,11 +14,13 @@ import numpy as np
 
 from logitry.data.block import Block
 from logitry.data.dataset import Dataset, PassCounter
+from logitry.errors import InputError
 from logitry.matrices import Array
 from logitry.matrices.base import namespace, to_numpy
 from logitry.objective.losses import log_probabilities
 
 STRATEGIES = ("multinomial", "ovr", "ovr-last", "ovo")
+MAX_OVO_CLASSES = 1_000
 
 
 class Duel(NamedTuple):
@@ -27,6 +29,11 @@ class Duel(NamedTuple):
 
 
 def strategy_of(multi_class: str, n_classes: int) -> str:
+    if multi_class == "ovo" and n_classes > MAX_OVO_CLASSES:
+        raise InputError(
+            f"multi_class='ovo' makes a fit for each pair of classes, and {n_classes:,} classes "
+            f"are past its limit of {MAX_OVO_CLASSES:,}. Use 'multinomial' or 'ovr'."
+        )
     return multi_class if multi_class in STRATEGIES and n_classes > 2 else "multinomial"
 
 

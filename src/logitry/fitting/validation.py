@@ -17,13 +17,11 @@ from logitry.data.dataset import Dataset, PassCounter
 from logitry.data.threads import ordered_map
 from logitry.errors import InputError
 from logitry.fitting.estimate import Settings
-from logitry.fitting.folds import Folds, assign_folds, row_weights, trained_on
+from logitry.fitting.folds import Folds, row_weights, trained_on
 from logitry.fitting.path import alpha_grid, estimate_path
 from logitry.matrices import Array
 from logitry.model.curve import ValidationCurve
 from logitry.objective.losses import CROSS_ENTROPY
-
-__all__ = ["assign_folds", "map_folds", "validation_curve"]
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

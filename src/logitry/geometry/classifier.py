@@ -9,6 +9,7 @@ from logitry.data.block import linear_map
 from logitry.data.columns import as_label
 from logitry.data.design import Design, PlainDesign
 from logitry.data.examples import features, numbers
+from logitry.data.frames import is_one_row
 from logitry.data.source import column_names, locate
 from logitry.data.table import listing
 from logitry.errors import InputError, suggestion
@@ -56,8 +57,14 @@ class Classifier:
             raise InputError(f"There is no class {label!r}.{hint}")
         return self.classes.index(label)
 
+    def is_named_point(self, x: Any) -> bool:
+        """Whether `x` is a row of a pandas frame, whose labels can be matched with the model's."""
+        return is_one_row(x) and getattr(self.design, "names", ()) is not None
+
     def activations(self, X: Any) -> Array:
         """Return (n, m), or (m,) for a single point. A table is encoded; an array holds terms."""
+        if self.is_named_point(X):
+            return self.activations(X.to_frame().T.infer_objects())[0]
         if column_names(locate(X)) is not None:
             names = ("activations", "_activations", "decision_function")
             method = next(getattr(self.fitted, n) for n in names if hasattr(self.fitted, n))

@@ -85,6 +85,7 @@ def _point(classifier: Classifier, x: Any) -> Array:
             "This model has an offset, which moves its regions from row to row. Fold one row's "
             "offset into the intercept with Model.from_coefficients, and pass that model."
         )
+    x = dict(x) if classifier.is_named_point(x) else x
     if column_names(locate(x)) is not None:
         x = classifier.design.matrix(as_table(x, list(classifier.design.inputs))).to_dense()
     point, size = numbers("x", x), classifier.design.n_columns
