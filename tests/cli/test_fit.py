@@ -2,6 +2,7 @@ import inspect
 import json
 import subprocess
 import sys
+from datetime import datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -201,3 +202,15 @@ def test_a_failed_command_leaves_the_older_model(run, model, tmp_path):
     before = (tmp_path / model).read_bytes()
     run(f"fit penguins.csv -t sex --alpha 1 --lr-tests -o {model}", status=1)
     assert (tmp_path / model).read_bytes() == before
+
+
+def test_dates_are_left_out_however_they_are_written(run, tmp_path):
+    styles = ["%d %b %Y", "%B %d, %Y", "%d-%b-%y", "%d%b%Y", "%d.%m.%y", "%H:%M:%S"]
+    names = [f"date_{k}" for k in range(len(styles))]
+    lines = ["|".join([*names, "month", "y"])]
+    for k in range(120):
+        moment = datetime(2020, 1, 1) + timedelta(days=k % 20 * 9, minutes=k % 20)
+        lines.append("|".join([*map(moment.strftime, [*styles, "%b"]), str(k % 7 % 2)]))
+    (tmp_path / "dates.csv").write_text("\n".join(lines))
+    fitted = json.loads(run("fit dates.csv -t y --json").stdout)
+    assert fitted["left_out"] == dict.fromkeys(names, "dates")

@@ -148,3 +148,28 @@ def test_names_and_labels_stay_text_in_the_report(run, flags):
     page = Page("report.html")
     assert not page.tags & {"script", "img"}
     assert all(part in page.text for part in [*labels, "Decision regions", "training rows"])
+
+
+def test_the_report_shows_how_a_small_odds_ratio_differs_from_one(run):
+    Path("cents.csv").write_text("cents,y\n" + "0,0\n0,1\n100000,0\n" * 2 + "100000,1\n" * 6)
+    run("fit cents.csv -t y -o cents.json")
+    assert f"{3 ** (1 / 100_000):.6f}" in run("report cents.json cents.csv -o -").stdout
+
+
+@pytest.mark.parametrize("options", ["--na -999", "--decimal ,", "--na -999 --decimal ,"])
+def test_a_model_keeps_the_options_that_change_what_numbers_mean(run, options):
+    rows = [f"{'-999' if k % 9 == 0 else f'{1 + k % 7}.{100 + k}'}\t{k % 3 % 2}" for k in range(60)]
+    Path("tabs.tsv").write_text("\n".join(["x\ty", *rows]))
+    run(f"fit tabs.tsv -t y -o tabs.json {options}")
+    for command in ("predict", "evaluate"):
+        told = run(f"{command} tabs.json tabs.tsv {options}").stdout
+        assert run(f"{command} tabs.json tabs.tsv").stdout == told
+    assert "training rows" in told
+
+
+@pytest.mark.parametrize(("cell", "noticed"), [("45", True), ("45%", False), ("0.45", False)])
+def test_percentages_that_lost_their_sign_are_pointed_out(run, cell, noticed):
+    Path("rates.csv").write_text("rate,y\n" + "".join(f"{k}%,{k % 3 % 2}\n" for k in range(60)))
+    Path("new.csv").write_text(f"rate,id\n{cell},a\n")
+    run("fit rates.csv -t y -o rates.json")
+    assert ("has no % sign" in run("predict rates.json new.csv").stderr) == noticed

@@ -1,6 +1,7 @@
 """What a column is taken to hold."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 from sklearn.datasets import load_svmlight_file
@@ -181,3 +182,13 @@ def test_short_blocks_are_read_as_long_ones_are(column, monkeypatch, cells):
     short = column(cells), column(cells, na=["gone"])
     monkeypatch.setattr("logitry.data.files.tally._SHORT_BLOCK", 0)
     assert (column(cells), column(cells, na=["gone"])) == short
+
+
+def test_an_order_that_parquet_loses_is_pointed_out(tmp_path):
+    sizes = pd.Categorical(["S", "L"], ["S", "L"], ordered=True)
+    path = tmp_path / "sizes [1].parquet"
+    pd.DataFrame({"size": sizes, "kind": pd.Categorical(["b", "a"]), "x": 1}).to_parquet(path)
+    files = Files(path)
+    files.read()
+    (notice,) = files.notices
+    assert "'size' was saved as an ordered categorical" in notice

@@ -90,6 +90,7 @@ def _predictions(
     from logitry.model.decisions import Rule
 
     rule, classes = Rule.of(model.classes, threshold, costs), pl.Series(model.classes)
+    files.read_as_fitted(model.schema)
     needed = model.schema.kinds()
     kinds = dict.fromkeys(keep, "verbatim") | needed
     n_rows = n_incomplete = 0

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -40,6 +40,10 @@ class Schema:
     cluster: str | None = None
     formula: str | None = None
     boolean_columns: tuple[str, ...] = ()  # True/false columns that arithmetic takes as 0 and 1.
+    # How the files of the fit were read, where that decides what a number means.
+    na: tuple[str, ...] | None = None
+    decimal: Literal[".", ","] | None = None
+    percent_columns: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "classes", tuple(map(as_label, self.classes)))

@@ -149,9 +149,15 @@ def is_dask(data: Any) -> bool:
     return hasattr(type(data), "__dask_graph__") and hasattr(data, "_meta")
 
 
+def files_of(data: Any) -> Any:
+    """The `Files` of located data, or None if it is not in files."""
+    data = data.data if isinstance(data, _Limited) else data
+    return data if _is_files(data) else None
+
+
 def file_notices(data: Any) -> list[str]:
     """What a reader has had to say about these files, perhaps before this fit began."""
-    return list(data.notices) if _is_files(data) else []
+    return list(files.notices) if (files := files_of(data)) else []
 
 
 def _is_path(data: Any) -> bool:

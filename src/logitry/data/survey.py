@@ -26,10 +26,13 @@ _IDENTIFIER_NAME = re.compile(
     r"|^id[\W_]|^unnamed|^$)|[a-z]I[Dd]$"
 )
 _NUMERAL = re.compile(r"-?(0|[1-9]\d*)([.,]\d+)?")
-_DATE = re.compile(
-    r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])(\d\d?|[A-Za-z]{3})\3\d{4}|\d\d?/\d\d?/\d\d)"
-    r"([ T]\d\d?:\d\d.*)?"
+_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[.]?"
+_DAYS = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?",
+    r"\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d",
+    rf"\d\d?[-/. ]?{_MONTH}[-/. ]?\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}}",
 )
+_DATE = re.compile(rf"({'|'.join(_DAYS)})(,?[ T]\d\d?:\d\d.*)?|\d\d?:\d\d:\d\d")
 
 
 @dataclass(frozen=True, eq=False)

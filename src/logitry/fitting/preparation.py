@@ -25,6 +25,7 @@ from logitry.data.source import (
     Source,
     column_names,
     file_notices,
+    files_of,
     locate,
     open_source,
 )
@@ -73,6 +74,8 @@ def prepare(data: Any, options: Options, notices: list[str]) -> Problem:
     is_penalised = factors.is_penalised if options.alpha else lambda name, columns: False
     schema = learn_schema(census, request, is_penalised, options.reference, options.formula)
     schema = replace(schema, design=plain or schema.design)
+    if files := files_of(data):
+        schema = files.noted_in(schema)
     settings = replace(
         options.settings,
         penalty_factor=factors.per_column(schema.design, left_out),

@@ -99,7 +99,8 @@ def _figure(value: float | None) -> str:
         return "0"
     if not 1e-3 <= abs(value) < 1e5:
         return f"{value:.1e}"
-    # An odds ratio of 1.004 per gram must not read as 1.00.
+    if 0 < abs(value - 1) < 0.01:  # An odds ratio of 1.00003 per dollar must not read as 1.000.
+        return f"{value:.{min(1 - math.floor(math.log10(abs(value - 1))), 9)}f}"
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.4g}"
 
 

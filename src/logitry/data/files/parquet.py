@@ -1,7 +1,8 @@
 """Parquet, whose columns carry their own types."""
 
+import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import polars as pl
 
@@ -19,7 +20,9 @@ class Parquet(Source):
 
     def _open(self) -> list[str]:
         with self._reporting_errors():
-            self._scan = pl.scan_parquet(self.stream.whole(), glob=False, hive_partitioning=False)
+            whole = self.stream.whole()
+            self._scan = pl.scan_parquet(whole, glob=False, hive_partitioning=False)
+            self._ordered = _ordered_by_pandas(pl.read_parquet_metadata(whole))
             self._height = self._scan.select(pl.len()).collect().item()
             return [name for name in self._scan.collect_schema() if clean_name(name)]
 
@@ -28,6 +31,12 @@ class Parquet(Source):
         return self._height * len(self.columns) * _BYTES_PER_CELL
 
     def blocks(self, request: Request) -> Iterator[Cells]:
+        for name in request.columns:
+            if name in self._ordered and name not in request.as_text:
+                self.notify(
+                    f"Column {name!r} was saved as an ordered categorical, but its order cannot be "
+                    "read from the file. Its levels were sorted, and the first is the reference."
+                )
         row_bytes = _BYTES_PER_CELL * len(request.columns)
         step = max(request.block_bytes // row_bytes, 1)
         # By position, since Polars reads a name such as `^a.*$` as a pattern.
@@ -47,3 +56,11 @@ class Parquet(Source):
             yield
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
             raise InputError(f"{self.name} is a damaged or incomplete Parquet file.") from error
+
+
+def _ordered_by_pandas(metadata: dict[str, str]) -> set[str]:
+    """The columns that pandas marked as ordered. Polars does not give their order back."""
+    with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        columns = json.loads(metadata["pandas"])["columns"]
+        return {each["name"] for each in columns if (each["metadata"] or {}).get("ordered")}
+    return set()

@@ -57,6 +57,10 @@ class Survey:
         unusual = tally.words.count or tally.padded or not tally.plain or points
         return bool(self._stored and unusual)
 
+    @property
+    def is_percent(self) -> bool:
+        return "%" in self._tally.units and not self._tally.words.count
+
     def converter(self, notify: Notify) -> Converter:
         tally = self._tally
         if other := next((dtype for dtype in self._stored if not dtype.is_numeric()), None):

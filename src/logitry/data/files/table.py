@@ -4,15 +4,17 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import polars as pl
 
 from logitry.data.files.formats import open_sources
 from logitry.data.files.options import ReadOptions
 from logitry.data.files.shelf import Shelf
-from logitry.data.files.source import Request, line_numbers
+from logitry.data.files.source import Request, Source, line_numbers
 from logitry.data.files.streams import PathLike, expand
 from logitry.data.files.survey import Kind, Survey
+from logitry.data.schema import Schema
 from logitry.errors import DataWarning, InputError, suggestion, warn
 
 # Large enough to keep Polars' threads busy, small enough that its memory is reused.
@@ -36,6 +38,8 @@ class Files:
         self._sources = open_sources(names, self.options, _Notices(self.notices))
         self.columns = list(dict.fromkeys(c for source in self._sources for c in source.columns))
         self._require(self.options.numeric)
+        self._percent_columns: set[str] = set()
+        self._fitted_percent_columns: Sequence[str] = ()
 
     @property
     def name(self) -> str:
@@ -47,11 +51,19 @@ class Files:
         """Roughly the bytes that the whole table takes in memory."""
         return sum(source.size for source in self._sources)
 
-    def read_as_fitted(self, na: Sequence[str] | None, decimal: str | None) -> None:
+    def noted_in(self, schema: Schema) -> Schema:
+        """The schema, with what `read_as_fitted` will need to know about this reading."""
+        percent = tuple(name for name in self.columns if name in self._percent_columns)
+        read: dict[str, Any] = {"na": self.options.na, "decimal": self.options.decimal}
+        return replace(schema, percent_columns=percent, **read)
+
+    def read_as_fitted(self, schema: Schema) -> None:
         """Keep to the options of a model's fit, without which numbers would change their meaning.
 
         A marker such as -999 always holds. The decimal mark yields to what a file shows of its own.
         """
+        na, decimal = schema.na, schema.decimal
+        self._fitted_percent_columns = schema.percent_columns
         if na is not None:
             markers = dict.fromkeys([*na, *(self.options.na or ())])
             self.options = replace(self.options, na=tuple(markers))
@@ -121,9 +133,22 @@ class Files:
                 reread |= mixed
                 stack.close()
             converters = [survey.converter(self._sources[0].notify) for survey in surveys]
+            self._percent_columns |= {survey.name for survey in surveys if survey.is_percent}
             for frame, source in shelf:
                 pairs = zip(converters, frame, strict=True)
-                yield pl.DataFrame([convert(column, source) for convert, column in pairs], wanted)
+                block = pl.DataFrame([convert(column, source) for convert, column in pairs], wanted)
+                self._notice_lost_percent_signs(block, source)
+                yield block
+
+    def _notice_lost_percent_signs(self, block: pl.DataFrame, source: Source) -> None:
+        for name in self._fitted_percent_columns:
+            if name in block.columns and name not in self._percent_columns:
+                column = block.get_column(name)
+                if column.dtype.is_numeric() and (column.abs() > 1).any():
+                    source.notify(
+                        f"Column {name!r} held percentages when the model was fitted, but has no % "
+                        f"sign in {source.name}, so 45 is read as 4500%. Write 45% or 0.45."
+                    )
 
     def _survey(self, surveys: list[Survey], request: Request, shelf: Shelf) -> None:
         for source in self._sources:
