@@ -13,8 +13,8 @@ from logitry.data.dataset import MemoryDataset
 from logitry.fitting.estimate import Settings, estimate
 from logitry.fitting.path import alpha_grid, estimate_path
 from logitry.matrices import Codes, Dense, as_matrix, stack
-from logitry.objective import costs
-from logitry.solvers import preconditioning, working_set
+from logitry.objective import Objective, costs
+from logitry.solvers import columns, preconditioning
 
 
 def sorted_by_class(problem):
@@ -68,6 +68,16 @@ def test_a_misleading_sample_does_not_change_the_answer(spoil, l1_ratio):
     ) * (1 + 1e-7)
 
 
+def test_runs_of_rows_are_a_fair_sample_of_sorted_data():
+    problem = sorted_by_class(draw(7, 60_000, 80))
+    objective = Objective.of(problem.dataset(n_blocks=4))
+    sample = objective.sampled(55_000)
+    assert all(np.shares_memory(block.X.values, problem.X) for block in sample.dataset.blocks)
+    assert_allclose(
+        sample.totals.class_weights, objective.totals.class_weights * 55 / 60, rtol=0.02
+    )
+
+
 def test_a_well_posed_tall_fit_takes_few_passes_and_no_copy():
     problem = draw(1, 300_000, 30, alpha=1e-6)
     problem = problem.but(X=problem.X * np.geomspace(0.1, 100, 30) + 3)
@@ -115,7 +125,7 @@ def largest_violation(X, y, coefficients, alpha, l1_ratio):
 def test_wide_sparse_data_needs_no_hessian(n_classes, l1_ratio, has_columns, monkeypatch):
     monkeypatch.setattr(costs, "SMALL_HESSIAN", 100)
     if not has_columns:  # As for rows on disk or on a device.
-        monkeypatch.setattr(working_set, "compressed_columns", lambda objective: None)
+        monkeypatch.setattr(columns.Columns, "of", lambda objective: None)
     X, y = words(n_classes)
     dataset = MemoryDataset.of(Block(as_matrix(X), y), n_classes)
     fitted = estimate(dataset, Settings(2e-4, l1_ratio, tol=1e-8 if l1_ratio else 1e-13), None)

@@ -146,4 +146,4 @@ def _count_blocks(block: Block, n_classes: int) -> int:
     wanted = max(min(work / 500_000, 2), min(work / 4e6, 16), work / 16e6)
     # Each block returns a whole gradient, which on wide sparse data can rival the block itself.
     affordable = max(2, cells / (16 * (n_columns + 1)))
-    return 1 << int(np.log2(max(1, min(wanted, affordable, n_rows))))
+    return 1 << int(np.log2(max(1, min(wanted, affordable, n_rows / 256))))

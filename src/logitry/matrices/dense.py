@@ -109,9 +109,9 @@ class Dense(Matrix):
         return Z
 
     def rows(self, rows: Rows) -> "Dense":
-        if isinstance(rows, slice) or self.values.flags.c_contiguous:
+        if isinstance(rows, slice) or self._lines[-1]:
             return Dense(self.values[rows])
-        return Dense(self.values[rows] if self._lines[-1] else self.values.T[:, rows].T)
+        return Dense(self.values.T[:, rows].T)
 
     def columns(self, indices: Array) -> "Dense":
         return Dense(self.values[:, indices])

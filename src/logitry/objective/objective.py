@@ -126,9 +126,10 @@ class Objective:
 
     def restricted(self, columns: Array) -> "Objective":
         """Return the objective in the intercept and some columns, the others being zero."""
-        return self.on_columns(
-            columns, self.dataset.transform(partial(Block.columns, indices=columns))
-        )
+        dataset = self.dataset.transform(partial(Block.columns, indices=columns))
+        if isinstance(dataset, MemoryDataset):
+            dataset.blocks = sampling.regroup(dataset.blocks)
+        return self.on_columns(columns, dataset)
 
     def on_columns(self, columns: Array, dataset: Dataset) -> "Objective":
         """Return the objective for a data set that holds only these columns."""
@@ -148,9 +149,11 @@ class Objective:
 
     def sampled(self, n_rows: int) -> "Objective":
         """Return the objective on about this many rows, reweighted."""
-        rates = sampling.class_rates(self.totals.class_weights, n_rows)
-        draw = partial(sampling.sample_by_class, rates=rates)
-        dataset = self.dataset.sample(draw, sampling.regroup)
+        dataset = sampling.runs_of_rows(self.dataset, self.totals, n_rows)
+        if dataset is None:
+            rates = sampling.class_rates(self.totals.class_weights, n_rows)
+            draw = partial(sampling.sample_by_class, rates=rates)
+            dataset = self.dataset.sample(draw, sampling.regroup)
         return replace(self, dataset=dataset, totals=dataset.totals)
 
     def _require_finite_data(self) -> None:

@@ -1,6 +1,7 @@
 """Approximations of the inverse Hessian. They set the speed of a solver, never its answer."""
 
 from abc import ABC, abstractmethod
+from typing import Protocol
 
 import numpy as np
 from scipy.linalg import get_blas_funcs, lapack
@@ -132,6 +133,14 @@ def _factor_blocks(curvature: Curvature, n_rows: int | None = None) -> list[Chol
     return factors
 
 
+class SomeRows(Protocol):
+    """A better inverse than the diagonal for some rows of θ, given their centred gradient."""
+
+    rows: Array
+
+    def solve(self, centred: Array) -> Array: ...
+
+
 class CommonColumns:
     """Exact class blocks for the commonest columns, which is where wide data is correlated."""
 
@@ -155,7 +164,7 @@ class CommonColumns:
 class CentredDiagonal(Preconditioner):
     """The diagonal that the Hessian would have if the columns were centred."""
 
-    def __init__(self, curvature: Curvature, common: CommonColumns | None = None) -> None:
+    def __init__(self, curvature: Curvature, common: SomeRows | None = None) -> None:
         super().__init__(curvature, curvature.diagonal)
         self.common = common
         sums, free = curvature.intercept_row, self.objective.free

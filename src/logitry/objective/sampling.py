@@ -4,12 +4,17 @@ Samples only ever supply a starting point or a preconditioner. A poor one costs 
 """
 
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
 from logitry.data.block import Block
+from logitry.data.dataset import Dataset, MemoryDataset, Totals
 from logitry.matrices import Array
 from logitry.matrices.base import to_numpy
+
+# A block this large goes through the compiled kernels.
+BLOCK_CELLS = 250_000
 
 
 def draw(chances: Array) -> tuple[Array, Array]:
@@ -33,11 +38,27 @@ def sample_by_class(block: Block, rates: Array) -> list[Block]:
     ]
 
 
+def runs_of_rows(dataset: Dataset, totals: Totals, n_rows: int) -> MemoryDataset | None:
+    """Return evenly spread runs of rows, which need no copy, if those would be a fair sample."""
+    share, shares = n_rows / totals.n_rows, totals.class_weights / totals.class_weights.mean()
+    n_runs = min(int(share * totals.n_cells / BLOCK_CELLS), 64)
+    if not isinstance(dataset, MemoryDataset) or n_runs < 16 or shares.min() < 0.3:
+        return None
+    if dataset.head().weights is not None:
+        return None
+    runs, each = [], max(1, n_runs // len(dataset.blocks))
+    for block in dataset.blocks:
+        stride = len(block) // each
+        starts = range(int(stride * (1 - share) / 2), stride * each, max(stride, 1))
+        runs += [block.rows(slice(start, start + ceil(share * stride))) for start in starts]
+    return MemoryDataset(runs, dataset.n_classes)
+
+
 def regroup(blocks: list[Block]) -> list[Block]:
     """Join neighbouring blocks until each is large enough for the compiled kernels."""
     groups: list[list[Block]] = [[]]
     for block in blocks:
-        if sum(member.X.n_cells + 16 * len(member) for member in groups[-1]) >= 250_000:
+        if sum(member.X.n_cells + 16 * len(member) for member in groups[-1]) >= BLOCK_CELLS:
             groups.append([])
         groups[-1].append(block)
     return [Block.join(group) for group in groups]

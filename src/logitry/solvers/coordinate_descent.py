@@ -91,8 +91,7 @@ class Workspace(Solver):
         urgency = np.where(is_needed, np.inf, np.abs(point.gradient).max(axis=1) / l1)
         n_needed, n_urgent = int(is_needed.sum()), int((urgency > 1).sum())
         if not self.working or (urgency[self.working.rows] > 1).sum() < n_urgent:
-            most = max(2 * n_needed, 100, size // 20)
-            count = min(most, n_urgent + n_urgent // 2 + 20)
+            count = min(max(2 * n_needed, 100, size // 20), n_urgent + n_urgent // 2 + 20)
             # The set is a copy of its columns, which must be repaid by much cheaper passes.
             if count > size * (0.25 if Plan.of(objective).kind == "whole" else 0.7):
                 self.working = WorkingSet(np.arange(size), objective)

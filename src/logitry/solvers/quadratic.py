@@ -6,16 +6,17 @@ correlated. A linear solve on the non-zero ones has the opposite virtues. So the
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import blas
 
 from logitry.data.dataset import MemoryDataset
-from logitry.matrices import Array, Device
+from logitry.matrices import Array
 from logitry.matrices.scattered import compressed
 from logitry.objective import Curvature, Objective, Point
 from logitry.objective.preconditioners import CentredDiagonal, Cholesky, stiffen_shifts
+from logitry.solvers.columns import Columns, TwinBlocks
 from logitry.solvers.newton_cg import conjugate_gradients
 from logitry.solvers.secants import SecantInverse
 
@@ -177,28 +178,32 @@ class HessianProducts(Quadratic):
 
     rounds, solves_cheaply = 5, False
 
-    def __init__(self, curvature: Curvature, columns: Any) -> None:
+    def __init__(self, curvature: Curvature, columns: Columns | None) -> None:
         self.objective, self.curvature, self.columns = curvature.objective, curvature, columns
         self.diagonal = curvature.diagonal
 
     def product(self, direction: Array) -> Array:
         return self.curvature.product(direction)
 
+    @cached_property
+    def _rows(self) -> tuple[Array, Array]:
+        """The rows' curvature values, (width, n), with and without their shares of the weight."""
+        assert isinstance(self.curvature.blocks, MemoryDataset)
+        rows = [block.curvature for block in self.curvature.blocks.blocks]
+        values = np.ascontiguousarray(np.concatenate([each.values for each in rows]).T)
+        weights = 1 if rows[0].weights is None else np.concatenate([each.weights for each in rows])
+        return values * (weights / self.objective.total_weight), values
+
     def sweep(self, theta: Array, slope: Array) -> tuple[Array, Array]:
         if self.columns is None:
             return self._shrink_all(theta, slope)
         from logitry.matrices.kernels.descent import sweep_columns
 
-        objective, blocks = self.objective, self.curvature.blocks
-        assert isinstance(blocks, MemoryDataset)
-        shares = np.concatenate([block.curvature.values.T for block in blocks.blocks], axis=1)
-        weights = [block.curvature.weights for block in blocks.blocks]
-        h = shares * (1 if weights[0] is None else np.concatenate(weights)) / objective.total_weight
+        objective, (h, shares) = self.objective, self._rows
         shares = shares if theta.shape[1] > 1 else shares[:0]
         bend = self.diagonal if objective.free is None else self.diagonal * objective.free
         l1, l2, moved = objective.penalty.l1.ravel(), objective.penalty.l2.ravel(), theta.copy()
-        h, shares = np.ascontiguousarray(h), np.ascontiguousarray(shares)
-        sweep_columns(*self.columns, h, shares, l1, l2, bend, slope, 3, moved)
+        sweep_columns(*compressed(self.columns.matrix), h, shares, l1, l2, bend, slope, 3, moved)
         return moved, slope + self.product(moved - theta)
 
     def _shrink_all(self, theta: Array, slope: Array) -> tuple[Array, Array]:
@@ -216,25 +221,11 @@ class HessianProducts(Quadratic):
 
     def solve(self, support: Array, slope: Array, share: float) -> Array:
         held = self.curvature.holding(replace(self.objective, free=support))
-        return conjugate_gradients(held, CentredDiagonal(held), slope, share, 60).direction
-
-
-def compressed_columns(objective: Objective) -> Any:
-    """Return the intercept and the columns in θ's coordinates for sweeps, if they are in memory."""
-    from scipy import sparse
-
-    dataset, scaling = objective.dataset, objective.coordinates.scaling
-    if not isinstance(dataset, MemoryDataset) or isinstance(dataset.head().X, Device):
-        return None
-    columns = sparse.vstack([block.X.to_sparse() for block in dataset.blocks], format="csr").tocsc()
-    ones = sparse.csc_array(np.ones((columns.shape[0], 1)))
-    columns = sparse.hstack([ones, columns], format="csc", dtype=np.float64)
-    if scaling.center.any() or (scaling.unit != 1).any():
-        change = sparse.block_array(
-            [
-                [[[1.0]], -(scaling.center * scaling.unit)[None]],
-                [None, sparse.diags_array(scaling.unit)],
-            ]
-        )
-        columns = (columns @ change).tocsc()
-    return compressed(columns)
+        preconditioner = CentredDiagonal(held)
+        if self.columns:
+            (pairs, products), h = self.columns.twins, self._rows[0].T
+            cross = products @ h - preconditioner.means[pairs[0]] * held.intercept_row[pairs[1]]
+            if h.shape[1] > 1:  # A class's own curvature is p - p².
+                cross -= products @ (h * self._rows[1].T)
+            preconditioner.common = TwinBlocks(pairs, cross, preconditioner.inverse)
+        return conjugate_gradients(held, preconditioner, slope, share, 60).direction

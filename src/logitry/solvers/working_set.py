@@ -1,7 +1,6 @@
 """Proximal Newton steps on the columns that a lasso is likely to use."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -11,7 +10,8 @@ from logitry.objective.costs import Costs
 from logitry.objective.duality import rough_gap
 from logitry.solvers.line_search import proximal_search
 from logitry.solvers.preconditioning import Plan
-from logitry.solvers.quadratic import HessianProducts, StoredHessian, compressed_columns
+from logitry.solvers.quadratic import HessianProducts, StoredHessian
+from logitry.solvers.columns import Columns
 
 MAX_INNER_STEPS = 30
 # A stored Hessian is worth this many passes, or this many ns, against sweeping the columns.
@@ -29,7 +29,7 @@ class WorkingSet:
     is_rough: bool = False
     rate: float = 0.0  # The factor by which the last step shrank the gap.
     built_at: float = np.inf
-    columns: Any = None
+    columns: Columns | None = None
     steps_since_hessian: int = 0
     costs: Costs = field(init=False)
 
@@ -54,7 +54,7 @@ class WorkingSet:
                 lower = self._stored_step(point, building / costs.one_pass)
             else:
                 share = min(0.02, max(abs(gain) / point.value, (0.3 * target / gap) ** 2))
-                self.columns = self.columns or compressed_columns(objective)
+                self.columns = self.columns or Columns.of(objective)
                 model = HessianProducts(objective.curvature(point.theta), self.columns)
                 lower = proximal_search(objective, point, model.minimize(point, share))
             if not lower:

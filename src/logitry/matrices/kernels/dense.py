@@ -2,7 +2,8 @@
 
 The matrix is (flat memory, step between lines, p, whether lines are rows). In either order a
 product is made of two loops over whole lines: dot each line with a vector, or add up multiples of
-the lines. Both take four lines at a time, which keeps four streams of memory in flight.
+the lines. Both take a line from each quarter of the tile at once: four unbroken streams of memory
+arrive much faster than one.
 """
 
 from typing import Any
@@ -11,16 +12,17 @@ import numpy as np
 
 from logitry.matrices.base import Array
 from logitry.matrices.kernels import kernel, ordered_kernel
-from logitry.matrices.kernels.lanes import LANES, PANEL_HEIGHT, prefetch, single_panel, tall_panel
+from logitry.matrices.kernels.lanes import LANES, PANEL_HEIGHT, single_panel, tall_panel
 
 
 @kernel
 def _dot_lines(flat: Array, first: int, step: int, vector: Array, out: Array) -> None:
     """out[i] += line i · vector."""
-    length, count = np.uint64(len(vector)), len(out)
-    for i in range(0, count - 3, 4):
-        a, b = np.uint64(first + i * step), np.uint64(first + (i + 1) * step)
-        c, d = np.uint64(first + (i + 2) * step), np.uint64(first + (i + 3) * step)
+    length, quarter = np.uint64(len(vector)), len(out) // 4
+    apart = np.uint64(quarter * step)
+    for i in range(quarter):
+        a = np.uint64(first + i * step)
+        b, c, d = a + apart, a + apart + apart, a + apart + apart + apart
         sum_a = sum_b = sum_c = sum_d = 0.0
         for j in range(length):
             sum_a += flat[a + j] * vector[j]
@@ -28,10 +30,10 @@ def _dot_lines(flat: Array, first: int, step: int, vector: Array, out: Array) ->
             sum_c += flat[c + j] * vector[j]
             sum_d += flat[d + j] * vector[j]
         out[i] += sum_a
-        out[i + 1] += sum_b
-        out[i + 2] += sum_c
-        out[i + 3] += sum_d
-    for i in range(count - count % 4, count):
+        out[i + quarter] += sum_b
+        out[i + 2 * quarter] += sum_c
+        out[i + 3 * quarter] += sum_d
+    for i in range(4 * quarter, len(out)):
         a, sum_a = np.uint64(first + i * step), 0.0
         for j in range(length):
             sum_a += flat[a + j] * vector[j]
@@ -39,21 +41,20 @@ def _dot_lines(flat: Array, first: int, step: int, vector: Array, out: Array) ->
 
 
 @kernel
-def _add_lines(flat: Array, first: int, step: int, factors: Array, out: Array, ahead: int) -> None:
+def _add_lines(flat: Array, first: int, step: int, factors: Array, out: Array) -> None:
     """out += Σ factors[i] × line i."""
-    length, count = np.uint64(len(out)), len(factors)
-    for i in range(0, count - 3, 4):
-        a, b = np.uint64(first + i * step), np.uint64(first + (i + 1) * step)
-        c, d = np.uint64(first + (i + 2) * step), np.uint64(first + (i + 3) * step)
-        fa, fb, fc, fd = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
+    length, quarter = np.uint64(len(out)), len(factors) // 4
+    apart = np.uint64(quarter * step)
+    for i in range(quarter):
+        a = np.uint64(first + i * step)
+        b, c, d = a + apart, a + apart + apart, a + apart + apart + apart
+        fa, fb = factors[i], factors[i + quarter]
+        fc, fd = factors[i + 2 * quarter], factors[i + 3 * quarter]
         if fa == fb == fc == fd == 0:  # Common under a lasso, and the lines need not be read.
             continue
-        if ahead:
-            for position in range(a + ahead, d + length + ahead, 64 // flat.itemsize):
-                prefetch(flat, position)
         for j in range(length):
             out[j] += fa * flat[a + j] + fb * flat[b + j] + fc * flat[c + j] + fd * flat[d + j]
-    for i in range(count - count % 4, count):
+    for i in range(4 * quarter, len(factors)):
         a, fa = np.uint64(first + i * step), factors[i]
         for j in range(length):
             out[j] += fa * flat[a + j]
@@ -66,7 +67,7 @@ def forward(matrix: Any, start: int, v: Array, a: Array) -> None:
     if by_rows:
         _dot_lines(flat, start * step, step, v, a)
     else:
-        _add_lines(flat, start, step, v, a, 0)
+        _add_lines(flat, start, step, v, a)
 
 
 @kernel
@@ -74,7 +75,7 @@ def backward(matrix: Any, start: int, r: Array, g: Array) -> None:
     """g += Xᵀ r, for the len(r) rows from `start`."""
     flat, step, _, by_rows = matrix
     if by_rows:
-        _add_lines(flat, start * step, step, r, g, len(r) * step if step == len(g) else 0)
+        _add_lines(flat, start * step, step, r, g)
     else:
         _dot_lines(flat, start, step, r, g)
 

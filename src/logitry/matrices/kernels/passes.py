@@ -59,9 +59,7 @@ def _tile_rows(dense: Any, width: int) -> int:
     _, _, n_columns, by_rows = dense
     if width > 1:
         return 64
-    if by_rows:
-        return min(max(2048 // (1 + n_columns) // 16 * 16, 16), 256)
-    return min(max(65_536 // (1 + n_columns) // 16 * 16, 256), 1024)
+    return min(max(50_000 // (1 + n_columns) // 16 * 16, 16), 1024) if by_rows else 1024
 
 
 @kernel
@@ -91,7 +89,7 @@ def _two_classes(
     g: Array,
 ) -> float:
     dense_end, sparse_end = _ends(dense, sparse)
-    scratch = np.zeros((4, tile))
+    scratch = np.zeros((4, min(tile, n_rows)))
     loss = 0.0
     for start in range(0, n_rows, tile):
         size = min(tile, n_rows - start)

@@ -1,0 +1,91 @@
+"""A working set stored by columns, for the lasso on wide data that is in memory.
+
+Coordinate sweeps read these columns. They also reveal twins, such as "united" and "states", which
+nearly always occur together. Twins are what makes such problems slow, and a 2 x 2 block for each
+pair takes most of that away.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from logitry.data.dataset import MemoryDataset
+from logitry.matrices import Array, Device
+from logitry.objective import Objective
+
+# A column's twin is looked for in this many of its rows, and must have at least this cosine.
+GLIMPSE, LEAST_COSINE = 6, 0.3
+
+
+@dataclass(frozen=True)
+class Columns:
+    matrix: Any  # CSC, in θ's coordinates, led by the intercept
+
+    @classmethod
+    def of(cls, objective: Objective) -> "Columns | None":
+        from scipy import sparse
+
+        dataset, scaling = objective.dataset, objective.coordinates.scaling
+        if not isinstance(dataset, MemoryDataset) or isinstance(dataset.head().X, Device):
+            return None
+        rows = sparse.vstack([block.X.to_sparse() for block in dataset.blocks], format="csr")
+        ones = sparse.csc_array(np.ones((rows.shape[0], 1)))
+        matrix = sparse.hstack([ones, rows.tocsc()], format="csc", dtype=np.float64)
+        if scaling.center.any() or (scaling.unit != 1).any():
+            shifts = -(scaling.center * scaling.unit)[None]
+            change = sparse.block_array(
+                [[[[1.0]], shifts], [None, sparse.diags_array(scaling.unit)]]
+            )
+            matrix = matrix @ change
+        return cls(sparse.csc_array(matrix))
+
+    @cached_property
+    def twins(self) -> tuple[Array, Any]:
+        """(2, pairs) rows of θ, none of them twice, and the (pairs, n) products of their columns."""
+        matrix = self.matrix
+        norms = np.sqrt(matrix.power(2).sum(axis=0))
+        first, second = self._likely_twins(norms)
+        products = matrix[:, first].multiply(matrix[:, second]).T.tocsr()
+        cosines = np.abs(products.sum(axis=1)) / (norms[first] * norms[second])
+        taken, kept = {0}, []
+        for pair in np.argsort(-cosines, kind="stable")[: np.sum(cosines > LEAST_COSINE)]:
+            if taken.isdisjoint(members := (first[pair], second[pair])):
+                taken.update(members)
+                kept.append(pair)
+        return np.stack([first[kept], second[kept]]), products[kept]
+
+    def _likely_twins(self, norms: Array) -> tuple[Array, Array]:
+        from scipy import sparse
+
+        matrix = self.matrix
+        counts = np.minimum(np.diff(matrix.indptr), GLIMPSE)
+        columns = np.repeat(np.arange(len(counts)), counts)
+        place = np.arange(len(columns)) - np.repeat(np.cumsum(counts) - counts, counts)
+        cells = matrix.indptr[columns] + place * np.diff(matrix.indptr)[columns] // counts[columns]
+        seen = np.bincount(columns, matrix.data[cells] ** 2, len(counts))
+        scaled = matrix.data[cells] * norms[columns] / seen[columns]
+        glimpse = sparse.csr_array((scaled, (matrix.indices[cells], columns)), matrix.shape)
+        overlaps = (matrix.T @ glimpse).tocoo()
+        cosines = np.abs(overlaps.data) / norms[overlaps.row]
+        # The rarer of two columns has the better view, and keeps only its likeliest twin.
+        views = np.diff(matrix.indptr) * len(counts) + np.arange(len(counts))
+        likely = np.flatnonzero(
+            (cosines > LEAST_COSINE) & (views[overlaps.row] > views[overlaps.col])
+        )
+        likely = likely[np.argsort(-cosines[likely], kind="stable")]
+        likely = likely[np.unique(overlaps.col[likely], return_index=True)[1]]
+        return overlaps.col[likely], overlaps.row[likely]
+
+
+class TwinBlocks:
+    """The centred 2 x 2 blocks of the Hessian for pairs of rows of θ, in each class."""
+
+    def __init__(self, pairs: Array, cross: Array, inverse: Array) -> None:
+        self.rows, self.roots = pairs, np.sqrt(inverse[pairs])
+        self.correlation = np.clip(cross * self.roots.prod(axis=0), -0.999, 0.999)
+
+    def solve(self, centred: Array) -> Array:
+        scaled = centred[self.rows] * self.roots
+        return self.roots * (scaled - self.correlation * scaled[::-1]) / (1 - self.correlation**2)
