@@ -192,3 +192,14 @@ def test_an_order_that_parquet_loses_is_pointed_out(tmp_path):
     files.read()
     (notice,) = files.notices
     assert "'size' was saved as an ordered categorical" in notice
+
+
+@pytest.mark.parametrize("age", ["", "unknown"])
+def test_an_incomplete_first_row_does_not_make_the_next_one_the_header(saved, age):
+    rows = f"sex,age,class\nfemale,,\nmale,{age},1st\nmale,3,1st\nmale,4,2nd\n"
+    assert Files(saved(rows)).columns == ["sex", "age", "class"]
+    assert Files(saved(rows.removesuffix("male,4,2nd\n"))).columns == ["sex", "age", "class"]
+
+
+def test_rows_that_end_in_empty_cells_are_not_one_column(saved):
+    assert Files(saved("a\tb\tc\n20\tx\t\n3\t\t\n4\t\t\n")).columns == ["a", "b", "c"]

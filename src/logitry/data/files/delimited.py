@@ -103,7 +103,7 @@ class Delimited(Source):
 
     def _guesses(self, positions: Sequence[int]) -> Guesses:
         """The columns whose first cells are all plain numbers."""
-        rows = [row.cells for row in self._layout.body if len(row.cells) == self._layout.width]
+        rows = [row.cells for row in self._layout.body if row.width == self._layout.width]
         points = self.habits.likely_decimal == "."
         guesses: Guesses = {}
         for position in positions:
@@ -187,17 +187,17 @@ class Delimited(Source):
         rows = []
         for row in records:
             if any(row.cells):
-                if len(row.cells) != width:
+                if row.width != width:
                     raise self._ragged(row)
                 rows.append(row)
-            elif request.keep_empty_rows and max(len(row.cells), 1) == width:
+            elif request.keep_empty_rows and max(row.width, 1) == width:
                 rows.append(Row(row.line, [""] * width))
         columns = list(zip(*(row.cells for row in rows), strict=True)) or [()] * width
         frame = pl.DataFrame([pl.Series(str(k), c, pl.String) for k, c in enumerate(columns)])
         return Cells(frame, pl.Series([row.line for row in rows], dtype=pl.Int64)), records.used
 
     def _ragged(self, row: Row) -> InputError:
-        width, found = self._layout.width, len(row.cells)
+        width, found = self._layout.width, row.width
         if found > width:
             detail = (
                 f"Column {width + 1} holds {row.cells[width][:60]!r}. "

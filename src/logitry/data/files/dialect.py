@@ -71,7 +71,8 @@ def detect_delimiter(text: str, name: str) -> str:
     scores = {delimiter: _score(text, delimiter) for delimiter in _DELIMITERS if delimiter in text}
     # One column of decimal commas has no delimiter at all, as a semicolon would show.
     with_comma = next((line.strip() for line in text.split("\n") if "," in line), "")
-    if ";" not in scores and (not with_comma or numbers.decimals_of(with_comma.strip('"'))):
+    is_bare = ";" not in scores and "\t" not in scores
+    if is_bare and (not with_comma or numbers.is_number(with_comma.strip('"'))):
         scores[";" if with_comma else ","] = _score(text, ";", unlikely=True)
     best = max(scores.values(), default=0)
     if best == 0:
@@ -99,6 +100,6 @@ def _score(text: str, delimiter: str, unlikely: bool = False) -> float:
         return 0
     width, count = widths.most_common(1)[0]
     body = [cells[:_SAMPLE_CELLS] for cells in rows if len(cells) == width][1:]
-    numeric = [bool(numbers.decimals_of(cell)) for cells in body for cell in cells]
+    numeric = [numbers.is_number(cell) for cells in body for cell in cells]
     share = sum(numeric) / max(len(numeric), 1)
     return 0 if unlikely and share <= 0.5 else count * (1 + share)

@@ -31,6 +31,10 @@ class Row:
     cells: list[str]
 
     @property
+    def width(self) -> int:
+        return len(self.cells)
+
+    @property
     def filled(self) -> int:
         return sum(map(bool, self.cells))
 
@@ -136,18 +140,22 @@ def _likely_header(rows: Sequence[Row]) -> Row:
     index = next(position for position, column in enumerate(columns) if any(column))
 
     def names_every_column(row: Row) -> bool:
-        unnamed_index = len(row.cells) > index and not row.cells[index]
+        unnamed_index = row.width > index and not row.cells[index]
         return row.filled + unnamed_index >= used
 
     first, *later = [row for row in rows if names_every_column(row)] or [rows[0]]
-    if any(map(_mostly_numbers, columns)):
-        # Among numbers a row of words cannot be data, so what stands apart above it is a title.
-        for row in later:
-            if row.has_values:
-                break
-            apart = row.line > first.line + 1 or len(row.cells) != len(first.cells)
-            if apart or row.filled > first.filled or first.has_values:
-                first = row
+    # Words in a column of numbers cannot be data, so what stands apart above them is a title.
+    for row in later:
+        if row.has_values:
+            break
+        if not any(
+            cell and _mostly_numbers(c) for cell, c in zip(row.cells, columns, strict=False)
+        ):
+            continue
+        alike = [r for r in rows if first.line < r.line <= row.line and r.width == first.width]
+        apart = len(alike) < row.line - first.line
+        if apart or row.filled > first.filled or first.has_values:
+            first = row
     if not first.has_values:
         return first
     # That looks like data, so the header may have left some columns without a name.
@@ -156,13 +164,15 @@ def _likely_header(rows: Sequence[Row]) -> Row:
 
 
 def _looks_like_data(header: Row, rows: Sequence[Row]) -> bool:
+    if not header.has_values:
+        return False
     body = rows[rows.index(header) + 1 :]
     names = [
         name
         for name, column in zip(header.cells, _columns(body), strict=False)
         if name and _mostly_numbers(column)
     ]
-    if not any(map(numbers.decimals_of, names)) or not all(map(_is_value, names)):
+    if not any(map(numbers.is_number, names)) or not all(map(_is_value, names)):
         return False
     # Positions (0, 1, 2) and years (2023, 2024) are names.
     counted = [int(name) for name in names if name.isdecimal() and len(name) < 9]
@@ -171,7 +181,7 @@ def _looks_like_data(header: Row, rows: Sequence[Row]) -> bool:
 
 def _aligned(names: list[str], body: Sequence[Row], source: Source) -> list[str]:
     """The names, fitted to the rows where a known writer pads only one of the two."""
-    widths = {len(row.cells) for row in body}
+    widths = {row.width for row in body}
     if widths == {len(names) + 1}:
         if not any(row.cells[-1] for row in body):
             return [*names, ""]
@@ -180,7 +190,7 @@ def _aligned(names: list[str], body: Sequence[Row], source: Source) -> list[str]
         firsts = [row.cells[0] for row in body]
         counted = firsts == [str(number + 1) for number in range(len(body))]
         named = source.habits.delimiter in (" ", "\t") and len(set(firsts)) == len(body) > 2
-        if counted or (named and not any("." in c and numbers.decimals_of(c) for c in firsts)):
+        if counted or (named and not any("." in c and numbers.is_number(c) for c in firsts)):
             return ["", *names]
     if widths == {len(names) - 1} and not names[-1]:
         return names[:-1]
@@ -209,8 +219,8 @@ def _columns(rows: Sequence[Row]) -> list[tuple[str, ...]]:
 
 def _mostly_numbers(column: Sequence[str]) -> bool:
     present = [cell for cell in column[:20] if not numbers.is_marker(cell)]
-    return 2 * sum(bool(numbers.decimals_of(cell)) for cell in present) > len(present)
+    return 2 * sum(map(numbers.is_number, present)) > len(present)
 
 
 def _is_value(cell: str) -> bool:
-    return numbers.is_marker(cell) or bool(numbers.decimals_of(cell))
+    return numbers.is_marker(cell) or numbers.is_number(cell)

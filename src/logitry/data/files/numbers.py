@@ -10,6 +10,7 @@ MISSING_MARKERS = (
     *("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "(null)", "\\n"),
     *("none", "nil", "missing", "?", ".", "..", "-", "--", "–", "—"),
 )
+_MARKER_SET = frozenset(MISSING_MARKERS)
 
 _CURRENCY = "(?:US|[ACR])?[$]|[€£¥₹₩₽₺₪₫₱฿]"
 _UNIT = f"{_CURRENCY}|%"
@@ -34,18 +35,22 @@ ROUGH_PATTERN = r"^[^A-Za-z]*(?:[A-Z]{1,2}[$])?[^A-Za-z]*(?:[0-9]|[iI][nN][fF])"
 _COMPILED = {decimal: re.compile(pattern) for decimal, pattern in PATTERNS.items()}
 
 
-def decimals_of(cell: str) -> str:
+def is_number(cell: str) -> bool:
+    return bool(_COMPILED["."].match(cell) or _COMPILED[","].match(cell))
+
+
+def _decimals_of(cell: str) -> str:
     """The decimal marks under which a cell is a number: none, one or both."""
     return "".join(decimal for decimal, pattern in _COMPILED.items() if pattern.match(cell))
 
 
 def is_marker(cell: str) -> bool:
-    return cell.lower() in MISSING_MARKERS
+    return cell.lower() in _MARKER_SET
 
 
 def evident_decimal(cells: Iterable[str]) -> str | None:
     """The decimal mark that these cells prove, if they prove just one."""
-    proven = {decimals_of(cell) for cell in cells if "." in cell or "," in cell} & {".", ","}
+    proven = {_decimals_of(cell) for cell in cells if "." in cell or "," in cell} & {".", ","}
     return proven.pop() if len(proven) == 1 else None
 
 
@@ -63,7 +68,7 @@ def as_plain_numbers(cells: pl.Series, decimal: str | None) -> pl.Series | None:
     """The column as numbers, if no cell needs interpreting. Fractions need a known `decimal`."""
     # The first cells turn most columns away, before the cost of converting them all.
     head = cells.slice(0, 20)
-    if any(cell and not (is_marker(cell) or decimals_of(cell)) for cell in head.to_list()):
+    if any(cell and not (is_marker(cell) or is_number(cell)) for cell in head.to_list()):
         return None
     for whole in (True, False) if decimal else (True,):
         if _all_plain(head, decimal, whole) is None:

@@ -135,7 +135,7 @@ class Survey:
         value, more = example.value[:60], self._tally.words.count - 1
         others = f" (nor are {more:,} more of its cells)" * (more > 1)
         labelled = f", or --categorical {self.name!r} if these are labels" * (not self._kind)
-        near_top = example.line <= 3 and "header_row" in example.source.settings
+        near_top = not self._kind and example.line <= 3 and "header_row" in example.source.settings
         header = f" If the column names are here, give --header-row {example.line}." * near_top
         return InputError(
             f"{example.place(self.name)}: {value!r} is not a number{others}. Correct it; or give "

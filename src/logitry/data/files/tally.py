@@ -107,7 +107,7 @@ class Tally:
     def _add_words(self, cells: list[str | None], lines: pl.Series, source: Source) -> bool:
         """The shortcut that wide files need. It declines a block with numbers or padding."""
         counts = {cell: count for cell, count in Counter(cells).items() if cell is not None}
-        if any(cell != cell.strip(_PADDING) or numbers.decimals_of(cell) for cell in counts):
+        if any(cell != cell.strip(_PADDING) or numbers.is_number(cell) for cell in counts):
             return False
         self.untidy |= bool(counts.pop("", 0))
         self._count_labels(counts.items(), len(counts))

@@ -1,6 +1,7 @@
 """Convert a column that holds numbers, once its decimal mark and its unit are settled."""
 
 import math
+from functools import lru_cache
 
 import polars as pl
 
@@ -21,12 +22,12 @@ def to_numbers(tally: Tally, stored: set[pl.DataType], notify: Notify) -> Conver
     dtype: pl.DataType = pl.Int64() if whole else pl.Float64()
     if len(stored) == 1 and not tally.numbers.count:
         (dtype,) = stored
-    markers = pl.Series(tally.options.na or [], dtype=pl.String)
-    sentinels = numbers.parse_plain(markers, whole=False).drop_nulls().to_list()
+    markers = tuple(tally.options.na or ())
+    sentinels = _numbers_among(markers)
 
     def convert(column: pl.Series, source: Source) -> pl.Series:
         if column.dtype == pl.String:
-            column = trim(column).replace(markers, None) if len(markers) else trim(column)
+            column = trim(column).replace(markers, None) if markers else trim(column)
             if tally.plain and decimals[source] == ".":
                 column = numbers.parse_plain(column, whole)
             else:
@@ -40,6 +41,12 @@ def to_numbers(tally: Tally, stored: set[pl.DataType], notify: Notify) -> Conver
         return column / 100 if percent else column
 
     return convert
+
+
+@lru_cache(1)  # Every column of a file asks.
+def _numbers_among(markers: tuple[str, ...]) -> list[float]:
+    written = pl.Series(markers, dtype=pl.String)
+    return numbers.parse_plain(written, whole=False).drop_nulls().to_list()
 
 
 def _decimal(tally: Tally, source: Source, notify: Notify) -> str:
