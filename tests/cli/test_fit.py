@@ -214,3 +214,9 @@ def test_dates_are_left_out_however_they_are_written(run, tmp_path):
     (tmp_path / "dates.csv").write_text("\n".join(lines))
     fitted = json.loads(run("fit dates.csv -t y --json").stdout)
     assert fitted["left_out"] == dict.fromkeys(names, "dates")
+
+
+def test_folds_of_a_table_of_counts_get_a_notice(run, tmp_path):
+    rows = [f"{x},{y},{500 if x == y == 0 else 20}\n" for x in range(6) for y in (0, 1)]
+    (tmp_path / "counts.csv").write_text("x,y,n\n" + "".join(rows))
+    assert "69% of the weight" in run("fit counts.csv -t y --weights n --folds 2").stderr

@@ -16,12 +16,21 @@ import polars as pl
 
 from logitry.data.files import Files
 from logitry.data.table import as_table
-from logitry.errors import ConvergenceWarning, InputError, LogitryWarning, SeparationWarning, warn
+from logitry.errors import (
+    ConvergenceWarning,
+    DataWarning,
+    InputError,
+    LogitryWarning,
+    SeparationWarning,
+    warn,
+)
 from logitry.fitting import fit
 from logitry.fitting.folds import assign_folds
 from logitry.model import Model
 from logitry.model.decisions import Rule
 from logitry.model.evaluation import Evaluation, add_up
+
+_HEAVY_SHARE = 0.05
 
 
 def evaluate_refits(
@@ -34,6 +43,7 @@ def evaluate_refits(
 ) -> Evaluation:
     """Pool the predictions for the held-out rows. `options` are those that `model` was given."""
     rows = _rows_fitted(model, files)
+    _warn_of_heavy_rows(model, rows)
     options = options | {"exclude": [*options.get("exclude", ()), *model.left_out]}
     totals, statuses = [], []
     for held_out in _splits(model, rows, share, n_folds, seed):
@@ -60,6 +70,20 @@ def _rows_fitted(model: Model, files: Files) -> pl.DataFrame:
     if isinstance(model.classes[0], str):
         frame = frame.with_columns(frame[schema.outcome].cast(pl.Enum(map(str, model.classes))))
     return frame.with_columns(unused)
+
+
+def _warn_of_heavy_rows(model: Model, rows: pl.DataFrame) -> None:
+    """In a table of counts, holding out a row holds out a whole kind of case."""
+    if model.schema.weights is None:
+        return
+    weights = rows.get_column(model.schema.weights).to_numpy()
+    if weights.max() > max(1, _HEAVY_SHARE * weights.sum()):
+        warn(
+            f"One row has {weights.max() / weights.sum():.0%} of the weight, and rows are held out "
+            "whole, so the out-of-sample figures may be far off. If the weights are counts, write "
+            "one row for each case.",
+            DataWarning,
+        )
 
 
 def _splits(
