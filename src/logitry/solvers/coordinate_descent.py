@@ -76,7 +76,7 @@ class Workspace(Solver):
             )
             rows = working.rows
             before = point._replace(theta=point.theta[rows], gradient=point.gradient[rows])
-            after = working.minimize(before, min(enough * point.value, gap) / 3, not is_final)
+            after = working.minimize(before, min(0.6 * enough * point.value, gap / 3), not is_final)
             if after is before:
                 yield Iterate(point, gap, partial(certify, True))
                 return

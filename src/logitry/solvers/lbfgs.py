@@ -46,7 +46,7 @@ class LBFGS(Solver):
                 model.rebuild()
                 direction = model.direction()
             lower = line_search(
-                objective, model.point, direction, flatness=0.9 if model.inverse.pairs else 0.5
+                objective, model.point, direction, flatness=0.9 if model.inverse.pairs else 0.25
             )
             if lower:
                 model.advance(lower)

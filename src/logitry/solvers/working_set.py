@@ -32,9 +32,10 @@ class WorkingSet:
     columns: Columns | None = None
     steps_since_hessian: int = 0
     costs: Costs = field(init=False)
+    plan: Plan = field(init=False)
 
     def __post_init__(self) -> None:
-        self.costs = Costs.of(self.objective)
+        self.costs, self.plan = Costs.of(self.objective), Plan.of(self.objective)
 
     def is_all(self, objective: Objective) -> bool:
         return len(self.rows) == objective.shape[0]
@@ -51,7 +52,7 @@ class WorkingSet:
         gap, gain = rough_gap(objective.penalty, point), point.value
         for _ in range(MAX_INNER_STEPS):
             if is_stored:
-                lower = self._stored_step(point, building / costs.one_pass)
+                lower = self._stored_step(point, target / gap)
             else:
                 share = min(0.02, max(abs(gain) / point.value, (0.3 * target / gap) ** 2))
                 self.columns = self.columns or Columns.of(objective)
@@ -61,7 +62,7 @@ class WorkingSet:
                 break
             gain, previous = point.value - lower.value, gap
             point, gap = lower, rough_gap(objective.penalty, lower)
-            self.rate = gap / previous
+            self.rate = min(gap / previous, 1)
             is_exact = not is_stored or (self.steps_since_hessian == 1 and not self.is_rough)
             is_at_rounding = is_exact and self.rate > 0.5 and abs(gain) < 1e-11 * point.value
             is_flat = gain < (first_value - point.value) / 10
@@ -69,9 +70,12 @@ class WorkingSet:
                 break
         return point
 
-    def _stored_step(self, point: Point, price: float) -> Point | None:
-        # Build again when progress is slow and the old one has earned its keep.
-        if not self.hessian or (self.rate > 0.2 and self.steps_since_hessian >= price / 2):
+    def _stored_step(self, point: Point, shrinkage: float) -> Point | None:
+        """Take a step. `shrinkage` is the factor by which the gap has yet to fall."""
+        # Build again if progress is slow, the old one has earned its keep, and the end is not near.
+        price = self.plan.passes
+        is_slow = self.rate > 0.2 and self.rate**price > shrinkage
+        if not self.hessian or (is_slow and self.steps_since_hessian >= price / 2):
             self.hessian = self._build(point)
         self.hessian.serve(self.objective)
         lower = proximal_search(self.objective, point, self.hessian.minimize(point, 1e-8))
@@ -80,7 +84,7 @@ class WorkingSet:
             self.steps_since_hessian += 1
         elif self.steps_since_hessian or self.is_rough:
             self.hessian = None
-            return self._stored_step(point, price)
+            return self._stored_step(point, shrinkage)
         return lower
 
     def _build(self, point: Point) -> StoredHessian:
@@ -92,7 +96,7 @@ class WorkingSet:
         self.built_at, self.steps_since_hessian = np.inf if source else point.value, 0
         if not self.is_rough:
             return StoredHessian(objective, objective.curvature(point.theta).matrix())
-        n_rows = None if source else Plan.of(objective).n_rows
+        n_rows = None if source else self.plan.n_rows
         matrix = (source or objective).curvature(point.theta).matrix(np.float32, n_rows)
         matrix.flat[:: len(matrix) + 1] *= 1 + 1e-6  # Outweighs the rounding of float32.
         if source and not matrix.diagonal().all():  # The sample has missed a rare column.
