@@ -85,7 +85,8 @@ def test_every_option_of_fit_is_a_flag():
         ("--cluster year", {"cov": "cluster", "cluster": "year"}),
         ("--exclude island --categorical year", {"exclude": "island", "categorical": "year"}),
         ("--weights year --cov HC0", {"weights": "year", "cov": "HC0"}),
-        ("--alpha cv-1se --l1-ratio 1", {"alpha": "cv-1se", "l1_ratio": 1}),
+        ("--alpha cv-1se", {"alpha": "cv-1se"}),
+        ("--alpha 0.01 --l1-ratio 1", {"alpha": 0.01, "l1_ratio": 1}),
         (
             "--alpha 0.1 --no-standardize --penalty-factor year 0",
             {"alpha": 0.1, "standardize": False, "penalty_factor": {"year": 0}},

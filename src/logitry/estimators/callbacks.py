@@ -23,7 +23,9 @@ def fit_task(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[Non
     if not hasattr(estimator, "_init_callback_context"):
         yield
         return
-    metadata = None if sample_weight is None else {"sample_weight": sample_weight}
+    # Some versions cannot route metadata when there is no callback to take it.
+    is_wanted = sample_weight is not None and getattr(estimator, "_skl_callbacks", None)
+    metadata = {"sample_weight": sample_weight} if is_wanted else None
     arguments = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
     context = estimator._init_callback_context()
     context.call_on_fit_task_begin(**arguments)

@@ -117,5 +117,5 @@ def _scramble(numbers: Array, seed: int) -> Array:
     """Return a seeded hash of each number, from 0 to 2³²."""
     bits = numbers.astype(np.uint64)
     for key in np.random.default_rng(seed).integers(2**63, 2**64, 3, dtype=np.uint64):
-        bits = ((bits ^ (bits >> 32)) + key) * (key | 1)
+        bits = ((bits ^ (bits >> 32)) + key) * (key | np.uint64(1))
     return (bits >> 32).astype(np.int64)

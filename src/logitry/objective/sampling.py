@@ -38,7 +38,7 @@ def sample_by_class(block: Block, rates: Array) -> list[Block]:
     ]
 
 
-def runs_of_rows(dataset: Dataset, totals: Totals, n_rows: int) -> MemoryDataset | None:
+def runs_of_rows(dataset: Dataset, totals: Totals, n_rows: int) -> Dataset | None:
     """Return evenly spread runs of rows, which need no copy, if those would be a fair sample."""
     share, shares = n_rows / totals.n_rows, totals.class_weights / totals.class_weights.mean()
     n_runs = min(int(share * totals.n_cells / BLOCK_CELLS), 64)

@@ -43,7 +43,7 @@ class Columns:
 
     @cached_property
     def twins(self) -> tuple[Array, Any]:
-        """(2, pairs) rows of θ, none of them twice, and the (pairs, n) products of their columns."""
+        """(2, pairs) distinct rows of θ, and the (pairs, n) products of their columns."""
         matrix = self.matrix
         norms = np.sqrt(matrix.power(2).sum(axis=0))
         first, second = self._likely_twins(norms)

@@ -8,10 +8,10 @@ from logitry.matrices import Array
 from logitry.objective import Objective, Point
 from logitry.objective.costs import Costs
 from logitry.objective.duality import rough_gap
+from logitry.solvers.columns import Columns
 from logitry.solvers.line_search import proximal_search
 from logitry.solvers.preconditioning import Plan
 from logitry.solvers.quadratic import HessianProducts, StoredHessian
-from logitry.solvers.columns import Columns
 
 MAX_INNER_STEPS = 30
 # A stored Hessian is worth this many passes, or this many ns, against sweeping the columns.
