@@ -143,7 +143,7 @@ def _count_blocks(block: Block, n_classes: int) -> int:
     if isinstance(block.X, Device):
         return 1
     work = cells * max(1, n_classes / 4) + 16 * n_rows * (n_classes - 1)
-    wanted = max(min(work / 500_000, 2), min(work / 4e6, 16), work / 16e6)
+    wanted = max(min(work / 1e6, 2), min(work / 4e6, 16), work / 16e6)
     # Each block returns a whole gradient, which on wide sparse data can rival the block itself.
     affordable = max(2, cells / (16 * (n_columns + 1)))
     return 1 << int(np.log2(max(1, min(wanted, affordable, n_rows / 256))))

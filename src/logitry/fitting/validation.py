@@ -28,7 +28,7 @@ Result = TypeVar("Result")
 
 # Between these amounts of work, folds run side by side. Below, the interpreter's lock is the limit.
 # Above, each fit keeps the threads busy alone, and several at once would multiply its memory.
-_PARALLEL_WORK = (100_000, 30_000_000)
+_PARALLEL_WORK = (1_000_000, 30_000_000)
 
 
 def validation_curve(
