@@ -32,22 +32,22 @@ def backward(matrix: Any, start: int, r: Array, g: Array) -> None:
 @kernel
 def forward_wide(matrix: Any, start: int, V: Array, A: Array) -> None:
     codes, values, _ = matrix
-    width = A.shape[1]
+    width, step = V.shape[1], A.shape[1]
     for i in range(len(A)):
         for variable in range(codes.shape[1]):
             code = codes[start + i, variable]
             value = values[start + i, variable] if len(values) else 1.0
             if code >= 0:
-                add_scaled(A, i * width, value, V, code * width, width)
+                add_scaled(A, i * step, value, V, code * width, width)
 
 
 @kernel
 def backward_wide(matrix: Any, start: int, R: Array, G: Array) -> None:
     codes, values, _ = matrix
-    width = R.shape[1]
+    width, step = G.shape[1], R.shape[1]
     for i in range(len(R)):
         for variable in range(codes.shape[1]):
             code = codes[start + i, variable]
             value = values[start + i, variable] if len(values) else 1.0
             if code >= 0:
-                add_scaled(G, code * width, value, R, i * width, width)
+                add_scaled(G, code * width, value, R, i * step, width)

@@ -12,7 +12,7 @@ import numpy as np
 
 from logitry.matrices.base import Array
 from logitry.matrices.kernels import kernel, ordered_kernel
-from logitry.matrices.kernels.lanes import LANES, PANEL_HEIGHT, single_panel, tall_panel
+from logitry.matrices.kernels.lanes import LANES, panel_1x1, panel_4x2, panel_4x3, panel_8x1
 
 
 @kernel
@@ -83,14 +83,19 @@ def backward(matrix: Any, start: int, r: Array, g: Array) -> None:
 @kernel
 def _multiply(flat: Array, first: int, down: int, along: int, B: Array, C: Array) -> None:
     """C += A B, where A[i, j] is flat[first + i * down + j * along]. Widths are whole vectors."""
-    height, width = C.shape
-    whole = height - height % PANEL_HEIGHT
-    for i in range(0, whole, PANEL_HEIGHT):
-        for k in range(0, width, LANES):
-            tall_panel(flat, first + i * down, down, along, len(B), B, k, C, i * width + k, width)
+    (height, width), length = C.shape, len(B)
+    whole, wide = height - height % 8, width - width % (3 * LANES)
+    for i in range(0, whole, 4):
+        a, c = first + i * down, i * width
+        for k in range(0, wide, 3 * LANES):
+            panel_4x3(flat, a, down, along, length, B, k, C, c + k, width)
+        if width - wide == 2 * LANES:
+            panel_4x2(flat, a, down, along, length, B, wide, C, c + wide, width)
+        elif width > wide and i % 8 == 0:
+            panel_8x1(flat, a, down, along, length, B, wide, C, c + wide, width)
     for i in range(whole, height):
         for k in range(0, width, LANES):
-            single_panel(flat, first + i * down, down, along, len(B), B, k, C, i * width + k, width)
+            panel_1x1(flat, first + i * down, down, along, length, B, k, C, i * width + k, width)
 
 
 @kernel

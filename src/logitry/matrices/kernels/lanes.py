@@ -76,8 +76,8 @@ def add_scaled(
     return types.void(target, to, factor, source, start, count), generate
 
 
-def _panel(height: int) -> Any:
-    """Make C[i, k : k + 4] += Σ_j A[i, j] B[j, k : k + 4] for `height` rows i, kept in registers.
+def _panel(height: int, n_vectors: int) -> Any:
+    """Make C[i, k] += Σ_j A[i, j] B[j, k] for a few rows i and vectors of k, kept in registers.
 
     Each matrix is its memory and first position. A has two steps, and B and C rows of `width`.
     """
@@ -99,13 +99,16 @@ def _panel(height: int) -> Any:
             emit = _Emitter(context, builder, signature, arguments)
             A, a, down, along, length, B, b, C, c, width = emit.arguments
             lines = [emit.at(A, a, i, down) for i in range(height)]
-            places = [emit.at(C, c, i, width) for i in range(height)]
+            rows = [emit.at(C, c, i, width) for i in range(height)]
+            places = [emit.at(row, INDEX(v * LANES)) for row in rows for v in range(n_vectors)]
             sums = [cgutils.alloca_once_value(builder, emit.load(place)) for place in places]
             with cgutils.for_range(builder, length) as loop:
-                right = emit.load(emit.at(B, b, loop.index, width))
-                for line, total in zip(lines, sums, strict=True):
+                row = emit.at(B, b, loop.index, width)
+                rights = [emit.load(emit.at(row, INDEX(v * LANES))) for v in range(n_vectors)]
+                for i, line in enumerate(lines):
                     left = emit.spread(builder.load(emit.at(line, INDEX(0), loop.index, along)))
-                    builder.store(emit.add_product(builder.load(total), left, right), total)
+                    for right, total in zip(rights, sums[i * n_vectors :], strict=False):
+                        builder.store(emit.add_product(builder.load(total), left, right), total)
             for total, place in zip(sums, places, strict=True):
                 emit.store(builder.load(total), place)
 
@@ -114,8 +117,8 @@ def _panel(height: int) -> Any:
     return intrinsic(panel)
 
 
-PANEL_HEIGHT = 8
-tall_panel, single_panel = _panel(PANEL_HEIGHT), _panel(1)
+# Eight to twelve sums keep the processor busy, and still fit its registers.
+panel_4x3, panel_4x2, panel_8x1, panel_1x1 = _panel(4, 3), _panel(4, 2), _panel(8, 1), _panel(1, 1)
 
 
 @intrinsic

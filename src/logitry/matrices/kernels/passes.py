@@ -54,11 +54,11 @@ def fused_pass(
 
 
 def _tile_rows(dense: Any, width: int) -> int:
-    if dense is None:
-        return max(16, 512 // width)
-    _, _, n_columns, by_rows = dense
     if width > 1:
         return 64
+    if dense is None:
+        return 512
+    _, _, n_columns, by_rows = dense
     return min(max(50_000 // (1 + n_columns) // 16 * 16, 16), 1024) if by_rows else 1024
 
 
@@ -157,54 +157,55 @@ def _many_classes(
 ) -> float:
     dense_end, sparse_end = _ends(dense, sparse)
     width = V.shape[1]
-    activations, scratch = np.zeros((tile, width)), np.zeros((2, tile))
+    # Rows of classes are padded with zeros to whole vectors, so a tile is one unbroken run.
     lanes = -(-width // LANES) * LANES
-    padded = np.zeros((tile, lanes))
+    buffers = np.zeros((3, tile, lanes))
+    activations, intercepts, residuals = buffers[0], buffers[1], buffers[2]
+    row_losses, work = np.zeros(tile), np.zeros((width + 3, tile))
     dense_V, dense_G = np.zeros((dense_end - 1, lanes)), np.zeros((dense_end - 1, lanes))
     _add(V[1:dense_end], dense_V, width)
+    for i in range(tile):
+        add_scaled(intercepts, i * lanes, 1.0, V, 0, width)
     loss = 0.0
     for start in range(0, n_rows, tile):
         size = min(tile, n_rows - start)
         stop = start + size
-        A, losses = activations[:size], scratch[0][:size]
+        A, losses = activations[:size], row_losses[:size]
         A.fill(0.0)
-        for i in range(size):
-            add_scaled(A, i * width, 1.0, V, 0, width)
+        add_scaled(A, 0, 1.0, intercepts, 0, A.size)
         if len(offset):
             _add(offset[start:stop], A, width)
 
         if dense is not None:
-            padded.fill(0.0)
-            dense_tiles.forward_wide(dense, start, dense_V, padded[:size])
-            _add(padded, A, width)
+            dense_tiles.forward_wide(dense, start, dense_V, A)
         if sparse is not None:
             sparse_tiles.forward_wide(sparse, start, V[dense_end:sparse_end], A)
         if codes is not None:
             code_tiles.forward_wide(codes, start, V[sparse_end:], A)
 
         if len(labels):
-            rows.softmax(A, labels[start:stop], losses, curvature[start:stop], scratch[1])
+            rows.softmax(A, labels[start:stop], losses, curvature[start:stop], work)
         else:
             rows.softmax_curvature(A, curvature[start:stop])
         if not len(G):
             continue
         for i, weight in enumerate(weights[start:stop]):
             losses[i] *= weight
-            for k in range(width):
+            for k in range(lanes):
                 A[i, k] *= weight
         tile_loss = 0.0
         for i in range(size):
             tile_loss += losses[i]
-            add_scaled(G, 0, 1.0, A, i * width, width)
         loss += tile_loss
+        add_scaled(residuals, 0, 1.0, A, 0, A.size)
 
         if dense is not None:
-            padded.fill(0.0)
-            _add(A, padded[:size], width)
-            dense_tiles.backward_wide(dense, start, padded[:size], dense_G)
+            dense_tiles.backward_wide(dense, start, A, dense_G)
         if sparse is not None:
             sparse_tiles.backward_wide(sparse, start, A, G[dense_end:sparse_end])
         if codes is not None:
             code_tiles.backward_wide(codes, start, A, G[sparse_end:])
+    for i in range(tile if len(G) else 0):
+        add_scaled(G, 0, 1.0, residuals, i * lanes, width)
     _add(dense_G, G[1:dense_end], width)
     return loss

@@ -27,45 +27,48 @@ def logistic(a: Array, labels: Array, losses: Array, curvature: Array, work: Arr
         losses[i] += work[i]
 
 
-@kernel
-def _sum(A: Array, i: int) -> float:
-    total = 0.0
-    for k in range(A.shape[1]):
-        total += A[i, k]
-    return total
-
-
 @ordered_kernel
 def softmax(A: Array, labels: Array, losses: Array, P: Array, work: Array) -> None:
-    n_rows, width = A.shape
+    """A may have spare columns, and `work` has a row for each class and three more.
+
+    Loops over the classes are too short to be fast, so the tile is turned to loop over its rows.
+    """
+    n_rows, width = np.uint64(len(A)), len(work) - 3
+    top, others, share = work[width], work[width + 1], work[width + 2]
     for i in range(n_rows):
-        losses[i] = A[i, 0]
-    for k in range(1, width):
+        top[i], others[i] = -np.inf, 0.0
+    for k in range(width):
         for i in range(n_rows):
-            losses[i] = A[i, k] if A[i, k] > losses[i] else losses[i]
+            work[k, i] = A[i, k]
+        for i in range(n_rows):
+            top[i] = work[k, i] if work[k, i] > top[i] else top[i]
+    for k in range(width):
+        for i in range(n_rows):
+            work[k, i] -= top[i]
+        exp_in_place(work[k, :n_rows])
+    # Summing the other classes apart keeps a tiny loss and residual accurate.
     for i in range(n_rows):
-        top = losses[i]
-        work[i] = top - A[i, np.uint32(labels[i])]
-        for k in range(width):
-            A[i, k] -= top
-    exp_in_place(A.reshape(A.size))
-    for i in range(n_rows):
-        # Summing the other classes apart keeps a tiny loss and residual accurate.
         label = np.uint32(labels[i])
-        own, A[i, label] = A[i, label], 0.0
-        others = _sum(A, i)
-        losses[i] = max((own - 1.0) + others, 0.0)
-        share = 1.0 / (own + others)
-        for k in range(width):
-            A[i, k] *= share
-        if len(P):
-            for k in range(width):
-                P[i, k] = A[i, k]
-            P[i, label] = own * share
-        A[i, label] = -others * share
+        top[i] -= A[i, label]
+        losses[i], work[label, i] = work[label, i], 0.0
+    for k in range(width):
+        for i in range(n_rows):
+            others[i] += work[k, i]
+    for i in range(n_rows):
+        share[i] = 1.0 / (losses[i] + others[i])
+    for k in range(width):
+        for i in range(n_rows):
+            A[i, k] = work[k, i] * share[i]
+    for i in range(len(P)):
+        for k in range(np.uint64(width)):
+            P[i, k] = A[i, k]
+        P[i, np.uint32(labels[i])] = losses[i] * share[i]
+    for i in range(n_rows):
+        A[i, np.uint32(labels[i])] = -others[i] * share[i]
+        losses[i] = max((losses[i] - 1.0) + others[i], 0.0)
     log1p_in_place(losses)
     for i in range(n_rows):
-        losses[i] += work[i]
+        losses[i] += top[i]
 
 
 @kernel
@@ -73,7 +76,7 @@ def softmax_curvature(D: Array, P: Array) -> None:
     """D ← (diag p - p pᵀ) D, row by row."""
     for i in range(len(D)):
         mean = 0.0
-        for k in range(D.shape[1]):
+        for k in range(P.shape[1]):
             mean += P[i, k] * D[i, k]
-        for k in range(D.shape[1]):
+        for k in range(P.shape[1]):
             D[i, k] = P[i, k] * (D[i, k] - mean)

@@ -40,21 +40,21 @@ def _fetch_ahead(indices: Array, cell: Any, V: Array) -> None:
 @kernel
 def forward_wide(matrix: Any, start: int, V: Array, A: Array) -> None:
     values, indices, starts, _ = matrix
-    width = A.shape[1]
+    width, step = V.shape[1], A.shape[1]
     for i in range(len(A)):
         for cell in range(starts[start + i], starts[start + i + 1]):
             _fetch_ahead(indices, np.int64(cell), V)
-            add_scaled(A, i * width, values[cell], V, np.int64(indices[cell]) * width, width)
+            add_scaled(A, i * step, values[cell], V, np.int64(indices[cell]) * width, width)
 
 
 @kernel
 def backward_wide(matrix: Any, start: int, R: Array, G: Array) -> None:
     values, indices, starts, _ = matrix
-    width = R.shape[1]
+    width, step = G.shape[1], R.shape[1]
     for i in range(len(R)):
         for cell in range(starts[start + i], starts[start + i + 1]):
             _fetch_ahead(indices, np.int64(cell), G)
-            add_scaled(G, np.int64(indices[cell]) * width, values[cell], R, i * width, width)
+            add_scaled(G, np.int64(indices[cell]) * width, values[cell], R, i * step, width)
 
 
 @kernel
