@@ -14,7 +14,8 @@ from logitry.fitting.estimate import Settings, estimate
 from logitry.fitting.path import alpha_grid, estimate_path
 from logitry.matrices import Codes, Dense, as_matrix, stack
 from logitry.objective import Objective, costs
-from logitry.solvers import columns, preconditioning
+from logitry.solvers import preconditioning
+from logitry.solvers.lasso import columns
 
 
 def sorted_by_class(problem):

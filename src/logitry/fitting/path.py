@@ -11,7 +11,7 @@ from logitry.fitting.estimate import Estimate, Settings, conclude, minimize, uni
 from logitry.matrices import Array
 from logitry.objective import Objective
 from logitry.solvers import CoordinateDescent, choose_solver
-from logitry.solvers.coordinate_descent import Workspace
+from logitry.solvers.lasso.coordinate_descent import Workspace
 
 # A ridge zeroes nothing, so its grid starts where this much lasso would zero everything.
 LEAST_L1_RATIO = 1e-3

@@ -99,6 +99,15 @@ class Curvature:
         in_data_units = self.objective.coordinates.coefficients(step)
         return float(np.max(self.blocks.reduce(partial(_reach, step=in_data_units))))
 
+    def excess_over(self, other: "Curvature") -> float:
+        """Return the largest ratio of a row's curvature to the other's. Both must be in memory."""
+        assert isinstance(self.blocks, MemoryDataset) and isinstance(other.blocks, MemoryDataset)
+        ratios = [
+            to_numpy(own.curvature.values) / np.maximum(to_numpy(new.curvature.values), 1e-320)
+            for own, new in zip(self.blocks.blocks, other.blocks.blocks, strict=True)
+        ]
+        return max(float(each.max(initial=1)) for each in ratios)
+
     @property
     def _scaling(self) -> Scaling:
         return self.objective.coordinates.scaling

@@ -11,24 +11,26 @@ The fitted p would make the first part zero, but two repairs keep the second par
    it moves any other g_j by at most δ times the size of its column.
 2. A lasso coefficient needs |g_j| ≤ l1_j. So q moves a share ε of the way to the labels y, which
    scales all of g by 1 - ε.
+
+That gap is proportional to the error of the gradient. If the non-zero coefficients take the step
+as well, to where their g_j is optimal, only δ² is left, which is proportional to its square. Any
+subset of the rows may take the step for all: their Hessian is smaller, and δ² larger to match.
 """
 
 from dataclasses import replace
 from functools import partial
-from operator import attrgetter
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitry.data.block import Block
-from logitry.matrices import Array, Matrix
+from logitry.matrices import Array
 from logitry.matrices.base import namespace
 from logitry.objective.blockwise import curved
-from logitry.objective.curvature import Curvature
-from logitry.objective.losses import CROSS_ENTROPY, RowCurvature, weigh
+from logitry.objective.cholesky import SubsetCholesky
+from logitry.objective.losses import CROSS_ENTROPY, weigh
 from logitry.objective.objective import Objective, Point
 from logitry.objective.penalty import Penalty
-from logitry.objective.preconditioners import WholeHessian
+from logitry.objective.preconditioners import stiffen_shifts
 
 
 def rough_gap(penalty: Penalty, point: Point) -> float:
@@ -43,24 +45,71 @@ def certified_gap(
     point: Point,
     column_sizes: Array,
     repaired: Array,
-    narrow: Objective,
-    rows: Array,
+    repair: "Repair",
+    pearson: float = np.nan,
 ) -> float:
     """Return a proven bound on the gap, or infinity.
 
     `repaired` marks the rows of θ that take the Newton step: the unpenalised ones, and any besides.
-    `narrow` is the objective restricted to `rows`, outside which θ is zero. `column_sizes` is
-    (1 + p, 1), the root mean squares in the objective's coordinates.
+    `column_sizes` is (1 + p, 1), the root mean squares in the objective's coordinates. `pearson`,
+    from `mean_pearson`, can sharpen the bound.
     """
-    gradient = point.gradient.copy()
-    gradient[repaired] = _optimal_gradient(objective, point, repaired)
-    leftover = (point.gradient - gradient)[rows]
-    decrement, pearson = _repair(narrow, point.theta[rows], leftover, repaired[rows])
+    gradient, rows = point.gradient.copy(), np.flatnonzero(repaired)
+    gradient[rows] = _optimal_gradient(objective, point, rows)
+    decrement = repair.decrement(repaired, point.gradient - gradient)
     if not np.isfinite(decrement):
         return np.inf
-    # No row's curvature exceeds 1/4.
-    slack = np.where(repaired[:, None], 0, column_sizes * np.sqrt(decrement) / 2)
+    slack = column_sizes * (np.sqrt(decrement) / 2)  # No row's curvature exceeds 1/4.
+    slack[rows] = 0
     return _gap(objective.penalty, point, gradient, slack, decrement, pearson)
+
+
+class Repair:
+    """The Newton step that makes q, with a Hessian that can serve for many points.
+
+    `part` is the objective restricted to `rows`, outside which θ is zero, and perhaps to some of
+    the data's rows, at their own weights. Only the `movable` ones of `rows` can take the step.
+    """
+
+    def __init__(self, part: Objective, rows: Array, theta: Array, movable: Array) -> None:
+        self._part, self._rows = replace(part, penalty=Penalty.none(len(rows) - 1)), rows
+        self._curvature, self._movable = self._part.curvature(theta[rows]), rows[movable]
+        if not movable.all():
+            self._curvature = self._curvature.restricted(np.flatnonzero(movable[1:]))
+        hessian, own = np.ascontiguousarray(self._curvature.matrix()), self._curvature.objective
+        self._is_flat = hessian.diagonal().reshape(own.shape) == 0
+        stiffen_shifts(hessian, own.balanced)
+        self._cholesky, self._staleness = SubsetCholesky(hessian), 1.0
+
+    def move_to(self, theta: Array) -> float:
+        """Serve another point, and return the factor by which that loosens the bound.
+
+        The step keeps the rows' old curvature. Its χ² and its reach then grow by no more than the
+        largest factor by which a probability has fallen.
+        """
+        self._staleness = self._curvature.excess_over(self._part.curvature(theta[self._rows]))
+        return self._staleness
+
+    def decrement(self, repaired: Array, leftover: Array) -> float:
+        """Return the χ² of the step that cancels the leftover gradient in the repaired rows."""
+        own, leftover = self._curvature.objective, leftover[self._movable]
+        chosen = repaired[self._movable, None] & (
+            np.ones(own.shape, dtype=bool) if own.free is None else own.free
+        )
+        step = -self._cholesky.solve(chosen.ravel(), leftover.ravel()).reshape(own.shape)
+        reach = self._curvature.reach(step) if len(step) > 1 else 2 * np.abs(step).max()
+        # Where there is no curvature, no step can cancel more than rounding.
+        is_left = np.abs(leftover[self._is_flat]).max(initial=0) > 1e-12
+        if is_left or not self._staleness * reach < 0.5:
+            return np.inf
+        return self._staleness * abs(float(np.vdot(step, leftover)))
+
+
+def mean_pearson(objective: Objective, theta: Array) -> float:
+    """Return the mean of χ²(y ‖ p), which is (1 - p_y) / p_y."""
+    coefficients = objective.coordinates.coefficients(theta)
+    summed = objective.dataset.reduce(partial(_pearson, coefficients=coefficients))
+    return summed / objective.total_weight
 
 
 def _optimal_gradient(objective: Objective, point: Point, rows: Array) -> Array:
@@ -71,55 +120,21 @@ def _optimal_gradient(objective: Objective, point: Point, rows: Array) -> Array:
         return wanted
     # The loss's gradient sums to zero over the classes. Zero coefficients have room to make it so.
     is_whole = True if objective.free is None else objective.free[rows].all(axis=1, keepdims=True)
-    gives_way = ((theta == 0) | theta.all(axis=1, keepdims=True)) & (l1 + l2 > 0)
     excess = (wanted - l2 * theta).sum(axis=1, keepdims=True) * is_whole
-    return wanted - gives_way * excess / np.maximum(gives_way.sum(axis=1, keepdims=True), 1)
+    room = np.where(theta == 0, l1 + wanted * np.sign(excess), 0)
+    room = np.where(room.any(axis=1, keepdims=True), room, 1.0)
+    return wanted - excess * room / room.sum(axis=1, keepdims=True)
 
 
-def _repair(
-    objective: Objective, theta: Array, leftover: Array, repaired: Array
-) -> tuple[float, float]:
-    """Return the decrement of the step that cancels `leftover`, and the mean of χ²(y ‖ p)."""
-    columns = np.flatnonzero(repaired[1:])
-    leftover = leftover[np.append(0, 1 + columns)]
-    coefficients = objective.coordinates.coefficients(theta)
-    frozen = objective.dataset.transform(
-        partial(_freeze, coefficients=coefficients, columns=columns)
-    )
-    few = replace(objective.on_columns(columns, frozen), penalty=Penalty.none(len(columns)))
-    curvature = Curvature(few, frozen)
-    hessian = WholeHessian(curvature)
-    step = -hessian.solve(leftover)
-    reach = curvature.reach(step) if len(columns) else 2 * np.abs(step).max()
-    # Where there is no curvature, no step can cancel more than rounding.
-    if not reach < 0.5 or np.abs(leftover[hessian.diagonal == 0]).max(initial=0) > 1e-12:
-        return np.inf, np.inf
-    decrement = abs(float(np.vdot(step, leftover)))
-    if len(columns) and not frozen.in_memory:  # The sharper bound is not worth another reading.
-        return decrement, np.nan
-    return decrement, frozen.reduce(attrgetter("pearson")) / objective.total_weight
-
-
-class _Frozen(NamedTuple):
-    """A `CurvedBlock` of a few columns, with Σ w (1 - p_y) / p_y over its rows."""
-
-    X: Matrix
-    curvature: RowCurvature
-    pearson: float
-
-
-def _freeze(block: Block, coefficients: Array, columns: Array) -> _Frozen:
-    curvature: Any
+def _pearson(block: Block, coefficients: Array) -> float:
+    xp = namespace(block.labels)
     if coefficients.shape[1] == 1:
         A = block.activations(coefficients)
-        xp, curvature = namespace(A), CROSS_ENTROPY.curvature(A, block.labels, block.weights)
         odds = xp.exp(A * (1 - 2 * xp.astype(block.labels, A.dtype)[:, None]))
     else:
-        curvature = curved(block, CROSS_ENTROPY, coefficients).curvature
-        xp = namespace(curvature.values)
-        labels = xp.astype(block.labels, xp.int64)[:, None]
-        odds = 1 / xp.take_along_axis(curvature.values, labels, axis=1) - 1
-    return _Frozen(block.X.columns(columns), curvature, float(xp.sum(weigh(odds, block.weights))))
+        P = curved(block, CROSS_ENTROPY, coefficients).curvature.values  # type: ignore[attr-defined]
+        odds = 1 / xp.take_along_axis(P, xp.astype(block.labels, xp.int64)[:, None], axis=1) - 1
+    return float(xp.sum(weigh(odds, block.weights)))
 
 
 def _gap(

@@ -156,6 +156,11 @@ class Objective:
             dataset = self.dataset.sample(draw, sampling.regroup)
         return replace(self, dataset=dataset, totals=dataset.totals)
 
+    def thinned(self, share: float) -> "Objective":
+        """Return the objective without the loss of all but this share of the rows."""
+        dataset = self.dataset.sample(partial(sampling.thin, share=share), sampling.regroup)
+        return replace(self, dataset=dataset)
+
     def _require_finite_data(self) -> None:
         """A NaN or infinity spoils the gradient, so the data need not be searched in advance."""
         first_row = 0

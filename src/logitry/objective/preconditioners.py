@@ -4,51 +4,13 @@ from abc import ABC, abstractmethod
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg import get_blas_funcs, lapack
 
 from logitry.matrices import Array
+from logitry.objective.cholesky import FLOAT32_PIVOT, Cholesky
 from logitry.objective.curvature import Curvature
 from logitry.objective.moments import common_columns
 
-# Below this pivot, the rounding of float32 products could hide a real direction.
-FLOAT32_PIVOT = 1e-4
 COMMON_COLUMNS = 250
-
-
-class Cholesky:
-    """Solves H x = g for a positive semidefinite H, whatever the units of its coordinates.
-
-    Coordinates without curvature, or outside `free`, get zero. If H is singular to rounding, just
-    enough is added to its diagonal, and `smallest_pivot` is zero. H is overwritten.
-    """
-
-    def __init__(self, hessian: Array, free: Array | None = None) -> None:
-        diagonal = hessian.diagonal()
-        wanted = np.ones(len(diagonal), dtype=bool) if free is None else free
-        usable = wanted & (diagonal > 1e-300) & (diagonal < np.inf)
-        self.unit = np.divide(1, np.sqrt(np.abs(diagonal)), np.zeros(len(diagonal)), where=usable)
-        hessian *= self.unit
-        hessian *= self.unit[:, None]
-        if not np.isfinite(hessian.sum()):
-            hessian[:], usable = 0, np.zeros_like(usable)
-        for jitter in (0.0, *(10.0**power for power in range(-14, 1, 2)), len(diagonal)):
-            hessian.flat[:: len(hessian) + 1] = 1 + jitter
-            self.factor, failure = lapack.dpotrf(hessian.T, lower=True, clean=False)
-            pivot = 0 if failure else float(self.factor.diagonal().min()) ** 2
-            if pivot > 1e-15:
-                break
-        self.smallest_pivot = pivot if not jitter and (usable == wanted).all() else 0.0
-
-    def solve(self, gradient: Array) -> Array:
-        substitute = get_blas_funcs("trsv", (self.factor,))
-        halfway = substitute(self.factor, self.unit * gradient, lower=True)
-        return self.unit * substitute(self.factor, halfway, lower=True, trans=True)
-
-    def halved(self) -> "Cholesky":
-        """Keep the factor in float32 if that is accurate enough, for half the time and memory."""
-        if self.smallest_pivot > FLOAT32_PIVOT:
-            self.factor = self.factor.astype(np.float32)
-        return self
 
 
 class Preconditioner(ABC):

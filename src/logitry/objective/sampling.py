@@ -1,6 +1,7 @@
-"""Seeded samples of rows, reweighted so that their sums estimate the sums over all rows.
+"""Seeded samples of rows, most of them reweighted so that their sums estimate those of all rows.
 
-Samples only ever supply a starting point or a preconditioner. A poor one costs time, not accuracy.
+Samples only ever supply a starting point, a preconditioner or a looser bound. A poor one costs
+time, not accuracy.
 """
 
 from dataclasses import replace
@@ -36,6 +37,10 @@ def sample_by_class(block: Block, rates: Array) -> list[Block]:
     return [
         replace(block.rows(rows), weights=factors if weights is None else factors * weights[rows])
     ]
+
+
+def thin(block: Block, share: float) -> list[Block]:
+    return [block.rows(draw(np.full(len(block), share))[0])]
 
 
 def runs_of_rows(dataset: Dataset, totals: Totals, n_rows: int) -> Dataset | None:

@@ -3,7 +3,7 @@
 from logitry.errors import InputError, suggestion
 from logitry.objective import Objective
 from logitry.objective.costs import Costs
-from logitry.solvers.coordinate_descent import CoordinateDescent
+from logitry.solvers.lasso.coordinate_descent import CoordinateDescent
 from logitry.solvers.driver import Solver
 from logitry.solvers.gradient_descent import GradientDescent
 from logitry.solvers.lbfgs import LBFGS

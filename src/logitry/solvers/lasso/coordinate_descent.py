@@ -14,13 +14,16 @@ import numpy as np
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
 from logitry.objective.costs import Costs
-from logitry.objective.duality import certified_gap, rough_gap
-from logitry.objective.losses import CROSS_ENTROPY
-from logitry.objective.moments import column_moments
-from logitry.solvers.driver import Gap, Iterate, Solver
+from logitry.objective.duality import rough_gap
+from logitry.solvers.driver import Iterate, Solver
+from logitry.solvers.lasso.certificate import Certifier
+from logitry.solvers.lasso.trail import Trail
+from logitry.solvers.lasso.working_set import Goal, WorkingSet
 from logitry.solvers.preconditioning import Plan
 from logitry.solvers.warm_start import first_point
-from logitry.solvers.working_set import WorkingSet
+
+# Where a pass takes under this many ns, we go this far beyond tol, for the coefficients' sake.
+QUICK_PASS, POLISH = 250_000, 1e-5
 
 
 @dataclass(frozen=True)
@@ -45,44 +48,59 @@ class Workspace(Solver):
     def __init__(self) -> None:
         self.working: WorkingSet | None = None
         self.last: tuple[Objective, Point] | None = None
-        self.column_sizes: Array | None = None
+        self.certifier: Certifier | None = None
+        self.trail = Trail()
 
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
-        if self.last and start is self.last[1].theta:
-            point = objective.repriced(*self.last)
-        else:
-            point, sample = first_point(objective, start, CoordinateDescent())
-            if sample:
-                self.working = WorkingSet(np.arange(objective.shape[0]), objective, sample)
+        point, costs = self._first_point(objective, start), Costs.of(objective)
+        certifier = self.certifier = self.certifier or Certifier(objective)
+        forecast = self.trail.forecast(objective.penalty)
         # Off memory a Hessian costs no more than any other pass, and proves far more.
-        is_remote = not objective.dataset.in_memory and Plan.of(objective).kind == "whole"
+        is_remote = not costs.in_memory and Plan.of(objective).kind == "whole"
         enough = max(tol, tol**0.5 / 30) if is_remote else tol
+        aim = tol * (POLISH if costs.one_pass < QUICK_PASS else 0.7)
         previous_gap = previous_value = np.inf
         while True:
-            self.last = objective, point
+            self.last, previous = (objective, point), self.working
             gap = rough_gap(objective.penalty, point)
             # Rounding can keep the plain bound from ever getting within tol.
             is_stuck = gap > previous_gap / 2 and point.value > previous_value * (1 - 1e-9)
-            is_due = is_stuck or gap <= enough * point.value
-            certify = partial(self._certify, objective, point, tol)
-            yield Iterate(point, 0 if is_due else gap, partial(certify, is_stuck or is_remote))
-            previous_gap, previous_value, previous = gap, point.value, self.working
+            certify = partial(certifier.gap, objective, point, tol, previous)
+            if is_stuck or gap <= enough * point.value:
+                yield Iterate(point, 0, partial(certify, is_stuck or is_remote))
+            elif previous and previous_gap < np.inf and previous.is_done(objective, point, aim):
+                yield Iterate(
+                    point, 0, partial(certifier.shortcut, objective, point, tol, previous)
+                )
+            else:
+                yield Iterate(point, gap, partial(certify, is_remote))
+            previous_gap, previous_value = gap, point.value
 
             working, is_complete = self._choose(objective, point)
             # Checking all columns is dear beside a step on a few, or has just found nothing new.
-            is_cheap = working.costs.one_pass < Costs.of(objective).one_pass / 4
+            is_cheap = working.costs.one_pass < costs.one_pass / 4
             is_final = is_complete and (
                 is_cheap or working is previous or working.is_all(objective)
             )
+            goal = Goal(min(0.6 * enough * point.value, gap / 3), aim * point.value, not is_final)
             rows = working.rows
             before = point._replace(theta=point.theta[rows], gradient=point.gradient[rows])
-            after = working.minimize(before, min(0.6 * enough * point.value, gap / 3), not is_final)
+            after, forecast = working.minimize(before, goal, forecast and forecast.rows(rows)), None
             if after is before:
                 yield Iterate(point, gap, partial(certify, True))
                 return
             theta = np.zeros(objective.shape)
             theta[rows] = after.theta
             point = after if working.is_all(objective) else objective.evaluate(theta)
+
+    def _first_point(self, objective: Objective, start: Array | None) -> Point:
+        if self.last and start is self.last[1].theta:
+            self.trail.add(self.last[0].penalty, self.last[1])
+            return objective.repriced(*self.last)
+        point, sample = first_point(objective, start, CoordinateDescent())
+        if sample:
+            self.working = WorkingSet(np.arange(objective.shape[0]), objective, sample)
+        return point
 
     def _choose(self, objective: Objective, point: Point) -> tuple[WorkingSet, bool]:
         """Return the working set, and whether it holds every column that violates optimality."""
@@ -101,22 +119,3 @@ class Workspace(Solver):
         working = self.working
         working.objective = replace(working.objective, penalty=objective.penalty.rows(working.rows))
         return working, len(working.rows) >= n_urgent
-
-    def _certify(self, objective: Objective, point: Point, tol: float, thorough: bool) -> Gap:
-        penalty = objective.penalty
-        if self.column_sizes is None:
-            self.column_sizes = np.sqrt(np.append(1, column_moments(objective)[1]))[:, None]
-        unpenalised = (penalty.l1 + penalty.l2)[:, 0] == 0
-        in_use = np.count_nonzero(point.theta, axis=1) > 0
-        narrow, rows = objective, np.arange(objective.shape[0])
-        if self.working and in_use[self.working.rows].sum() == in_use.sum():
-            narrow, rows = self.working.objective, self.working.rows
-
-        # Repairing the non-zero coefficients too costs a Hessian, but rises above more rounding.
-        gap = np.inf
-        for repaired in [unpenalised | in_use, unpenalised] if thorough else [unpenalised]:
-            size = repaired.sum() * objective.shape[1]
-            if gap > tol * point.value and Costs.of(objective).can_hold(size**2):
-                bound = certified_gap(objective, point, self.column_sizes, repaired, narrow, rows)
-                gap = min(gap, bound)
-        return Gap(gap, gap < np.inf and objective.loss is CROSS_ENTROPY)

@@ -9,16 +9,15 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import blas
 
 from logitry.data.dataset import MemoryDataset
 from logitry.matrices import Array
 from logitry.matrices.scattered import compressed
 from logitry.objective import Curvature, Objective, Point
-from logitry.objective.preconditioners import CentredDiagonal, Cholesky, stiffen_shifts
-from logitry.solvers.columns import Columns, TwinBlocks
+from logitry.objective.cholesky import SubsetCholesky
+from logitry.objective.preconditioners import CentredDiagonal, stiffen_shifts
+from logitry.solvers.lasso.columns import Columns, TwinBlocks
 from logitry.solvers.newton_cg import conjugate_gradients
-from logitry.solvers.secants import SecantInverse
 
 
 class Quadratic(ABC):
@@ -120,8 +119,7 @@ class StoredHessian(Quadratic):
     def __init__(self, objective: Objective, matrix: Array) -> None:
         self.objective, self.matrix = objective, np.ascontiguousarray(matrix)
         stiffen_shifts(self.matrix, objective.balanced)
-        # The last support that was factorised, and the inverse on it, kept current too.
-        self.factored: tuple[Array, SecantInverse] | None = None
+        self.cholesky = SubsetCholesky(self.matrix)
 
     @property
     def diagonal(self) -> Array:  # type: ignore[override]
@@ -132,7 +130,7 @@ class StoredHessian(Quadratic):
         change = objective.penalty.l2 - self.objective.penalty.l2
         if change.any():
             self.matrix.flat[:: len(self.matrix) + 1] += np.repeat(change, objective.shape[1])
-            self.factored = None
+            self.cholesky.forget()
         self.objective = objective
 
     def learn(self, before: Point, after: Point) -> None:
@@ -140,15 +138,14 @@ class StoredHessian(Quadratic):
         s, y = (after.theta - before.theta).ravel(), (after.gradient - before.gradient).ravel()
         expected = self.matrix @ s
         seen, foreseen = s @ y, s @ expected
-        if not (foreseen > 1e-26 * after.value and 0.1 * foreseen < seen < 10 * foreseen):
-            return
-        pair = np.stack([y / np.sqrt(seen), expected / np.sqrt(foreseen)]).T
-        blas.dgemm(1.0, pair * [1, -1], pair, 1.0, self.matrix.T, trans_b=True, overwrite_c=True)
-        if self.factored:
-            chosen, inverse = self.factored
-            inverse.learn(s[chosen], y[chosen])
-            if np.count_nonzero(s[chosen]) < np.count_nonzero(s) or len(inverse.pairs) > 10:
-                self.factored = None
+        if foreseen > 1e-26 * after.value and 0.1 * foreseen < seen < 10 * foreseen:
+            self.cholesky.exchange(y / np.sqrt(seen), expected / np.sqrt(foreseen))
+
+    def decrement_after(self, before: Point, after: Point) -> float:
+        """Estimate it from that of the last step, and from how much smaller the violation is."""
+        last = np.vdot(after.theta - before.theta, after.gradient - before.gradient)
+        old, new = (self.violation(point.theta, point.gradient) for point in (before, after))
+        return abs(float(last)) * new / old if new < old else np.inf
 
     def product(self, direction: Array) -> Array:
         return (self.matrix @ direction.ravel()).reshape(direction.shape)
@@ -163,14 +160,7 @@ class StoredHessian(Quadratic):
         return theta, slope
 
     def solve(self, support: Array, slope: Array, share: float) -> Array:
-        step, chosen = np.zeros(slope.shape), np.flatnonzero(support)
-        if not len(chosen):
-            return step
-        if not (self.factored and np.array_equal(chosen, self.factored[0])):
-            cholesky = Cholesky(self.matrix.take(chosen, axis=0).take(chosen, axis=1))
-            self.factored = chosen, SecantInverse(cholesky.solve)
-        step[support] = -self.factored[1].solve(slope[support])
-        return step
+        return -self.cholesky.solve(support.ravel(), slope.ravel()).reshape(slope.shape)
 
 
 class HessianProducts(Quadratic):
