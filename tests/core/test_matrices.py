@@ -57,7 +57,9 @@ def test_products_and_sums_of_squares(pair, width, route):
     design = np.column_stack([np.ones(N), Z])
     assert_allclose(matrix.dot(V), X @ V, atol=1e-11)
     assert_allclose(matrix.tdot(R), X.T @ R, atol=1e-11)
-    assert_allclose(matrix.column_squares(R, scaling), (Z**2).T @ R, atol=1e-11)
+    assert_allclose(
+        matrix.column_moments(R, scaling), np.stack([Z.T @ R, (Z**2).T @ R], 1), atol=1e-11
+    )
     assert_allclose(matrix.row_squares(scaling, V[:, 0]), Z**2 @ V[:, 0], atol=1e-11)
     grams = np.einsum("ik,ia,ib->kab", R, design, design, optimize=True)
     assert_allclose(matrix.grams(R, scaling), grams, atol=1e-11)
@@ -108,7 +110,9 @@ def test_duplicate_entries_are_added_and_the_input_is_left_alone(route):
     data, indices = np.array([1.0, 2, 3, 4]), np.array([1, 0, 1, 0], dtype=np.int32)
     given = sparse.csr_array((data, indices, np.array([0, 3, 4], dtype=np.int32)), shape=(2, 2))
     matrix = as_matrix(given).for_fitting()
-    assert_array_equal(matrix.column_squares(np.ones((2, 1)), Scaling.identity(2)), [[20], [16]])
+    assert_array_equal(
+        matrix.column_moments(np.ones((2, 1)), Scaling.identity(2))[:, 1], [[20], [16]]
+    )
     assert_array_equal(given.indices, [1, 0, 1, 0])
 
 

@@ -8,7 +8,7 @@ bits on any number of threads.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from itertools import pairwise
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,7 +17,7 @@ import numpy as np
 from logitry.data.block import Block
 from logitry.data.threads import ordered_map
 from logitry.matrices import Array, Device
-from logitry.matrices.base import to_numpy
+from logitry.matrices.base import pass_work, to_numpy
 
 Result = TypeVar("Result")
 
@@ -96,8 +96,7 @@ class Dataset(ABC):
 
     @property
     def work(self) -> int:
-        """The size of a pass, in the units of `Matrix.is_large`."""
-        return (self.totals.n_cells + 16 * self.totals.n_rows) * self.width
+        return pass_work(self.totals.n_rows, self.totals.n_cells, self.width)
 
     @property
     def width(self) -> int:
@@ -115,6 +114,7 @@ class MemoryDataset(Dataset):
     @classmethod
     def of(cls, block: Block, n_classes: int) -> "MemoryDataset":
         """Split rows into blocks, which share their memory."""
+        _keep_freed_memory()
         block = replace(block, X=block.X.for_fitting())
         edges = np.linspace(0, len(block), _count_blocks(block, n_classes) + 1).astype(int).tolist()
         parts = (replace(block.rows(slice(*ends)), first_row=ends[0]) for ends in pairwise(edges))
@@ -135,6 +135,15 @@ class MemoryDataset(Dataset):
     def totals(self) -> Totals:
         """Reads only the labels and weights, so it counts as no pass."""
         return Totals(*merge_all(Totals.of(block, self.n_classes) for block in self.blocks))
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Spare each pass the page faults of its temporary arrays, which can take a fifth of a fit.
+
+    glibc hands every large array back to the system, until it has seen a larger one freed.
+    """
+    np.empty(16 << 20, dtype=np.uint8)
 
 
 def _count_blocks(block: Block, n_classes: int) -> int:

@@ -74,8 +74,8 @@ class Matrix(ABC):
         """
 
     @abstractmethod
-    def column_squares(self, weights: Array, scaling: Scaling) -> Array:
-        """Return Σ_i w_i z_ij² for each of m columns of weights: (p, m)."""
+    def column_moments(self, weights: Array, scaling: Scaling) -> Array:
+        """Return Σ_i w_i z_ij and Σ_i w_i z_ij² for each of m columns of weights: (p, 2, m)."""
 
     @abstractmethod
     def row_squares(self, scaling: Scaling, factors: Array) -> Array:
@@ -129,7 +129,14 @@ class Matrix(ABC):
 
     def is_large(self, width: int = 1) -> bool:
         """Say whether a pass is long enough to be worth a compiled kernel."""
-        return (self.n_cells + 16 * self.shape[0]) * width >= KERNEL_WORK and _kernels_allowed.get()
+        return (
+            pass_work(self.shape[0], self.n_cells, width) >= KERNEL_WORK and _kernels_allowed.get()
+        )
+
+
+def pass_work(n_rows: int, n_cells: int, width: int = 1) -> int:
+    """Return the size of a pass. The loss of a row takes about as long as 16 of its cells."""
+    return (n_cells + 16 * n_rows) * width
 
 
 @contextmanager

@@ -71,17 +71,19 @@ class Dense(Matrix):
         result[:, upper[0], upper[1]] = result[:, upper[1], upper[0]] = packed.T
         return result
 
-    def column_squares(self, weights: Array, scaling: Scaling) -> Array:
-        result = np.zeros((1 + self.shape[1], weights.shape[1]))
+    def column_moments(self, weights: Array, scaling: Scaling) -> Array:
+        result = np.zeros((2, 1 + self.shape[1], weights.shape[1]))
         if weights.shape[1] == 1 and self.is_large():
-            from logitry.matrices.kernels.dense import add_squares
+            from logitry.matrices.kernels.dense import add_moments
 
-            add_squares(self._lines, scaling.center, scaling.unit, weights.flatten(), result[1:, 0])
-            return result[1:]
-        for rows in self._tiles():
-            Z = self.design(rows, scaling, np.float64)
-            result += np.square(Z, out=Z).T @ weights[rows]
-        return result[1:]
+            sums, squares = result[0, 1:, 0], result[1, 1:, 0]
+            add_moments(self._lines, scaling.center, scaling.unit, weights.flatten(), sums, squares)
+        else:
+            for rows in self._tiles():
+                Z = self.design(rows, scaling, np.float64)
+                result[0] += Z.T @ weights[rows]
+                result[1] += np.square(Z, out=Z).T @ weights[rows]
+        return result[:, 1:].swapaxes(0, 1)
 
     def row_squares(self, scaling: Scaling, factors: Array) -> Array:
         result = np.empty(self.shape[0])

@@ -57,8 +57,8 @@ class Device(Matrix):
                 gram += to_numpy(Z.T @ (Z * tile_weights[:, k : k + 1]))
         return result
 
-    def column_squares(self, weights: Array, scaling: Scaling) -> Array:
-        return self._weighted_sums(weights, scaling, 2)
+    def column_moments(self, weights: Array, scaling: Scaling) -> Array:
+        return np.stack([self._weighted_sums(weights, scaling, power) for power in (1, 2)], axis=1)
 
     def row_squares(self, scaling: Scaling, factors: Array) -> Array:
         factors = self._like_values(factors)

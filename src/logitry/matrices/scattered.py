@@ -51,8 +51,9 @@ class Scattered(Matrix):
             gram += gram.T.copy()
         return result
 
-    def column_squares(self, weights: Array, scaling: Scaling) -> Array:
-        return self.squared().tdot(weights)
+    def column_moments(self, weights: Array, scaling: Scaling) -> Array:
+        sums, squared = self.tdot(weights), self.squared()
+        return np.stack([sums, sums if squared is self else squared.tdot(weights)], axis=1)
 
     def row_squares(self, scaling: Scaling, factors: Array) -> Array:
         return self.squared().dot(factors[:, None])[:, 0]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from logitry.errors import InputError
-from logitry.matrices.base import Array, Matrix, Rows, Storage
+from logitry.matrices.base import Array, Matrix, Rows, Scaling, Storage
 from logitry.matrices.dense import SCALING_ROWS, Dense
 from logitry.matrices.scattered import Scattered, compressed
 
@@ -37,6 +37,15 @@ class Sparse(Scattered):
 
     def _plain_tdot(self, R: Array) -> Array:
         return self.to_sparse().T @ R
+
+    def column_moments(self, weights: Array, scaling: Scaling) -> Array:
+        if not self.is_large(weights.shape[1]):
+            return super().column_moments(weights, scaling)
+        from logitry.matrices.kernels.sparse import add_moments
+
+        moments = np.zeros((self.shape[1], 2, weights.shape[1]))
+        add_moments(self._compressed, np.require(weights, float, ["C", "W"]), moments)
+        return moments
 
     def squared(self) -> "Sparse":
         squares = np.square(self.data, dtype=np.float64)

@@ -86,9 +86,9 @@ class Stack(Matrix):
             gram[far[:, None], near], gram[near[:, None], far] = cross, cross.T
         return result
 
-    def column_squares(self, weights: Array, scaling: Scaling) -> Array:
+    def column_moments(self, weights: Array, scaling: Scaling) -> Array:
         return self._in_place(
-            [part.column_squares(weights, scaling.columns(own)) for part, own in self._pieces()]
+            [part.column_moments(weights, scaling.columns(own)) for part, own in self._pieces()]
         )
 
     def row_squares(self, scaling: Scaling, factors: Array) -> Array:

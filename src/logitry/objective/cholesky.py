@@ -116,7 +116,8 @@ class SubsetCholesky:
 
     def _factorize(self, members: Array) -> None:
         if not len(members):
-            return self.forget()
+            self.forget()
+            return
         cholesky = Cholesky(self.matrix.take(members, axis=0).take(members, axis=1))
         self._members, size = members, len(members)
         self._frail = None if cholesky.smallest_pivot > FIRM_PIVOT else cholesky

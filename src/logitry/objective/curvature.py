@@ -70,14 +70,12 @@ class Curvature:
     @cached_property
     def diagonal(self) -> Array:
         """The diagonal of H, shaped like θ."""
-        squares = self.blocks.reduce(partial(_column_squares, scaling=self._scaling))
-        return squares / self.objective.total_weight + self.objective.penalty.l2
+        return self._moments[:, 1] + self.objective.penalty.l2
 
     @cached_property
     def intercept_row(self) -> Array:
         """Each coefficient's entry of H with its own class's intercept, shaped like θ."""
-        sums = self.objective.coordinates.gradient(self.blocks.reduce(_column_sums))
-        return sums / self.objective.total_weight
+        return np.ascontiguousarray(self._moments[:, 0])
 
     def restricted(self, columns: Array) -> "Curvature":
         """Return the curvature in the intercept and some columns."""
@@ -107,6 +105,13 @@ class Curvature:
             for own, new in zip(self.blocks.blocks, other.blocks.blocks, strict=True)
         ]
         return max(float(each.max(initial=1)) for each in ratios)
+
+    @cached_property
+    def _moments(self) -> Array:
+        masses, moments = self.blocks.reduce(partial(_moments, scaling=self._scaling))
+        means = np.concatenate([[[masses, masses]], moments])
+        means /= self.objective.total_weight
+        return means
 
     @property
     def _scaling(self) -> Scaling:
@@ -178,18 +183,14 @@ def _gram(sample: Sequence[tuple[Matrix, Array]], scaling: Scaling, dtype: DType
     return X.grams(X.beside(np.concatenate(weights)[:, None]), scaling, dtype)[0]
 
 
-def _column_squares(block: CurvedBlock, scaling: Scaling) -> Array:
+def _moments(block: CurvedBlock, scaling: Scaling) -> tuple[Array, Array]:
     weights = block.curvature.diagonal()
-    sums = to_numpy(namespace(weights).sum(weights, axis=0, keepdims=True))
-    return np.concatenate([sums, block.X.column_squares(weights, scaling)])
+    masses = to_numpy(namespace(weights).sum(weights, axis=0))
+    return masses, block.X.column_moments(weights, scaling)
 
 
 def _columns(block: CurvedBlock, columns: Array) -> CurvedBlock:
     return block._replace(X=block.X.columns(columns))
-
-
-def _column_sums(block: CurvedBlock) -> Array:
-    return blockwise.transposed_map(block.X, block.curvature.diagonal())
 
 
 def _reach(block: CurvedBlock, step: Array) -> list[float]:

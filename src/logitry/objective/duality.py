@@ -35,9 +35,9 @@ from logitry.objective.preconditioners import stiffen_shifts
 
 def rough_gap(penalty: Penalty, point: Point) -> float:
     """Return the gap without the first repair, which needs no pass and is only an estimate."""
-    unpenalised = ((penalty.l1 == 0) & (penalty.l2 == 0))[:, 0]
-    leftover = float(np.abs(point.gradient[unpenalised]).sum())
-    return leftover + _gap(penalty, point, point.gradient * ~unpenalised[:, None], 0.0, 0.0, 10.0)
+    gradient, rows = point.gradient.copy(), penalty.exempt
+    gradient[rows] = 0
+    return float(np.abs(point.gradient[rows]).sum()) + _gap(penalty, point, gradient, 0, 0, 10)
 
 
 def certified_gap(
@@ -147,21 +147,21 @@ def _gap(
 ) -> float:
     """`gradient` includes the ridge, and is known to within `slack`."""
     # A zero coefficient with room to spare adds nothing, and on wide data most are such.
-    tight = (point.theta != 0) | (np.abs(gradient) + slack > penalty.l1)
-    rows = np.nonzero(tight)[0]
-    theta, l1, l2 = point.theta[tight], penalty.l1[rows, 0], penalty.l2[rows, 0]
-    slack = slack[rows, 0] if isinstance(slack, np.ndarray) else slack
-    pull = gradient[tight] - l2 * theta
+    tight = np.flatnonzero((point.theta != 0) | (np.abs(gradient) > penalty.l1 - slack))
+    rows = tight // gradient.shape[1]
+    theta, l1, l2 = point.theta.take(tight), penalty.l1.take(rows), penalty.l2.take(rows)
+    slack = slack.take(rows) if isinstance(slack, np.ndarray) else slack
+    pull = gradient.take(tight) - l2 * theta
     size = np.abs(pull) + slack
     own = float(l1 @ np.abs(theta) + l2 @ theta**2 / 2)
-    cross = float(theta @ pull + np.sum(np.abs(theta) * slack))
+    cross = float(theta @ pull + (np.abs(theta) * slack).sum())
 
-    best = np.inf
-    for scaled in (l2 == 0, l1 > 0) if l2.any() else (l2 == 0,):
+    best, ridged = np.inf, l2 > 0
+    for scaled in (~ridged, l1 > 0) if ridged.any() else (~ridged,):
         over = scaled & (size > l1)
         scale = float((l1[over] / size[over]).min(initial=1.0))
-        excess = np.maximum(scale * size - l1, 0)[l2 > 0]
-        conjugate = float(np.sum(excess**2 / (2 * l2[l2 > 0])))
+        excess = np.maximum(scale * size[ridged] - l1[ridged], 0)
+        conjugate = float(excess @ (excess / l2[ridged])) / 2
         # The divergence is bounded both by its χ² and by its convexity.
         by_chi = (np.sqrt(decrement) + (1 - scale) * np.sqrt(pearson)) ** 2
         divergence = np.fmin(by_chi, decrement + (1 - scale) * point.loss)

@@ -6,16 +6,16 @@ import numpy as np
 
 from logitry.data.block import Block
 from logitry.matrices import Array, Scaling
-from logitry.objective.blockwise import CurvedBlock, transposed_map
+from logitry.objective.blockwise import CurvedBlock
 from logitry.objective.curvature import Curvature
 from logitry.objective.objective import Objective
 
 
 def column_moments(objective: Objective) -> tuple[Array, Array]:
     """Return each column's weighted mean and mean square, in the objective's coordinates."""
-    coordinates, weight = objective.coordinates, objective.total_weight
-    sums, squares = objective.dataset.reduce(partial(_sums, scaling=coordinates.scaling))
-    return coordinates.gradient(sums)[1:, 0] / weight, squares[:, 0] / weight
+    summed = objective.dataset.reduce(partial(_sums, scaling=objective.coordinates.scaling))
+    means, squares = summed[:, :, 0].T / objective.total_weight
+    return means, squares
 
 
 def standard_deviations(objective: Objective) -> Array:
@@ -41,8 +41,6 @@ def _count_non_zeros(block: CurvedBlock) -> tuple[Array, int]:
     return np.bincount(sample.to_sparse().indices, minlength=sample.shape[1]), sample.shape[0]
 
 
-def _sums(block: Block, scaling: Scaling) -> tuple[Array, Array]:
+def _sums(block: Block, scaling: Scaling) -> Array:
     weights = block.X.beside(np.ones(len(block))) if block.weights is None else block.weights
-    return transposed_map(block.X, weights[:, None]), block.X.column_squares(
-        weights[:, None], scaling
-    )
+    return block.X.column_moments(weights[:, None], scaling)

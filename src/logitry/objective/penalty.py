@@ -21,6 +21,11 @@ class Penalty:
     def is_smooth(self) -> bool:
         return not self.l1.any()
 
+    @cached_property
+    def exempt(self) -> Array:
+        """The rows of θ that are not penalised."""
+        return np.flatnonzero(self.l1 + self.l2 == 0)
+
     def lasso(self, theta: Array) -> float:
         """Return the part that has no gradient at zero."""
         return 0.0 if self.is_smooth else float((self.l1.T @ np.abs(theta)).sum())

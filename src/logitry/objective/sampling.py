@@ -12,7 +12,7 @@ import numpy as np
 from logitry.data.block import Block
 from logitry.data.dataset import Dataset, MemoryDataset, Totals
 from logitry.matrices import Array
-from logitry.matrices.base import to_numpy
+from logitry.matrices.base import pass_work, to_numpy
 
 # A block this large goes through the compiled kernels.
 BLOCK_CELLS = 250_000
@@ -63,7 +63,7 @@ def regroup(blocks: list[Block]) -> list[Block]:
     """Join neighbouring blocks until each is large enough for the compiled kernels."""
     groups: list[list[Block]] = [[]]
     for block in blocks:
-        if sum(member.X.n_cells + 16 * len(member) for member in groups[-1]) >= BLOCK_CELLS:
+        if sum(pass_work(len(member), member.X.n_cells) for member in groups[-1]) >= BLOCK_CELLS:
             groups.append([])
         groups[-1].append(block)
     return [Block.join(group) for group in groups]

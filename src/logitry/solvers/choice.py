@@ -3,9 +3,9 @@
 from logitry.errors import InputError, suggestion
 from logitry.objective import Objective
 from logitry.objective.costs import Costs
-from logitry.solvers.lasso.coordinate_descent import CoordinateDescent
 from logitry.solvers.driver import Solver
 from logitry.solvers.gradient_descent import GradientDescent
+from logitry.solvers.lasso.coordinate_descent import CoordinateDescent
 from logitry.solvers.lbfgs import LBFGS
 from logitry.solvers.newton import Newton
 from logitry.solvers.newton_cg import NewtonCG

@@ -115,26 +115,32 @@ def backward_wide(matrix: Any, start: int, R: Array, G: Array) -> None:
 
 
 @kernel
-def add_squares(matrix: Any, center: Array, unit: Array, weights: Array, sums: Array) -> None:
-    """sums[j] += Σ_i w_i z_ij²."""
+def add_moments(
+    matrix: Any, center: Array, unit: Array, weights: Array, sums: Array, squares: Array
+) -> None:
+    """sums[j] += Σ_i w_i z_ij, and squares[j] += Σ_i w_i z_ij²."""
     flat, step, n_columns, by_rows = matrix
     if by_rows:
         for i in range(len(weights)):
             first, weight = np.uint64(i * step), weights[i]
             for j in range(np.uint64(n_columns)):
-                sums[j] += weight * _square(flat[first + j], center[j], unit[j])
+                z = _scaled(flat[first + j], center[j], unit[j])
+                sums[j] += weight * z
+                squares[j] += weight * z * z
     else:
         for j in range(n_columns):
-            first, total = np.uint64(j * step), 0.0
+            first, total, total_square = np.uint64(j * step), 0.0, 0.0
             for i in range(np.uint64(len(weights))):
-                total += weights[i] * _square(flat[first + i], center[j], unit[j])
+                z = _scaled(flat[first + i], center[j], unit[j])
+                total += weights[i] * z
+                total_square += weights[i] * z * z
             sums[j] += total
+            squares[j] += total_square
 
 
 @ordered_kernel
-def _square(value: float, center: float, unit: float) -> float:
-    z = (value - center) * unit
-    return z * z
+def _scaled(value: float, center: float, unit: float) -> float:
+    return (value - center) * unit
 
 
 @ordered_kernel

@@ -58,6 +58,22 @@ def backward_wide(matrix: Any, start: int, R: Array, G: Array) -> None:
 
 
 @kernel
+def add_moments(matrix: Any, weights: Array, moments: Array) -> None:
+    """moments[j] += Σ_i w_i (x_ij, x_ij²), for (n, m) weights and (p, 2, m) moments."""
+    values, indices, starts, _ = matrix
+    width = weights.shape[1]
+    for i in range(len(weights)):
+        for cell in range(starts[i], starts[i + 1]):
+            value, place = np.float64(values[cell]), 2 * width * np.int64(indices[cell])
+            if width == 1:
+                moments[indices[cell], 0, 0] += weights[i, 0] * value
+                moments[indices[cell], 1, 0] += weights[i, 0] * value * value
+            else:
+                add_scaled(moments, place, value, weights, i * width, width)
+                add_scaled(moments, place + width, value * value, weights, i * width, width)
+
+
+@kernel
 def add_gram(values: Array, indices: Array, starts: Array, weights: Array, half: Array) -> None:
     """Add to `half` so that half + halfᵀ = Σ w (1, x)(1, x)ᵀ, visiting each pair of cells once."""
     one = np.uint64(1)

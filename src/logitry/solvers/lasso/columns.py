@@ -13,6 +13,7 @@ import numpy as np
 
 from logitry.data.dataset import MemoryDataset
 from logitry.matrices import Array, Device
+from logitry.matrices.scattered import compressed
 from logitry.objective import Objective
 
 # A column's twin is looked for in this many of its rows, and must have at least this cosine.
@@ -39,24 +40,34 @@ class Columns:
                 [[[[1.0]], shifts], [None, sparse.diags_array(scaling.unit)]]
             )
             matrix = matrix @ change
+            matrix.sort_indices()
         return cls(sparse.csc_array(matrix))
 
     @cached_property
     def twins(self) -> tuple[Array, Any]:
         """(2, pairs) distinct rows of θ, and the (pairs, n) products of their columns."""
-        matrix = self.matrix
-        norms = np.sqrt(matrix.power(2).sum(axis=0))
-        first, second = self._likely_twins(norms)
-        products = matrix[:, first].multiply(matrix[:, second]).T.tocsr()
+        from scipy import sparse
+
+        from logitry.matrices.kernels import twins
+
+        matrix, cells = self.matrix, compressed(self.matrix)
+        squares = sparse.csc_array((matrix.data**2, matrix.indices, matrix.indptr), matrix.shape)
+        norms = np.sqrt(squares.sum(axis=0))
+        partners = twins.likeliest(cells, compressed(self._glimpse(norms)), norms, LEAST_COSINE)
+        first = np.flatnonzero(partners[1:] > 0) + 1
+        second, shape = partners[first], (len(first), matrix.shape[0])
+        products = sparse.csr_array(twins.products(cells, first, second), shape)
         cosines = np.abs(products.sum(axis=1)) / (norms[first] * norms[second])
-        taken, kept = {0}, []
+        taken: set[int] = set()
+        kept = []
         for pair in np.argsort(-cosines, kind="stable")[: np.sum(cosines > LEAST_COSINE)]:
             if taken.isdisjoint(members := (first[pair], second[pair])):
                 taken.update(members)
                 kept.append(pair)
         return np.stack([first[kept], second[kept]]), products[kept]
 
-    def _likely_twins(self, norms: Array) -> tuple[Array, Array]:
+    def _glimpse(self, norms: Array) -> Any:
+        """Return a few evenly spread cells of each column, scaled to stand for its unit vector."""
         from scipy import sparse
 
         matrix = self.matrix
@@ -66,17 +77,7 @@ class Columns:
         cells = matrix.indptr[columns] + place * np.diff(matrix.indptr)[columns] // counts[columns]
         seen = np.bincount(columns, matrix.data[cells] ** 2, len(counts))
         scaled = matrix.data[cells] * norms[columns] / seen[columns]
-        glimpse = sparse.csr_array((scaled, (matrix.indices[cells], columns)), matrix.shape)
-        overlaps = (matrix.T @ glimpse).tocoo()
-        cosines = np.abs(overlaps.data) / norms[overlaps.row]
-        # The rarer of two columns has the better view, and keeps only its likeliest twin.
-        views = np.diff(matrix.indptr) * len(counts) + np.arange(len(counts))
-        likely = np.flatnonzero(
-            (cosines > LEAST_COSINE) & (views[overlaps.row] > views[overlaps.col])
-        )
-        likely = likely[np.argsort(-cosines[likely], kind="stable")]
-        likely = likely[np.unique(overlaps.col[likely], return_index=True)[1]]
-        return overlaps.col[likely], overlaps.row[likely]
+        return sparse.csr_array((scaled, (matrix.indices[cells], columns)), matrix.shape)
 
 
 class TwinBlocks:

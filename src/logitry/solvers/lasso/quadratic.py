@@ -46,7 +46,9 @@ class Quadratic(ABC):
         target = share * self.violation(theta, slope)
         for _ in range(self.rounds):
             signs = np.sign(theta)
-            theta, slope = self.sweep(theta, slope)
+            # Close to the optimum, sweeps are only needed to bring coefficients in.
+            if share > 1e-3 or (np.abs(slope) > self.objective.penalty.l1)[theta == 0].any():
+                theta, slope = self.sweep(theta, slope)
             theta, slope = self._shifted(theta, slope)
             left = self.violation(theta, slope)
             if left == 0 or (left <= target and not self.solves_cheaply):
@@ -84,14 +86,12 @@ class Quadratic(ABC):
 
     def violation(self, theta: Array, slope: Array) -> float:
         """Return the squared size of the smallest subgradient, in units of the curvature."""
-        l1 = self.objective.penalty.l1
-        least = np.where(theta == 0, np.maximum(np.abs(slope) - l1, 0), slope + l1 * np.sign(theta))
-        usable = (
-            self.diagonal > 0
-            if self.objective.free is None
-            else self.objective.free & (self.diagonal > 0)
+        l1, free, diagonal = self.objective.penalty.l1, self.objective.free, self.diagonal
+        least = np.maximum(np.abs(slope + l1 * np.sign(theta)) - l1 * (theta == 0), 0)
+        usable = diagonal > 0 if free is None else free & (diagonal > 0)
+        return float(
+            np.vdot(least, np.divide(least, diagonal, np.zeros(least.shape), where=usable))
         )
-        return float(np.sum(least[usable] ** 2 / self.diagonal[usable]))
 
     def _support_step(self, theta: Array, slope: Array, share: float) -> tuple[Array, Array, bool]:
         """Take a Newton step with the signs held, and say if no coefficient was stopped at zero."""

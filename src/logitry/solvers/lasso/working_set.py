@@ -11,10 +11,10 @@ from logitry.objective import Objective, Point
 from logitry.objective.costs import Costs
 from logitry.objective.duality import Repair, rough_gap
 from logitry.solvers.lasso.columns import Columns
+from logitry.solvers.lasso.quadratic import HessianProducts, StoredHessian
 from logitry.solvers.lasso.trail import Forecast
 from logitry.solvers.line_search import proximal_search
 from logitry.solvers.preconditioning import Plan
-from logitry.solvers.lasso.quadratic import HessianProducts, StoredHessian
 
 MAX_INNER_STEPS = 30
 # A stored Hessian is worth this many passes, or this many ns, against sweeping the columns.
@@ -53,15 +53,19 @@ class WorkingSet:
     def __post_init__(self) -> None:
         self.costs, self.plan = Costs.of(self.objective), Plan.of(self.objective)
 
+    @cached_property
+    def is_stored(self) -> bool:
+        """Say whether the Hessian is kept whole, or else only multiplied by."""
+        costs = self.costs
+        affordable = max(STORED_PASSES * costs.one_pass, STORED_TIME)
+        return costs.can_hold(costs.n_coefficients**2) and costs.hessian(costs.n_rows) <= affordable
+
     def is_all(self, objective: Objective) -> bool:
         return len(self.rows) == objective.shape[0]
 
     def minimize(self, point: Point, goal: Goal, forecast: Forecast | None) -> Point:
         """Take proximal Newton steps until the gap on these rows is about the goal."""
-        objective, costs, first_value = self.objective, self.costs, point.value
-        building = costs.hessian(costs.n_rows)
-        affordable = max(STORED_PASSES * costs.one_pass, STORED_TIME)
-        is_stored = costs.can_hold(costs.n_coefficients**2) and building <= affordable
+        objective, is_stored, first_value = self.objective, self.is_stored, point.value
         gap, gain, target = rough_gap(objective.penalty, point), point.value, goal.plain_gap
         for _ in range(MAX_INNER_STEPS):
             if is_stored:
