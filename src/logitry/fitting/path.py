@@ -10,8 +10,8 @@ from logitry.errors import InputError
 from logitry.fitting.estimate import Estimate, Settings, conclude, minimize, unit_penalty
 from logitry.matrices import Array
 from logitry.objective import Objective
-from logitry.solvers import CoordinateDescent, choose_solver
-from logitry.solvers.lasso.coordinate_descent import Workspace
+from logitry.solvers import choose_solver
+from logitry.solvers.trail import Trail
 
 # A ridge zeroes nothing, so its grid starts where this much lasso would zero everything.
 LEAST_L1_RATIO = 1e-3
@@ -43,15 +43,19 @@ def estimate_path(
 ) -> Iterator[Estimate]:
     """Yield the estimate at each positive alpha. `settings.alpha` is not used."""
     objective = Objective.of(dataset, settings.fit_intercept)
-    penalty, workspace = unit_penalty(objective, settings), Workspace()
+    penalty, trail = unit_penalty(objective, settings), Trail()
+    solver = choose_solver(settings.solver, replace(objective, penalty=penalty)).for_path()
+    settings = replace(settings, solver=solver)
     theta = None if start is None else objective.coordinates.theta(start)
     for index, alpha in enumerate(alphas):
         objective = replace(objective, penalty=penalty.times(float(alpha)))
         if theta is not None and index == 0:
             theta = objective.project(theta)
-        solver = choose_solver(settings.solver, objective)
-        solver = workspace if isinstance(solver, CoordinateDescent) else solver
-        solution = minimize(objective, replace(settings, solver=solver), theta)
+        # A lasso solver follows a trail of its own, past the kinks.
+        if not solver.handles_l1 and (forecast := trail.forecast(objective.penalty)):
+            theta = theta + forecast.move
+        solution = minimize(objective, settings, theta)
         theta = solution.point.theta
+        trail.add(objective.penalty, solution.point)
         yield conclude(objective, solution)
         dataset.passes.count = 0

@@ -47,12 +47,16 @@ class Dense(Matrix):
         size, count = 1 + self.shape[1], weights.shape[1]
         if size <= 4 * count and size <= 128:
             return self._grams_of_few_columns(weights, scaling, dtype)
+        if size <= 256 and self.is_large(count) and weights.min() >= 0:
+            from logitry.matrices.kernels.gram import gram
+
+            return np.array([gram(self._lines, weight, scaling, dtype) for weight in weights.T])
         result = np.zeros((count, size, size))
         for rows in self._tiles(least_rows=1024):
-            for gram, weight in zip(result, weights[rows].T, strict=True):
+            for total, weight in zip(result, weights[rows].T, strict=True):
                 Z = self.design(rows, scaling, dtype, np.sqrt(np.abs(weight)))
                 # Zᵀ Z costs half of a general product, but cannot carry a negative weight.
-                gram += Z.T @ (Z * np.sign(weight)[:, None] if weight.min() < 0 else Z)
+                total += Z.T @ (Z * np.sign(weight)[:, None] if weight.min() < 0 else Z)
         return result
 
     def _grams_of_few_columns(self, weights: Array, scaling: Scaling, dtype: DTypeLike) -> Array:

@@ -46,6 +46,10 @@ class Solver(ABC):
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
         """Yield the starting point, then one iterate per step. `tol` only guides the effort."""
 
+    def for_path(self) -> "Solver":
+        """Return a solver for one penalty after another on the same data, which may keep state."""
+        return self
+
 
 @dataclass(frozen=True)
 class Report:

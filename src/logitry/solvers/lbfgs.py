@@ -38,7 +38,29 @@ class LBFGS(Solver):
             raise InputError(f"memory must be a whole number of at least 1, not {self.memory!r}.")
 
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
-        model = _Model(objective, self.memory, *first_point(objective, start, self))
+        return self.for_path().iterates(objective, start, tol)
+
+    def for_path(self) -> Solver:
+        return _Workspace(self)
+
+
+class _Workspace(Solver):
+    """Hands the preconditioner on from one penalty to the next, while it serves well."""
+
+    name, max_iter = LBFGS.name, LBFGS.max_iter
+
+    def __init__(self, solver: LBFGS) -> None:
+        self.solver = solver
+        self.last: _Model | None = None
+
+    def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
+        if self.last and start is not None and self.last.would_serve(objective):
+            point, first = objective.evaluate(start), self.last.preconditioner
+        else:
+            self.last = None  # Frees its memory.
+            point, sample = first_point(objective, start, self.solver)
+            first = sample and _from_sample(sample, point)
+        model = self.last = _Model(objective, self.solver.memory, point, first)
         while True:
             direction = model.direction()
             yield Iterate(model.point, model.gap, partial(model.verify, tol))
@@ -56,20 +78,32 @@ class LBFGS(Solver):
                 model.rebuild()
 
 
+def _from_sample(sample: Objective, point: Point) -> Preconditioner | None:
+    hessian = WholeHessian(sample.curvature(point.theta), rough=True)
+    return hessian if hessian.cholesky.smallest_pivot > 0 else None
+
+
 class _Model:
     """The inverse Hessian as L-BFGS knows it, and how well it has been doing."""
 
     def __init__(
-        self, objective: Objective, memory: int, point: Point, sample: Objective | None
+        self, objective: Objective, memory: int, point: Point, first: Preconditioner | None
     ) -> None:
         self.objective, self.memory, self.point = objective, memory, point
         self.effort, self.plan = 1, Plan.of(objective)
-        first = sample and WholeHessian(sample.curvature(point.theta), rough=True)
-        if first and first.cholesky.smallest_pivot > 0:
+        if first:
             self._adopt(first)
             self.is_fresh, self.built_at = False, np.inf
         else:
             self.rebuild()
+
+    def would_serve(self, objective: Objective) -> bool:
+        """Say whether the preconditioner was quick for this penalty, and suits another."""
+        built_for, wanted = (
+            each.penalty.l2.max() for each in (self.preconditioner.objective, objective)
+        )
+        is_quick = len(self.decrements) <= 3 + self.plan.passes / 3
+        return is_quick and wanted / 3 <= built_for <= 3 * wanted
 
     def rebuild(self) -> None:
         self._adopt(self.plan.build(self.objective, self.point.theta))

@@ -1,6 +1,6 @@
 """Vector instructions for loops over the classes, which are too short for Numba to vectorise well.
 
-These functions emit LLVM code in four float64 lanes, which LLVM lowers to whatever the processor
+These functions emit LLVM code for vectors of 32 bytes, which LLVM lowers to whatever the processor
 has. Arrays are C-contiguous and addressed by flat position, and nothing checks their bounds.
 """
 
@@ -13,16 +13,19 @@ from numba.core import cgutils
 # Callers leave out the first argument of an intrinsic, which a type checker cannot follow.
 intrinsic: Any = extending.intrinsic
 
-LANES = 4
-DOUBLE, INDEX = ir.DoubleType(), ir.IntType(64)
-VECTOR = ir.VectorType(DOUBLE, LANES)
+VECTOR_BYTES = 32
+LANES = VECTOR_BYTES // 8
+INDEX = ir.IntType(64)
 
 
 class _Emitter:
     """The arguments of one call, with arrays as pointers and whole numbers as 64-bit indices."""
 
-    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        self.builder = builder
+    def __init__(
+        self, context: Any, builder: Any, signature: Any, arguments: Any, dtype: Any = types.float64
+    ) -> None:
+        self.builder, self.lanes = builder, 8 * VECTOR_BYTES // dtype.bitwidth
+        self.vector = ir.VectorType(context.get_value_type(dtype), self.lanes)
         self.arguments = [
             context.make_array(kind)(context, builder, value).data
             if isinstance(kind, types.Array)
@@ -36,18 +39,19 @@ class _Emitter:
         count, step = (INDEX(x) if isinstance(x, int) else x for x in (count, step))
         return self.builder.gep(array, [self.builder.add(first, self.builder.mul(count, step))])
 
-    def load(self, pointer: Any, kind: Any = VECTOR) -> Any:
-        return self.builder.load(self.builder.bitcast(pointer, kind.as_pointer()), align=8)
+    def load(self, pointer: Any, kind: Any = None) -> Any:
+        kind = kind or self.vector
+        return self.builder.load(self.builder.bitcast(pointer, kind.as_pointer()), align=4)
 
     def store(self, value: Any, pointer: Any) -> None:
-        self.builder.store(value, self.builder.bitcast(pointer, value.type.as_pointer()), align=8)
+        self.builder.store(value, self.builder.bitcast(pointer, value.type.as_pointer()), align=4)
 
     def spread(self, value: Any) -> Any:
-        value = value if value.type == DOUBLE else self.builder.fpext(value, DOUBLE)
-        vector = self.builder.insert_element(VECTOR(None), value, ir.IntType(32)(0))
-        return self.builder.shuffle_vector(
-            vector, vector, ir.VectorType(ir.IntType(32), LANES)(None)
-        )
+        if value.type != self.vector.element:
+            value = self.builder.fpext(value, self.vector.element)
+        vector = self.builder.insert_element(self.vector(None), value, ir.IntType(32)(0))
+        firsts = ir.VectorType(ir.IntType(32), self.lanes)(None)
+        return self.builder.shuffle_vector(vector, vector, firsts)
 
     def add_product(self, total: Any, left: Any, right: Any) -> Any:
         product = self.builder.fmul(left, right, flags=("contract",))
@@ -95,16 +99,19 @@ def _panel(height: int, n_vectors: int) -> Any:
         c: Any,
         width: Any,
     ) -> Any:
+        dtype = C.dtype
+
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-            emit = _Emitter(context, builder, signature, arguments)
+            emit = _Emitter(context, builder, signature, arguments, dtype)
+            starts = [INDEX(v * emit.lanes) for v in range(n_vectors)]
             A, a, down, along, length, B, b, C, c, width = emit.arguments
             lines = [emit.at(A, a, i, down) for i in range(height)]
             rows = [emit.at(C, c, i, width) for i in range(height)]
-            places = [emit.at(row, INDEX(v * LANES)) for row in rows for v in range(n_vectors)]
+            places = [emit.at(row, start) for row in rows for start in starts]
             sums = [cgutils.alloca_once_value(builder, emit.load(place)) for place in places]
             with cgutils.for_range(builder, length) as loop:
                 row = emit.at(B, b, loop.index, width)
-                rights = [emit.load(emit.at(row, INDEX(v * LANES))) for v in range(n_vectors)]
+                rights = [emit.load(emit.at(row, start)) for start in starts]
                 for i, line in enumerate(lines):
                     left = emit.spread(builder.load(emit.at(line, INDEX(0), loop.index, along)))
                     for right, total in zip(rights, sums[i * n_vectors :], strict=False):
@@ -118,7 +125,8 @@ def _panel(height: int, n_vectors: int) -> Any:
 
 
 # Eight to twelve sums keep the processor busy, and still fit its registers.
-panel_4x3, panel_4x2, panel_8x1, panel_1x1 = _panel(4, 3), _panel(4, 2), _panel(8, 1), _panel(1, 1)
+panel_4x3, panel_4x2, panel_8x1 = _panel(4, 3), _panel(4, 2), _panel(8, 1)
+panel_4x1, panel_1x1 = _panel(4, 1), _panel(1, 1)
 
 
 @intrinsic

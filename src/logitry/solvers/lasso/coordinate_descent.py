@@ -17,9 +17,9 @@ from logitry.objective.costs import Costs
 from logitry.objective.duality import rough_gap
 from logitry.solvers.driver import Iterate, Solver
 from logitry.solvers.lasso.certificate import Certifier
-from logitry.solvers.lasso.trail import Trail
 from logitry.solvers.lasso.working_set import Goal, WorkingSet
 from logitry.solvers.preconditioning import Plan
+from logitry.solvers.trail import Trail
 from logitry.solvers.warm_start import first_point
 
 # Where a pass takes under this many ns, we go this far beyond tol, for the coefficients' sake.
@@ -36,10 +36,13 @@ class CoordinateDescent(Solver):
     patience = 5
 
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
-        return Workspace().iterates(objective, start, tol)
+        return self.for_path().iterates(objective, start, tol)
+
+    def for_path(self) -> Solver:
+        return _Workspace()
 
 
-class Workspace(Solver):
+class _Workspace(Solver):
     """The solver's state, which a path keeps from one penalty to the next on the same data."""
 
     name, max_iter = CoordinateDescent.name, CoordinateDescent.max_iter

@@ -12,9 +12,9 @@ from logitry.objective.costs import Costs
 from logitry.objective.duality import Repair, rough_gap
 from logitry.solvers.lasso.columns import Columns
 from logitry.solvers.lasso.quadratic import HessianProducts, StoredHessian
-from logitry.solvers.lasso.trail import Forecast
 from logitry.solvers.line_search import proximal_search
 from logitry.solvers.preconditioning import Plan
+from logitry.solvers.trail import Forecast
 
 MAX_INNER_STEPS = 30
 # A stored Hessian is worth this many passes, or this many ns, against sweeping the columns.

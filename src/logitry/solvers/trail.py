@@ -6,6 +6,7 @@ one whose gradient is known without a pass. Where a coefficient enters or leaves
 kink, but θ and its gradient kink together, so the pair stays true to the loss.
 """
 
+import math
 from collections import deque
 from typing import NamedTuple
 
@@ -55,4 +56,4 @@ class Trail:
 
 
 def _place(penalty: Penalty) -> float:
-    return float(np.log(penalty.l1.max()))
+    return math.log(penalty.l1.max() or penalty.l2.max() or 1)
