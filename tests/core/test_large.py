@@ -1,20 +1,19 @@
-"""The routes that only large data takes: samples, class blocks, wide preconditioners, paths."""
+"""The routes that only large data takes: samples, class blocks, wide preconditioners."""
 
 import tracemalloc
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import sparse, special
+from scipy import sparse
 
-from core.truth import draw
+from core.truth import draw, largest_violation
 from logitry.data.block import Block
 from logitry.data.dataset import MemoryDataset
 from logitry.fitting.estimate import Settings, estimate
-from logitry.fitting.path import alpha_grid, estimate_path
 from logitry.matrices import Codes, Dense, as_matrix, stack
 from logitry.objective import Objective, costs
-from logitry.solvers import preconditioning
+from logitry.solvers import newton_cg, preconditioning
 from logitry.solvers.lasso import columns
 
 
@@ -110,16 +109,6 @@ def words(n_classes, n_rows=4000, n_columns=6000):
     return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
 
 
-def largest_violation(X, y, coefficients, alpha, l1_ratio):
-    """How far the optimality conditions are from holding, relative to the penalty."""
-    A, W = X @ coefficients[1:] + coefficients[0], coefficients[1:]
-    P = special.expit(A) if A.shape[1] == 1 else special.softmax(A, axis=1)
-    residual = (P - np.eye(y.max() + 1)[y][:, -A.shape[1] :]) / len(y)
-    slope, l1 = X.T @ residual + alpha * (1 - l1_ratio) * W, alpha * l1_ratio
-    left = np.where(W == 0, np.maximum(np.abs(slope) - l1, 0), slope + l1 * np.sign(W))
-    return max(np.abs(left).max(), np.abs(residual.sum(axis=0)).max()) / alpha
-
-
 @pytest.mark.parametrize("n_classes", [2, 4])
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
 @pytest.mark.parametrize("has_columns", [True, False])
@@ -143,26 +132,21 @@ def test_a_million_levels_fit_under_ridge():
     assert largest_violation(X.to_sparse(), y, fitted.coefficients, 1e-5, 0) < 1e-3
 
 
-@pytest.mark.parametrize("shape", [(300, 8), (40, 300)])
-@pytest.mark.parametrize(("n_classes", "l1_ratio"), [(2, 1.0), (3, 1.0), (2, 0.4)])
-def test_a_path_starts_at_the_edge_of_zero_and_is_optimal_throughout(shape, n_classes, l1_ratio):
-    problem = draw(5, *shape, n_classes, l1_ratio=l1_ratio)
-    dataset, settings = problem.dataset(), problem.settings()
-    alphas = alpha_grid(dataset, settings, 12)
-    path = list(estimate_path(dataset, settings, alphas))
-    assert not path[0].coefficients[1:].any()
-    assert problem.but(alpha=alphas[0] * 0.999).fit().coefficients[1:].any()
-    for alpha, fitted in zip(alphas, path, strict=True):
-        assert fitted.report.certified
-        assert largest_violation(problem.X, problem.y, fitted.coefficients, alpha, l1_ratio) < 1e-3
+def test_rare_columns_do_not_hold_back_a_weakly_penalised_fit(monkeypatch):
+    X, y = words(4)
+    dataset, settings = MemoryDataset.of(Block(as_matrix(X), y), 4), Settings(1e-6)
+    tamed = estimate(dataset, settings, None).report
+    monkeypatch.setattr(newton_cg, "FAR", np.inf)
+    plain = estimate(dataset, settings, None).report
+    assert tamed.objective == pytest.approx(plain.objective, rel=1e-7)
+    assert tamed.iterations < plain.iterations
 
 
-def test_a_ridge_path_equals_separate_fits():
-    problem = heavy_tails(draw(6, 8000, 45))
-    alphas = np.geomspace(10, 1e-6, 8)
-    for alpha, fitted in zip(
-        alphas, estimate_path(problem.dataset(), problem.settings(), alphas), strict=True
-    ):
-        exact = problem.but(alpha=alpha).fit(solver="newton", tol=1e-13)
-        assert fitted.report.solver == "lbfgs"
-        assert_allclose(fitted.report.objective, exact.report.objective, rtol=1e-7)
+def test_columns_that_occur_together_are_found_to_be_twins():
+    rng = np.random.default_rng(8)
+    X = (rng.random((3000, 40)) < 0.02) * rng.uniform(0.5, 1, (3000, 40))
+    X[:, 30], X[:, 7] = X[:, 3] * (rng.random(3000) < 0.9), -2 * X[:, 21]
+    dataset = MemoryDataset.of(Block(as_matrix(sparse.csr_array(X)), np.arange(3000) % 2), 2)
+    pairs, products = columns.Columns.of(Objective.of(dataset)).twins
+    assert sorted(map(sorted, (pairs.T - 1).tolist())) == [[3, 30], [7, 21]]
+    assert_allclose(products.toarray(), (X[:, pairs[0] - 1] * X[:, pairs[1] - 1]).T)

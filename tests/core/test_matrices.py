@@ -65,6 +65,18 @@ def test_products_and_sums_of_squares(pair, width, route):
     assert_allclose(matrix.grams(R, scaling), grams, atol=1e-11)
 
 
+@pytest.mark.parametrize("n_columns", [1, 7, 8, 23, 57])
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize(("dtype", "error"), [(np.float64, 1e-13), (np.float32, 1e-5)])
+def test_a_gram_of_any_width_and_precision(n_columns, order, dtype, error, route):
+    rng = np.random.default_rng(2)
+    X, weights = np.asarray(rng.normal(size=(1100, n_columns)) + 9, order=order), rng.random(1100)
+    scaling = Dense(X).scaling()
+    Z = np.column_stack([np.ones(1100), (X - scaling.center) * scaling.unit])
+    gram = Dense(X).grams(weights[:, None], scaling, dtype)[0]
+    assert_allclose(gram, Z.T @ (Z * weights[:, None]), rtol=0, atol=error * weights.sum())
+
+
 def test_subsets(pair):
     matrix, X = pair
     rows, columns = np.array([7, 3, 3, 300]), np.arange(X.shape[1])[::-2]

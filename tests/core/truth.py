@@ -137,6 +137,16 @@ def _model_minimum(v, gradient, hessian, l1, damping):
     return x * unit
 
 
+def largest_violation(X, y, coefficients, alpha, l1_ratio):
+    """How far the optimality conditions are from holding, relative to the penalty."""
+    A, W = X @ coefficients[1:] + coefficients[0], coefficients[1:]
+    P = special.expit(A) if A.shape[1] == 1 else special.softmax(A, axis=1)
+    residual = (P - np.eye(y.max() + 1)[y][:, -A.shape[1] :]) / len(y)
+    slope, l1 = X.T @ residual + alpha * (1 - l1_ratio) * W, alpha * l1_ratio
+    left = np.where(W == 0, np.maximum(np.abs(slope) - l1, 0), slope + l1 * np.sign(W))
+    return max(np.abs(left).max(), np.abs(residual.sum(axis=0)).max()) / alpha
+
+
 def draw(seed, n_rows, n_columns, n_classes=2, signal=1.2, **fields):
     """Return standard normal columns with overlapping classes, all of which occur."""
     rng = np.random.default_rng(seed)

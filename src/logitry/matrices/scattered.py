@@ -35,7 +35,7 @@ class Scattered(Matrix):
 
     def grams(self, weights: Array, scaling: Scaling, dtype: DTypeLike = np.float64) -> Array:
         n_rows, n_columns = self.shape
-        is_small = n_columns <= 300 and not self.is_large()
+        is_small = n_columns <= 300 and not self.is_large(weights.shape[1])
         if is_small or self.n_cells > n_rows * n_columns / 8:  # BLAS wins, a tile at a time.
             tiles = (slice(start, start + 2048) for start in range(0, n_rows, 2048))
             result = np.zeros((weights.shape[1], 1 + n_columns, 1 + n_columns))

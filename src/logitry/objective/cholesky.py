@@ -99,7 +99,7 @@ class SubsetCholesky:
         for count, place in enumerate(leaving[::-1]):
             remove(self._root, len(self._members) - count, place)
         self._members = self._members[chosen[self._members]]
-        return all(map(self._append, joining))
+        return all(map(self._append, joining.tolist()))
 
     def _append(self, index: int) -> bool:
         from logitry.matrices.kernels.triangular import solve_lower

@@ -1,15 +1,16 @@
 """The Hessian of the smooth part of the objective at one point, in whichever form is needed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import repeat
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from logitry.data.block import linear_map
-from logitry.data.dataset import Dataset, MemoryDataset
+from logitry.data.dataset import Dataset, MemoryDataset, merge_all
 from logitry.data.threads import ordered_map
 from logitry.matrices import Array, Matrix, Scaling
 from logitry.matrices.base import namespace, to_numpy
@@ -51,10 +52,10 @@ class Curvature:
         sums: Iterable[Array]
         if plan:
             drawn = self.blocks.transform(partial(_draw_by_class, scaling=self._scaling, plan=plan))
-            # Rows in memory are gathered for one class at a time, and others in a single pass.
+            # Rows in memory are gathered a few at a time, and others in a single pass.
             classes = range(objective.shape[1])
             if isinstance(drawn, MemoryDataset):
-                samples: Iterable = ([_gather(block, k) for block in drawn.blocks] for k in classes)
+                samples: Iterable = (map(_gather, drawn.blocks, repeat(k)) for k in classes)
             else:
                 samples = zip(*drawn.reduce(partial(_gather_all, classes=classes)), strict=True)
             sums = ordered_map(partial(_gram, scaling=self._scaling, dtype=dtype), samples)
@@ -177,10 +178,14 @@ def _gather_all(drawn: _Drawn, classes: range) -> list[list[tuple[Matrix, Array]
     return [[_gather(drawn, k) for k in classes]]
 
 
-def _gram(sample: Sequence[tuple[Matrix, Array]], scaling: Scaling, dtype: DTypeLike) -> Array:
-    matrices, weights = zip(*sample, strict=True)
-    X = matrices[0].join(list(matrices[1:]))
-    return X.grams(X.beside(np.concatenate(weights)[:, None]), scaling, dtype)[0]
+def _gram(sample: Iterable[tuple[Matrix, Array]], scaling: Scaling, dtype: DTypeLike) -> Array:
+    def of_group(group: list[tuple[Matrix, Array]]) -> Array:
+        (first, *rest), weights = zip(*group, strict=True)
+        X = first.join(rest)
+        return X.grams(X.beside(np.concatenate(weights)[:, None]), scaling, dtype)[0]
+
+    # Pieces are joined until they make an efficient product, and no further.
+    return merge_all(map(of_group, sampling.groups(sample, lambda piece: len(piece[1]), 500)))
 
 
 def _moments(block: CurvedBlock, scaling: Scaling) -> tuple[Array, Array]:

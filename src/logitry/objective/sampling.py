@@ -4,8 +4,10 @@ Samples only ever supply a starting point, a preconditioner or a looser bound. A
 time, not accuracy.
 """
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from math import ceil
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,6 +15,8 @@ from logitry.data.block import Block
 from logitry.data.dataset import Dataset, MemoryDataset, Totals
 from logitry.matrices import Array
 from logitry.matrices.base import pass_work, to_numpy
+
+Item = TypeVar("Item")
 
 # A block this large goes through the compiled kernels.
 BLOCK_CELLS = 250_000
@@ -61,9 +65,17 @@ def runs_of_rows(dataset: Dataset, totals: Totals, n_rows: int) -> Dataset | Non
 
 def regroup(blocks: list[Block]) -> list[Block]:
     """Join neighbouring blocks until each is large enough for the compiled kernels."""
-    groups: list[list[Block]] = [[]]
-    for block in blocks:
-        if sum(pass_work(len(member), member.X.n_cells) for member in groups[-1]) >= BLOCK_CELLS:
-            groups.append([])
-        groups[-1].append(block)
-    return [Block.join(group) for group in groups]
+    grouped = groups(blocks, lambda block: pass_work(len(block), block.X.n_cells), BLOCK_CELLS)
+    return list(map(Block.join, grouped))
+
+
+def groups(items: Iterable[Item], size: Callable[[Item], int], least: int) -> Iterator[list[Item]]:
+    """Yield runs of items, each as soon as their sizes add up to the least."""
+    group: list[Item] = []
+    for item in items:
+        group.append(item)
+        if sum(map(size, group)) >= least:
+            yield group
+            group = []
+    if group:
+        yield group

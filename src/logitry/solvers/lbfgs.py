@@ -54,12 +54,13 @@ class _Workspace(Solver):
         self.last: _Model | None = None
 
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
+        first: Preconditioner | None
         if self.last and start is not None and self.last.would_serve(objective):
             point, first = objective.evaluate(start), self.last.preconditioner
         else:
             self.last = None  # Frees its memory.
             point, sample = first_point(objective, start, self.solver)
-            first = sample and _from_sample(sample, point)
+            first = _from_sample(sample, point) if sample else None
         model = self.last = _Model(objective, self.solver.memory, point, first)
         while True:
             direction = model.direction()
@@ -99,13 +100,13 @@ class _Model:
 
     def would_serve(self, objective: Objective) -> bool:
         """Say whether the preconditioner was quick for this penalty, and suits another."""
-        built_for, wanted = (
-            each.penalty.l2.max() for each in (self.preconditioner.objective, objective)
-        )
+        built_for = self.preconditioner.objective.penalty.l2.max()
+        wanted = objective.penalty.l2.max()
         is_quick = len(self.decrements) <= 3 + self.plan.passes / 3
         return is_quick and wanted / 3 <= built_for <= 3 * wanted
 
     def rebuild(self) -> None:
+        vars(self).update(preconditioner=None, inverse=None)  # Frees the old one first.
         self._adopt(self.plan.build(self.objective, self.point.theta))
         self.is_fresh, self.built_at = True, self.point.value
 

@@ -20,6 +20,8 @@ from logitry.solvers.line_search import line_search
 
 # With an eigenvalue below this, the products saved repay a better preconditioner.
 HARD = 0.04
+# Beyond this relative gap, a Newton step may overshoot badly.
+FAR = 1e-2
 
 
 class Solved(NamedTuple):
@@ -99,7 +101,31 @@ class NewtonCG(Solver):
                 share, common_at, built_at = _careful_share(objective), np.inf, np.inf
             direction, seen = conjugate_gradients(curvature, preconditioner, point.gradient, share)
             softest = min(seen, 4 * softest)
-            point = line_search(objective, point, direction, flatness=0.25)
+            tamed = _tamed_step(curvature, point, direction) if distance > FAR else None
+            value, point = point.value, line_search(objective, point, direction, flatness=0.25)
+            # A flung column is paid for in later steps, so the tamed one need not gain as much.
+            if tamed and point and value - tamed.value > (value - point.value) / 2:
+                point = tamed
+
+
+def _tamed_step(curvature: Curvature, point: Point, direction: Array) -> Point | None:
+    """Try the step with its largest moves cut to their logarithm, if the columns are sparse.
+
+    A rare column whose rows are confidently wrong has almost no curvature, so Newton flings it,
+    and a line search would hold all the others back for its sake.
+    """
+    objective = curvature.objective
+    if Costs.of(objective).is_dense:
+        return None
+    squares = (curvature.diagonal - objective.penalty.l2).sum(axis=1, keepdims=True)
+    sums = np.abs(curvature.intercept_row).sum(axis=1, keepdims=True)
+    moves = np.abs(direction) * np.nan_to_num(squares / sums, posinf=0)  # Of a row's activation.
+    is_far = moves > 1
+    if not moves.max() > 3:
+        return None
+    step = direction.copy()
+    step[is_far] *= (1 + np.log(moves[is_far])) / moves[is_far]
+    return objective.evaluate(point.theta + objective.project(step))
 
 
 def estimate_gap(

@@ -51,8 +51,8 @@ class Trail:
             [np.prod([(place - b) / (a - b) for b in places if b != a]) for a in places]
         )
         weights[-1] -= 1
-        move = sum(map(np.multiply, weights, thetas))
-        return Forecast(move, sum(map(np.multiply, weights, gradients)) + penalty.l2 * move)
+        move, change = (np.tensordot(weights, each, 1) for each in (thetas, gradients))
+        return Forecast(move, change + penalty.l2 * move)
 
 
 def _place(penalty: Penalty) -> float:

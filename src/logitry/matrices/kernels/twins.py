@@ -39,7 +39,7 @@ def likeliest(columns: Any, glimpse: Any, norms: Array, least: float) -> Array:
 def products(columns: Any, rarer: Array, commoner: Array) -> tuple[Array, Array, Array]:
     """Return the cell-by-cell products of pairs of sorted columns, as compressed lines."""
     values, rows, starts = columns
-    most = 0
+    most = np.int64(0)
     for j in rarer:
         most += np.int64(starts[j + 1] - starts[j])
     out_values, out_rows = np.empty(most), np.empty(most, np.int64)

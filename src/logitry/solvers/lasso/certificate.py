@@ -47,7 +47,7 @@ class Certifier:
     ) -> Gap:
         """Compute the plain gap, or if `thorough` first the second-order one from all rows."""
         unpenalised = (objective.penalty.l1 + objective.penalty.l2)[:, 0] == 0
-        in_use = point.theta.any(axis=1)
+        in_use = np.count_nonzero(point.theta, axis=1) > 0
         narrow, rows = objective, np.arange(objective.shape[0])
         if working and in_use[working.rows].sum() == in_use.sum():
             narrow, rows = working.objective, working.rows
