@@ -27,11 +27,8 @@ class Certifier:
 
     def shortcut(self, objective: Objective, point: Point, tol: float, working: WorkingSet) -> Gap:
         """Try the second-order gap that the working set expects, and tell it the outcome."""
-        # The step moves every gradient a little, so those near their limit must be held too.
-        slack = self._column_sizes * np.sqrt(tol * point.value) / 2
-        is_tight = (point.theta != 0) | (np.abs(point.gradient) + slack >= objective.penalty.l1)
-        repaired = np.zeros(len(is_tight), dtype=bool)
-        repaired[working.rows] = is_tight[working.rows].any(axis=1)
+        repaired = np.zeros(objective.shape[0], dtype=bool)
+        repaired[working.rows] = self._tight(objective, point, tol)[working.rows]
         repair = working.repair_at(point.theta)
         gap = certified_gap(objective, point, self._column_sizes, repaired, repair)
         working.calibrate(gap)
@@ -47,13 +44,13 @@ class Certifier:
     ) -> Gap:
         """Compute the plain gap, or if `thorough` first the second-order one from all rows."""
         unpenalised = (objective.penalty.l1 + objective.penalty.l2)[:, 0] == 0
-        in_use = np.count_nonzero(point.theta, axis=1) > 0
+        in_use: Array = self._tight(objective, point, tol) if thorough else point.theta.any(axis=1)
         narrow, rows = objective, np.arange(objective.shape[0])
         if working and in_use[working.rows].sum() == in_use.sum():
             narrow, rows = working.objective, working.rows
 
         gap, costs = np.inf, Costs.of(objective)
-        for repaired in [unpenalised | in_use, unpenalised] if thorough else [unpenalised]:
+        for repaired in [in_use, unpenalised] if thorough else [unpenalised]:
             if gap > tol * point.value and costs.can_hold((repaired.sum() * costs.width) ** 2):
                 # Off memory, the sharper bound is worth another reading only as a last resort.
                 is_sharp = costs.in_memory or repaired is unpenalised
@@ -64,6 +61,12 @@ class Certifier:
                 )
                 gap = min(gap, bound)
         return _as_gap(objective, gap)
+
+    def _tight(self, objective: Objective, point: Point, tol: float) -> Array:
+        """Mark the rows of θ in use, and those whose gradient a repair could push too far."""
+        slack = self._column_sizes * np.sqrt(tol * point.value) / 2
+        is_near = np.abs(point.gradient) + slack >= objective.penalty.l1
+        return np.asarray((is_near | (point.theta != 0)).any(axis=1))
 
     @cached_property
     def _column_sizes(self) -> Array:

@@ -65,18 +65,17 @@ class _Workspace(Solver):
         previous_gap = previous_value = np.inf
         while True:
             self.last, previous = (objective, point), self.working
-            gap = rough_gap(objective.penalty, point)
-            # Rounding can keep the plain bound from ever getting within tol.
-            is_stuck = gap > previous_gap / 2 and point.value > previous_value * (1 - 1e-9)
             certify = partial(certifier.gap, objective, point, tol, previous)
-            if is_stuck or gap <= enough * point.value:
-                yield Iterate(point, 0, partial(certify, is_stuck or is_remote))
-            elif previous and previous_gap < np.inf and previous.is_done(objective, point, aim):
-                yield Iterate(
-                    point, 0, partial(certifier.shortcut, objective, point, tol, previous)
-                )
+            if previous_gap < np.inf and previous and previous.is_done(objective, point, aim):
+                shortcut = partial(certifier.shortcut, objective, point, tol, previous)
+                yield Iterate(point, 0, shortcut)
+                gap = rough_gap(objective.penalty, point)
             else:
-                yield Iterate(point, gap, partial(certify, is_remote))
+                gap = rough_gap(objective.penalty, point)
+                # Rounding can keep the plain bound from ever getting within tol.
+                is_stuck = gap > previous_gap / 2 and point.value > previous_value * (1 - 1e-9)
+                is_due = is_stuck or gap <= enough * point.value
+                yield Iterate(point, 0 if is_due else gap, partial(certify, is_stuck or is_remote))
             previous_gap, previous_value = gap, point.value
 
             working, is_complete = self._choose(objective, point)
@@ -85,7 +84,8 @@ class _Workspace(Solver):
             is_final = is_complete and (
                 is_cheap or working is previous or working.is_all(objective)
             )
-            goal = Goal(min(0.6 * enough * point.value, gap / 3), aim * point.value, not is_final)
+            plain_gap = min(0.6 * enough * point.value, gap / 3)
+            goal = Goal(gap, plain_gap, aim * point.value, not is_final)
             rows = working.rows
             before = point._replace(theta=point.theta[rows], gradient=point.gradient[rows])
             after, forecast = working.minimize(before, goal, forecast and forecast.rows(rows)), None

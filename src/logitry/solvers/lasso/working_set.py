@@ -24,8 +24,9 @@ STALEST = 4
 
 
 class Goal(NamedTuple):
-    """Steps on a working set end at whichever of these comes first."""
+    """Steps on a working set end when either kind of gap is small enough."""
 
+    first_gap: float
     plain_gap: float
     second_order_gap: float
     is_rough: bool  # Stop once steps gain little, since the set may still lack columns.
@@ -66,7 +67,7 @@ class WorkingSet:
     def minimize(self, point: Point, goal: Goal, forecast: Forecast | None) -> Point:
         """Take proximal Newton steps until the gap on these rows is about the goal."""
         objective, is_stored, first_value = self.objective, self.is_stored, point.value
-        gap, gain, target = rough_gap(objective.penalty, point), point.value, goal.plain_gap
+        gap, gain, target = goal.first_gap, point.value, goal.plain_gap
         for _ in range(MAX_INNER_STEPS):
             if is_stored:
                 lower, forecast = self._stored_step(point, target / gap, forecast), None
@@ -151,7 +152,7 @@ class WorkingSet:
         """Build a rough Hessian if an exact one is dear, unless a rough one has failed here."""
         objective, costs = self.objective, self.costs
         has_moved = abs(point.value - self.built_at) > 1e-6 * point.value
-        self.is_rough = has_moved and (bool(self.sample) or costs.hessian(costs.n_rows) > 5e6)
+        self.is_rough = has_moved and (bool(self.sample) or costs.hessian(costs.n_rows) > 2e6)
         source, self.sample = self.sample, None
         self.built_at, self.steps_since_hessian = np.inf if source else point.value, 0
         if not self.is_rough:
