@@ -13,13 +13,7 @@ from logitry.fitting.estimate import unit_penalty
 from logitry.fitting.path import alpha_grid, estimate_path
 from logitry.objective import Objective
 from logitry.objective.duality import Repair, certified_gap
-from logitry.solvers.lasso import coordinate_descent, working_set
-
-
-@pytest.fixture
-def as_if_large(monkeypatch):
-    """Stop as soon as tol allows, which small problems do not."""
-    monkeypatch.setattr(coordinate_descent, "QUICK_PASS", 0)
+from logitry.solvers.lasso import certificate, working_set
 
 
 @pytest.mark.parametrize("shape", [(300, 8), (40, 300)])
@@ -49,24 +43,39 @@ def test_a_ridge_path_equals_separate_fits(alphas):
 
 
 @pytest.mark.parametrize(("n_classes", "l1_ratio"), [(2, 1.0), (4, 1.0), (3, 0.5)])
-def test_a_fine_path_takes_few_steps_for_each_alpha(n_classes, l1_ratio, as_if_large, monkeypatch):
+def test_a_fine_path_takes_few_steps_for_each_alpha(n_classes, l1_ratio, monkeypatch):
     search = Mock(wraps=working_set.proximal_search)
     monkeypatch.setattr(working_set, "proximal_search", search)
     problem = draw(7, 5000, 12, n_classes, l1_ratio=l1_ratio)
     alphas = alpha_grid(problem.dataset(), problem.settings(), 100)
-    path = list(estimate_path(problem.dataset(), problem.settings(), alphas))
+    path = list(estimate_path(problem.dataset(), problem.settings(), alphas, polish=False))
     assert all(fitted.report.certified for fitted in path)
     assert search.call_count < 2.5 * len(alphas)
     for alpha, fitted in list(zip(alphas, path, strict=True))[5::30]:
         assert problem.but(alpha=alpha).excess(fitted) <= fitted.report.gap + 1e-12
 
 
+@pytest.mark.parametrize("l1_ratio", [0.5, 1.0])
+@pytest.mark.parametrize("n_classes", [2, 3, 4])
+def test_a_column_for_every_level_does_not_spoil_the_certificate(n_classes, l1_ratio, monkeypatch):
+    """Such columns add up to the intercept's, so the Hessian is singular."""
+    plain = Mock(wraps=certificate.mean_pearson)
+    monkeypatch.setattr(certificate, "mean_pearson", plain)
+    problem = draw(9, 600, 4, n_classes, signal=2, l1_ratio=l1_ratio)
+    levels = [np.eye(n)[np.digitize(problem.X[:, n], [0, 1][: n - 1])] for n in (2, 3)]
+    problem = problem.but(X=np.hstack([problem.X[:, :2], *levels]), alpha=1e-3)
+    alphas = np.geomspace(0.02, problem.alpha, 30)
+    *_, last = estimate_path(problem.dataset(), problem.settings(), alphas, polish=False)
+    assert plain.call_count <= 3
+    assert problem.excess(last) <= last.report.gap + 1e-12
+
+
 @pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
-def test_no_report_along_an_awkward_path_claims_too_much(seed, l1_ratio, as_if_large):
+def test_no_report_along_an_awkward_path_claims_too_much(seed, l1_ratio):
     problem, storage = awkward_problem(seed + 20_000, l1_ratio)
     alphas = problem.alpha * np.geomspace(3, 1, 6)
-    *_, fitted = estimate_path(problem.dataset(storage), problem.settings(), alphas)
+    *_, fitted = estimate_path(problem.dataset(storage), problem.settings(), alphas, polish=False)
     report = fitted.report
     assert problem.excess(fitted) <= (report.gap + 1e-12 if report.certified else 1e-6)
 
@@ -86,6 +95,6 @@ def test_a_second_order_gap_is_close_above_the_true_one(n_classes, share, built_
 
     repair = Repair(objective.thinned(share), rows, built_at * point.theta, rows >= 0)
     staleness = repair.move_to(point.theta)
-    bound = certified_gap(objective, point, np.ones((5, 1)), rows >= 0, repair)
+    bound = certified_gap(objective, point, np.ones((5, 1)), repair)
     true_gap = problem.value(nearby) - problem.value(best)
     assert 1.9 * true_gap < bound < 4 * true_gap * staleness / share

@@ -39,18 +39,19 @@ def alpha_grid(
 
 
 def estimate_path(
-    dataset: Dataset, settings: Settings, alphas: Iterable[float], start: Array | None = None
+    dataset: Dataset, settings: Settings, alphas: Iterable[float], polish: bool = True
 ) -> Iterator[Estimate]:
-    """Yield the estimate at each positive alpha. `settings.alpha` is not used."""
+    """Yield the estimate at each positive alpha. `settings.alpha` is not used.
+
+    Fits that will only be scored need no `polish`, which is a cheap step or two beyond `tol`.
+    """
     objective = Objective.of(dataset, settings.fit_intercept)
     penalty, trail = unit_penalty(objective, settings), Trail()
-    solver = choose_solver(settings.solver, replace(objective, penalty=penalty)).for_path()
+    solver = choose_solver(settings.solver, replace(objective, penalty=penalty)).for_path(polish)
     settings = replace(settings, solver=solver)
-    theta = None if start is None else objective.coordinates.theta(start)
-    for index, alpha in enumerate(alphas):
+    theta = None
+    for alpha in alphas:
         objective = replace(objective, penalty=penalty.times(float(alpha)))
-        if theta is not None and index == 0:
-            theta = objective.project(theta)
         # A lasso solver follows a trail of its own, past the kinks.
         if not solver.handles_l1 and (forecast := trail.forecast(objective.penalty)):
             theta = theta + forecast.move

@@ -52,6 +52,8 @@ def validation_curve(
             "there are clusters. Give alpha a number instead."
         )
 
+    quiet = replace(settings, progress=False)
+
     def losses(fold: int) -> list[float]:
         part = {"folds": folds, "fold": fold, "absent": absent[fold]}
         training = dataset.transform(partial(_training_rows, **part))
@@ -59,7 +61,7 @@ def validation_curve(
         training.passes = PassCounter()
         return [
             held_out.reduce(partial(_summed_loss, coefficients=each.coefficients)) / weights[fold]
-            for each in estimate_path(training, replace(settings, progress=False), grid)
+            for each in estimate_path(training, quiet, grid, polish=False)
         ]
 
     by_fold = np.array(list(map_folds(losses, scored, dataset, settings.progress)))

@@ -17,7 +17,6 @@ as well, to where their g_j is optimal, only δ² is left, which is proportional
 subset of the rows may take the step for all: their Hessian is smaller, and δ² larger to match.
 """
 
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -30,7 +29,6 @@ from logitry.objective.cholesky import SubsetCholesky
 from logitry.objective.losses import CROSS_ENTROPY, weigh
 from logitry.objective.objective import Objective, Point
 from logitry.objective.penalty import Penalty
-from logitry.objective.preconditioners import stiffen_shifts
 
 
 def rough_gap(penalty: Penalty, point: Point) -> float:
@@ -44,42 +42,39 @@ def certified_gap(
     objective: Objective,
     point: Point,
     column_sizes: Array,
-    repaired: Array,
     repair: "Repair",
     pearson: float = np.nan,
 ) -> float:
     """Return a proven bound on the gap, or infinity.
 
-    `repaired` marks the rows of θ that take the Newton step: the unpenalised ones, and any besides.
     `column_sizes` is (1 + p, 1), the root mean squares in the objective's coordinates. `pearson`,
     from `mean_pearson`, can sharpen the bound.
     """
-    gradient, rows = point.gradient.copy(), np.flatnonzero(repaired)
-    gradient[rows] = _optimal_gradient(objective, point, rows)
-    decrement = repair.decrement(repaired, point.gradient - gradient)
-    if not np.isfinite(decrement):
+    penalty, rows, gradient = objective.penalty, repair.movable, point.gradient.copy()
+    gradient[rows], decrement = repair.step(penalty.rows(rows), point.theta[rows], gradient[rows])
+    is_cancelled = np.abs(gradient[penalty.exempt]) <= 1e-12 * column_sizes[penalty.exempt]
+    if not (np.isfinite(decrement) and is_cancelled.all()):
         return np.inf
+    gradient[penalty.exempt] = 0  # What was left is rounding.
     slack = column_sizes * (np.sqrt(decrement) / 2)  # No row's curvature exceeds 1/4.
     slack[rows] = 0
-    return _gap(objective.penalty, point, gradient, slack, decrement, pearson)
+    return _gap(penalty, point, gradient, slack, decrement, pearson)
 
 
 class Repair:
     """The Newton step that makes q, with a Hessian that can serve for many points.
 
     `part` is the objective restricted to `rows`, outside which θ is zero, and perhaps to some of
-    the data's rows, at their own weights. Only the `movable` ones of `rows` can take the step.
+    the data's rows, at their own weights. The Hessian covers those of `rows` that a mask calls
+    `movable`, which must include the unpenalised ones.
     """
 
     def __init__(self, part: Objective, rows: Array, theta: Array, movable: Array) -> None:
-        self._part, self._rows = replace(part, penalty=Penalty.none(len(rows) - 1)), rows
-        self._curvature, self._movable = self._part.curvature(theta[rows]), rows[movable]
+        self._part, self._rows, self.movable = part, rows, rows[movable]
+        self._curvature, self._staleness = part.curvature(theta[rows]), 1.0
         if not movable.all():
             self._curvature = self._curvature.restricted(np.flatnonzero(movable[1:]))
-        hessian, own = np.ascontiguousarray(self._curvature.matrix()), self._curvature.objective
-        self._is_flat = hessian.diagonal().reshape(own.shape) == 0
-        stiffen_shifts(hessian, own.balanced)
-        self._cholesky, self._staleness = SubsetCholesky(hessian), 1.0
+        self._cholesky = SubsetCholesky(np.ascontiguousarray(self._curvature.matrix()))
 
     def move_to(self, theta: Array) -> float:
         """Serve another point, and return the factor by which that loosens the bound.
@@ -90,19 +85,24 @@ class Repair:
         self._staleness = self._curvature.excess_over(self._part.curvature(theta[self._rows]))
         return self._staleness
 
-    def decrement(self, repaired: Array, leftover: Array) -> float:
-        """Return the χ² of the step that cancels the leftover gradient in the repaired rows."""
-        own, leftover = self._curvature.objective, leftover[self._movable]
-        chosen = repaired[self._movable, None] & (
-            np.ones(own.shape, dtype=bool) if own.free is None else own.free
-        )
+    def step(self, penalty: Penalty, theta: Array, gradient: Array) -> tuple[Array, float]:
+        """Return the movable rows' gradient under q, and a bound on the χ² between q and p."""
+        own, hessian = self._curvature.objective, self._cholesky.matrix
+        free = np.ones(own.shape, dtype=bool) if own.free is None else own.free
+        chosen = ((theta != 0) | (np.abs(gradient) >= penalty.l1)) & free
+        if own.shape[1] > 1 and own.loss.shift_invariant:
+            # The loss's gradient sums to zero over the classes, so one of them follows the rest.
+            rounding = (gradient - penalty.l2 * theta).mean(axis=1, keepdims=True)
+            gradient = gradient - rounding * free.all(axis=1, keepdims=True)
+            whole = np.flatnonzero(chosen.all(axis=1) & (penalty.l2[:, 0] == 0))
+            chosen[whole, hessian.diagonal().reshape(own.shape)[whole].argmax(axis=1)] = False
+        leftover = gradient + penalty.l1 * np.sign(np.where(theta == 0, -gradient, theta))
         step = -self._cholesky.solve(chosen.ravel(), leftover.ravel()).reshape(own.shape)
+        change = ((hessian @ step.ravel()).reshape(own.shape) - own.penalty.l2 * step) * free
         reach = self._curvature.reach(step) if len(step) > 1 else 2 * np.abs(step).max()
-        # Where there is no curvature, no step can cancel more than rounding.
-        is_left = np.abs(leftover[self._is_flat]).max(initial=0) > 1e-12
-        if is_left or not self._staleness * reach < 0.5:
-            return np.inf
-        return self._staleness * abs(float(np.vdot(step, leftover)))
+        is_feasible = self._staleness * reach < 0.5
+        decrement = self._staleness * abs(float(np.vdot(step, change))) if is_feasible else np.inf
+        return gradient + change, decrement
 
 
 def mean_pearson(objective: Objective, theta: Array) -> float:
@@ -110,20 +110,6 @@ def mean_pearson(objective: Objective, theta: Array) -> float:
     coefficients = objective.coordinates.coefficients(theta)
     summed = objective.dataset.reduce(partial(_pearson, coefficients=coefficients))
     return summed / objective.total_weight
-
-
-def _optimal_gradient(objective: Objective, point: Point, rows: Array) -> Array:
-    """Return a gradient that some q can give these rows, as near to optimality as it can be."""
-    theta, l1, l2 = point.theta[rows], objective.penalty.l1[rows], objective.penalty.l2[rows]
-    wanted = np.where(theta == 0, np.clip(point.gradient[rows], -l1, l1), -l1 * np.sign(theta))
-    if theta.shape[1] == 1:
-        return wanted
-    # The loss's gradient sums to zero over the classes. Zero coefficients have room to make it so.
-    is_whole = True if objective.free is None else objective.free[rows].all(axis=1, keepdims=True)
-    excess = (wanted - l2 * theta).sum(axis=1, keepdims=True) * is_whole
-    room = np.where(theta == 0, l1 + wanted * np.sign(excess), 0)
-    room = np.where(room.any(axis=1, keepdims=True), room, 1.0)
-    return wanted - excess * room / room.sum(axis=1, keepdims=True)
 
 
 def _pearson(block: Block, coefficients: Array) -> float:

@@ -46,8 +46,11 @@ class Solver(ABC):
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
         """Yield the starting point, then one iterate per step. `tol` only guides the effort."""
 
-    def for_path(self) -> "Solver":
-        """Return a solver for one penalty after another on the same data, which may keep state."""
+    def for_path(self, polish: bool = True) -> "Solver":
+        """Return a solver for one penalty after another on the same data, which may keep state.
+
+        Without `polish` it takes no step beyond `tol`, however cheap.
+        """
         return self
 
 

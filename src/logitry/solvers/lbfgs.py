@@ -40,7 +40,7 @@ class LBFGS(Solver):
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
         return self.for_path().iterates(objective, start, tol)
 
-    def for_path(self) -> Solver:
+    def for_path(self, polish: bool = True) -> Solver:
         return _Workspace(self)
 
 

@@ -25,12 +25,9 @@ class Certifier:
     def __init__(self, objective: Objective) -> None:
         self._data = objective
 
-    def shortcut(self, objective: Objective, point: Point, tol: float, working: WorkingSet) -> Gap:
+    def shortcut(self, objective: Objective, point: Point, working: WorkingSet) -> Gap:
         """Try the second-order gap that the working set expects, and tell it the outcome."""
-        repaired = np.zeros(objective.shape[0], dtype=bool)
-        repaired[working.rows] = self._tight(objective, point, tol)[working.rows]
-        repair = working.repair_at(point.theta)
-        gap = certified_gap(objective, point, self._column_sizes, repaired, repair)
+        gap = certified_gap(objective, point, self._column_sizes, working.repair_at(point.theta))
         working.calibrate(gap)
         return _as_gap(objective, gap)
 
@@ -56,10 +53,7 @@ class Certifier:
                 is_sharp = costs.in_memory or repaired is unpenalised
                 pearson = mean_pearson(narrow, point.theta[rows]) if is_sharp else np.nan
                 repair = Repair(narrow, rows, point.theta, repaired[rows])
-                bound = certified_gap(
-                    objective, point, self._column_sizes, repaired, repair, pearson
-                )
-                gap = min(gap, bound)
+                gap = min(gap, certified_gap(objective, point, self._column_sizes, repair, pearson))
         return _as_gap(objective, gap)
 
     def _tight(self, objective: Objective, point: Point, tol: float) -> Array:

@@ -38,8 +38,8 @@ class CoordinateDescent(Solver):
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
         return self.for_path().iterates(objective, start, tol)
 
-    def for_path(self) -> Solver:
-        return _Workspace()
+    def for_path(self, polish: bool = True) -> Solver:
+        return _Workspace(polish)
 
 
 class _Workspace(Solver):
@@ -48,7 +48,8 @@ class _Workspace(Solver):
     name, max_iter = CoordinateDescent.name, CoordinateDescent.max_iter
     handles_l1, patience = True, CoordinateDescent.patience
 
-    def __init__(self) -> None:
+    def __init__(self, polish: bool) -> None:
+        self.polish = polish
         self.working: WorkingSet | None = None
         self.last: tuple[Objective, Point] | None = None
         self.certifier: Certifier | None = None
@@ -61,14 +62,13 @@ class _Workspace(Solver):
         # Off memory a Hessian costs no more than any other pass, and proves far more.
         is_remote = not costs.in_memory and Plan.of(objective).kind == "whole"
         enough = max(tol, tol**0.5 / 30) if is_remote else tol
-        aim = tol * (POLISH if costs.one_pass < QUICK_PASS else 0.7)
+        aim = tol * (POLISH if self.polish and costs.one_pass < QUICK_PASS else 0.7)
         previous_gap = previous_value = np.inf
         while True:
             self.last, previous = (objective, point), self.working
             certify = partial(certifier.gap, objective, point, tol, previous)
             if previous_gap < np.inf and previous and previous.is_done(objective, point, aim):
-                shortcut = partial(certifier.shortcut, objective, point, tol, previous)
-                yield Iterate(point, 0, shortcut)
+                yield Iterate(point, 0, partial(certifier.shortcut, objective, point, previous))
                 gap = rough_gap(objective.penalty, point)
             else:
                 gap = rough_gap(objective.penalty, point)
