@@ -54,13 +54,7 @@ class _Workspace(Solver):
         self.last: _Model | None = None
 
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
-        first: Preconditioner | None
-        if self.last and start is not None and self.last.would_serve(objective):
-            point, first = objective.evaluate(start), self.last.preconditioner
-        else:
-            self.last = None  # Frees its memory.
-            point, sample = first_point(objective, start, self.solver)
-            first = _from_sample(sample, point) if sample else None
+        point, first = self._start(objective, start)
         model = self.last = _Model(objective, self.solver.memory, point, first)
         while True:
             direction = model.direction()
@@ -78,10 +72,15 @@ class _Workspace(Solver):
             else:
                 model.rebuild()
 
-
-def _from_sample(sample: Objective, point: Point) -> Preconditioner | None:
-    hessian = WholeHessian(sample.curvature(point.theta), rough=True)
-    return hessian if hessian.cholesky.smallest_pivot > 0 else None
+    def _start(
+        self, objective: Objective, start: Array | None
+    ) -> tuple[Point, Preconditioner | None]:
+        last, self.last = self.last, None
+        if last and start is not None and last.would_serve(objective):
+            return objective.evaluate(start), last.preconditioner
+        point, sample = first_point(objective, start, self.solver)
+        hessian = WholeHessian(sample.curvature(point.theta), rough=True) if sample else None
+        return point, hessian if hessian and hessian.cholesky.smallest_pivot > 0 else None
 
 
 class _Model:

@@ -41,7 +41,10 @@ class Certifier:
     ) -> Gap:
         """Compute the plain gap, or if `thorough` first the second-order one from all rows."""
         unpenalised = (objective.penalty.l1 + objective.penalty.l2)[:, 0] == 0
-        in_use: Array = self._tight(objective, point, tol) if thorough else point.theta.any(axis=1)
+        in_use = np.count_nonzero(point.theta, axis=1) > 0
+        if thorough:  # A repair moves every gradient a little, so those near their limit count too.
+            slack = self._column_sizes * np.sqrt(tol * point.value) / 2
+            in_use |= (np.abs(point.gradient) + slack >= objective.penalty.l1).any(axis=1)
         narrow, rows = objective, np.arange(objective.shape[0])
         if working and in_use[working.rows].sum() == in_use.sum():
             narrow, rows = working.objective, working.rows
@@ -55,12 +58,6 @@ class Certifier:
                 repair = Repair(narrow, rows, point.theta, repaired[rows])
                 gap = min(gap, certified_gap(objective, point, self._column_sizes, repair, pearson))
         return _as_gap(objective, gap)
-
-    def _tight(self, objective: Objective, point: Point, tol: float) -> Array:
-        """Mark the rows of θ in use, and those whose gradient a repair could push too far."""
-        slack = self._column_sizes * np.sqrt(tol * point.value) / 2
-        is_near = np.abs(point.gradient) + slack >= objective.penalty.l1
-        return np.asarray((is_near | (point.theta != 0)).any(axis=1))
 
     @cached_property
     def _column_sizes(self) -> Array:
