@@ -35,7 +35,8 @@ def rough_gap(penalty: Penalty, point: Point) -> float:
     """Return the gap without the first repair, which needs no pass and is only an estimate."""
     gradient, rows = point.gradient.copy(), penalty.exempt
     gradient[rows] = 0
-    return float(np.abs(point.gradient[rows]).sum()) + _gap(penalty, point, gradient, 0, 0, 10)
+    leftover = float(np.abs(point.gradient[rows]).sum())
+    return leftover + _gap(penalty, point, gradient, np.zeros(penalty.l1.shape), 0, 10)
 
 
 def certified_gap(
@@ -65,16 +66,17 @@ class Repair:
     """The Newton step that makes q, with a Hessian that can serve for many points.
 
     `part` is the objective restricted to `rows`, outside which θ is zero, and perhaps to some of
-    the data's rows, at their own weights. The Hessian covers those of `rows` that a mask calls
-    `movable`, which must include the unpenalised ones.
+    the data's rows, at their own weights. `theta` is shaped for it. The Hessian covers those of
+    `rows` that a mask calls `movable`, which must include the unpenalised ones.
     """
 
     def __init__(self, part: Objective, rows: Array, theta: Array, movable: Array) -> None:
-        self._part, self._rows, self.movable = part, rows, rows[movable]
-        self._curvature, self._staleness = part.curvature(theta[rows]), 1.0
+        self._part, self.movable = part, rows[movable]
+        self._curvature, self._staleness = part.curvature(theta), 1.0
         if not movable.all():
             self._curvature = self._curvature.restricted(np.flatnonzero(movable[1:]))
-        self._cholesky = SubsetCholesky(np.ascontiguousarray(self._curvature.matrix()))
+        self.hessian = np.ascontiguousarray(self._curvature.matrix())
+        self._cholesky = SubsetCholesky(self.hessian)
 
     def move_to(self, theta: Array) -> float:
         """Serve another point, and return the factor by which that loosens the bound.
@@ -82,12 +84,12 @@ class Repair:
         The step keeps the rows' old curvature. Its χ² and its reach then grow by no more than the
         largest factor by which a probability has fallen.
         """
-        self._staleness = self._curvature.excess_over(self._part.curvature(theta[self._rows]))
+        self._staleness = self._curvature.excess_over(self._part.curvature(theta))
         return self._staleness
 
     def step(self, penalty: Penalty, theta: Array, gradient: Array) -> tuple[Array, float]:
         """Return the movable rows' gradient under q, and a bound on the χ² between q and p."""
-        own, hessian = self._curvature.objective, self._cholesky.matrix
+        own, hessian = self._curvature.objective, self.hessian
         free = np.ones(own.shape, dtype=bool) if own.free is None else own.free
         chosen = ((theta != 0) | (np.abs(gradient) >= penalty.l1)) & free
         if own.shape[1] > 1 and own.loss.shift_invariant:
@@ -124,32 +126,16 @@ def _pearson(block: Block, coefficients: Array) -> float:
 
 
 def _gap(
-    penalty: Penalty,
-    point: Point,
-    gradient: Array,
-    slack: Array | float,
-    decrement: float,
-    pearson: float,
+    penalty: Penalty, point: Point, gradient: Array, slack: Array, decrement: float, pearson: float
 ) -> float:
-    """`gradient` includes the ridge, and is known to within `slack`."""
-    # A zero coefficient with room to spare adds nothing, and on wide data most are such.
-    tight = np.flatnonzero((point.theta != 0) | (np.abs(gradient) > penalty.l1 - slack))
-    rows = tight // gradient.shape[1]
-    theta, l1, l2 = point.theta.take(tight), penalty.l1.take(rows), penalty.l2.take(rows)
-    slack = slack.take(rows) if isinstance(slack, np.ndarray) else slack
-    pull = gradient.take(tight) - l2 * theta
-    size = np.abs(pull) + slack
-    own = float(l1 @ np.abs(theta) + l2 @ theta**2 / 2)
-    cross = float(theta @ pull + (np.abs(theta) * slack).sum())
+    from logitry.matrices.kernels.optimality import penalty_gap
 
-    best, ridged = np.inf, l2 > 0
-    for scaled in (~ridged, l1 > 0) if ridged.any() else (~ridged,):
-        over = scaled & (size > l1)
-        scale = float((l1[over] / size[over]).min(initial=1.0))
-        excess = np.maximum(scale * size[ridged] - l1[ridged], 0)
-        conjugate = float(excess @ (excess / l2[ridged])) / 2
+    best, theta = np.inf, np.ascontiguousarray(point.theta)
+    # An elastic net can scale its gradient as a lasso must, or pay for the excess with its ridge.
+    for within_l1 in (False, True) if penalty.is_elastic else (False,):
+        scale, rest = penalty_gap(theta, gradient, slack, penalty.l1, penalty.l2, within_l1)
         # The divergence is bounded both by its χ² and by its convexity.
-        by_chi = (np.sqrt(decrement) + (1 - scale) * np.sqrt(pearson)) ** 2
+        by_chi = (decrement**0.5 + (1 - scale) * np.sqrt(pearson)) ** 2
         divergence = np.fmin(by_chi, decrement + (1 - scale) * point.loss)
-        best = min(best, divergence + max(own + conjugate + scale * cross, 0))
+        best = min(best, divergence + max(rest, 0))
     return float(best) + 4 * np.finfo(float).eps * point.value

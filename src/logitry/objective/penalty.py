@@ -22,6 +22,10 @@ class Penalty:
         return not self.l1.any()
 
     @cached_property
+    def is_elastic(self) -> bool:
+        return not self.is_smooth and bool(self.l2.any())
+
+    @cached_property
     def exempt(self) -> Array:
         """The rows of θ that are not penalised."""
         return np.flatnonzero(self.l1 + self.l2 == 0)

@@ -27,7 +27,8 @@ class Certifier:
 
     def shortcut(self, objective: Objective, point: Point, working: WorkingSet) -> Gap:
         """Try the second-order gap that the working set expects, and tell it the outcome."""
-        gap = certified_gap(objective, point, self._column_sizes, working.repair_at(point.theta))
+        repair = working.repair_at(point.theta[working.rows])
+        gap = certified_gap(objective, point, self._column_sizes, repair)
         working.calibrate(gap)
         return _as_gap(objective, gap)
 
@@ -55,7 +56,7 @@ class Certifier:
                 # Off memory, the sharper bound is worth another reading only as a last resort.
                 is_sharp = costs.in_memory or repaired is unpenalised
                 pearson = mean_pearson(narrow, point.theta[rows]) if is_sharp else np.nan
-                repair = Repair(narrow, rows, point.theta, repaired[rows])
+                repair = Repair(narrow, rows, point.theta[rows], repaired[rows])
                 gap = min(gap, certified_gap(objective, point, self._column_sizes, repair, pearson))
         return _as_gap(objective, gap)
 

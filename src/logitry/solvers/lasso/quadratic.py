@@ -86,12 +86,12 @@ class Quadratic(ABC):
 
     def violation(self, theta: Array, slope: Array) -> float:
         """Return the squared size of the smallest subgradient, in units of the curvature."""
-        l1, free, diagonal = self.objective.penalty.l1, self.objective.free, self.diagonal
-        least = np.maximum(np.abs(slope + l1 * np.sign(theta)) - l1 * (theta == 0), 0)
-        usable = diagonal > 0 if free is None else free & (diagonal > 0)
-        return float(
-            np.vdot(least, np.divide(least, diagonal, np.zeros(least.shape), where=usable))
-        )
+        from logitry.matrices.kernels.optimality import violation
+
+        free = self.objective.free
+        curvature = self.diagonal * (True if free is None else free)
+        theta, slope = np.ascontiguousarray(theta), np.ascontiguousarray(slope)
+        return violation(theta, slope, self.objective.penalty.l1, curvature)
 
     def _support_step(self, theta: Array, slope: Array, share: float) -> tuple[Array, Array, bool]:
         """Take a Newton step with the signs held, and say if no coefficient was stopped at zero."""

@@ -99,7 +99,7 @@ class WorkingSet:
         return np.count_nonzero(violates) == np.count_nonzero(violates[self.rows])
 
     def repair_at(self, theta: Array) -> Repair:
-        """Return the Hessian that proves the second-order gap, at a θ of the whole objective."""
+        """Return the Hessian that proves the second-order gap."""
         if not (self.repair and self.repair.move_to(theta) <= STALEST):
             share = self._witness_share
             part = self.objective.thinned(share) if share < 1 else self.objective
@@ -152,9 +152,15 @@ class WorkingSet:
         """Build a rough Hessian if an exact one is dear, unless a rough one has failed here."""
         objective, costs = self.objective, self.costs
         has_moved = abs(point.value - self.built_at) > 1e-6 * point.value
-        self.is_rough = has_moved and (bool(self.sample) or costs.hessian(costs.n_rows) > 2e6)
+        # Where the certificate needs the Hessian of all rows, one serves for both.
+        is_shared = self._witness_share == 1 and costs.in_memory
+        is_dear = costs.hessian(costs.n_rows) > (STORED_TIME if is_shared else 2e6)
+        self.is_rough = has_moved and (bool(self.sample) or is_dear)
         source, self.sample = self.sample, None
         self.built_at, self.steps_since_hessian = np.inf if source else point.value, 0
+        if is_shared and not self.is_rough:
+            self.repair = None
+            return StoredHessian(objective, self.repair_at(point.theta).hessian.copy())
         if not self.is_rough:
             return StoredHessian(objective, objective.curvature(point.theta).matrix())
         n_rows = None if source else self.plan.n_rows
