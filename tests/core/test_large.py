@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 
+from core.test_properties import SEEDS
 from core.truth import draw, largest_violation
 from logitry.data.block import Block
 from logitry.data.dataset import MemoryDataset
@@ -121,6 +122,32 @@ def test_wide_sparse_data_needs_no_hessian(n_classes, l1_ratio, has_columns, mon
     fitted = estimate(dataset, Settings(2e-4, l1_ratio, tol=1e-8 if l1_ratio else 1e-13), None)
     assert fitted.report.solver == ("cd" if l1_ratio else "newton-cg")
     assert largest_violation(X, y, fitted.coefficients, 2e-4, l1_ratio) < 1e-3
+
+
+def rare_levels(seed):
+    """Factors whose levels mostly have a row or two, beside numbers on any scale."""
+    rng = np.random.default_rng(seed)
+    n_rows, n_classes = int(rng.integers(500, 5000)), int(rng.choice([2, 2, 3, 4]))
+    counts = [int(n_rows * 10 ** rng.uniform(-1, 0)), 20, 2]
+    factors = [Codes((n ** rng.random(n_rows) - 0.5).astype(int), n).to_sparse() for n in counts]
+    X = sparse.hstack([*factors, rng.lognormal(size=(n_rows, 2))], format="csr")
+    scores = X @ rng.normal(size=(X.shape[1], n_classes)) * 10 ** rng.uniform(-1, 0)
+    y = (scores + 2 * rng.normal(size=n_classes) + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    y[:n_classes] = range(n_classes)
+    return X * 10 ** rng.uniform(-2, 2), y, 10 ** rng.uniform(-4.5, -2.5)
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 6])
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+def test_standardised_rare_levels_reach_the_optimum(seed, l1_ratio):
+    X, y, alpha = rare_levels(seed)
+    dataset = MemoryDataset.of(Block(as_matrix(X), y), y.max() + 1)
+    settings = Settings(alpha, l1_ratio, standardize=np.ones(X.shape[1], bool), tol=1e-10)
+    coefficients = estimate(dataset, settings, None).coefficients
+    deviations = np.sqrt(X.power(2).mean(axis=0) - X.mean(axis=0) ** 2)
+    coefficients[1:] *= deviations[:, None]
+    standardised = X @ sparse.diags_array(1 / np.where(deviations > 0, deviations, 1))
+    assert largest_violation(standardised, y, coefficients, alpha, l1_ratio) < 0.1
 
 
 def test_a_million_levels_fit_under_ridge():

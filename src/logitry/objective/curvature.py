@@ -83,10 +83,10 @@ class Curvature:
         blocks = self.blocks.transform(partial(_columns, columns=columns))
         return Curvature(self.objective.on_columns(columns, blocks), blocks)
 
-    def holding(self, objective: "Objective") -> "Curvature":
-        """Return this curvature for the same objective with other coefficients free."""
+    def serving(self, objective: "Objective") -> "Curvature":
+        """Return this curvature for the same loss, with another penalty or other θ free."""
         other = Curvature(objective, self.blocks)
-        other.__dict__.update(diagonal=self.diagonal, intercept_row=self.intercept_row)
+        other.__dict__.update(_moments=self._moments)
         return other
 
     def reach(self, step: Array) -> float:

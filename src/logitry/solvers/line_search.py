@@ -22,7 +22,7 @@ def line_search(
     if not first_slope < 0:
         return None
     best, short, long = None, 0.0, np.inf
-    for _ in range(MAX_TRIALS):
+    for count in range(MAX_TRIALS):
         trial = objective.evaluate(start.theta + length * direction)
         slope, change = float(np.vdot(trial.gradient, direction)), trial.value - start.value
         if not _is_lower(start, trial, length, first_slope, slope) or (
@@ -30,7 +30,7 @@ def line_search(
         ):
             if best:
                 return best
-            long, length = length, length * _shrink(length * first_slope, change)
+            long, length = length, length * _shrink(length * first_slope, change, count)
         elif slope >= flatness * first_slope or length >= 1e6 * max(short, 1):
             return trial
         else:
@@ -46,12 +46,12 @@ def proximal_search(objective: Objective, start: Point, target: Array) -> Point 
     promised = float(np.vdot(start.gradient, direction)) + lasso
     if not promised < 0:
         return None
-    for _ in range(MAX_TRIALS):
+    for count in range(MAX_TRIALS):
         trial = objective.evaluate(target if length == 1 else start.theta + length * direction)
         slope = float(np.vdot(trial.gradient, direction)) + lasso
         if _is_lower(start, trial, length, promised, slope):
             return trial
-        length *= _shrink(length * promised, trial.value - start.value)
+        length *= _shrink(length * promised, trial.value - start.value, count)
     return None
 
 
@@ -62,11 +62,13 @@ def _is_lower(start: Point, trial: Point, length: float, first_slope: float, slo
     return change <= SUFFICIENT_DECREASE * length * first_slope
 
 
-def _shrink(predicted: float, change: float) -> float:
-    """Aim for the lowest point of the parabola that matches what was seen, within limits."""
-    if not predicted < change < np.inf:
-        return 0.01
-    return min(max(predicted / (2 * (predicted - change)), 0.01), 0.5)
+def _shrink(predicted: float, change: float, n_failures: int) -> float:
+    """Aim for the lowest point of the parabola that matches what was seen, within limits.
+
+    Far out the loss is a straight line, for which a parabola would only ever halve the step.
+    """
+    fitted = predicted / (2 * (predicted - change)) if predicted < change < np.inf else 0
+    return min(max(fitted, 0.01), 0.5 ** (1 + n_failures // 3))
 
 
 def _grow(first_slope: float, slope: float) -> float:

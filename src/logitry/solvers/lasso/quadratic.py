@@ -13,11 +13,14 @@ import numpy as np
 from logitry.data.dataset import MemoryDataset
 from logitry.matrices import Array
 from logitry.matrices.scattered import compressed
-from logitry.objective import Curvature, Objective, Point
+from logitry.objective import Curvature, Objective, Penalty, Point
 from logitry.objective.cholesky import SubsetCholesky
 from logitry.objective.preconditioners import CentredDiagonal, stiffen_shifts
 from logitry.solvers.lasso.columns import Columns, TwinBlocks
 from logitry.solvers.newton_cg import conjugate_gradients
+
+# No coefficient, on its own, should move an activation further than this in one step.
+LONGEST_MOVE = 4
 
 
 class Quadratic(ABC):
@@ -103,12 +106,27 @@ class Quadratic(ABC):
         heads_to_zero = (l1 > 0) & (step * signs < 0)
         arrivals = np.divide(-theta, step, np.full(theta.shape, np.inf), where=heads_to_zero)
         first = min(float(arrivals.min()), 1.0)
-        for length in (*(t for t in (1.0, 0.3, 0.03) if t > first), first):
+        for length in (1.0, 0.3) if first < 0.3 else (1.0,):
             moved = np.where(arrivals <= length, 0, theta + length * step)
             change = self.product(moved - theta)
             if np.vdot(moved - theta, tilted + change / 2) < 0:
                 return moved, slope + change, first == 1
-        return theta, slope, True
+        # Stopping some coefficients has spoiled the step, so let them pass through zero instead.
+        change = self.product(step)
+        kinks = arrivals[heads_to_zero], 2 * np.abs(l1 * step)[heads_to_zero]
+        length = _lowest_point(float(np.vdot(tilted, step)), float(np.vdot(step, change)), *kinks)
+        moved = np.where(arrivals == length, 0, theta + length * step)
+        return moved, slope + length * change, length == 0 or first == 1
+
+
+def _lowest_point(slope: float, bend: float, kinks: Array, jumps: Array) -> float:
+    """Minimise over [0, 1] a parabola whose slope jumps up at some kinks."""
+    order = np.argsort(kinks)
+    starts = np.minimum(np.append(0, kinks[order]), 1)
+    slopes = slope + np.append(0, np.cumsum(jumps[order]))
+    lowest = np.minimum(-slopes / max(bend, 1e-300), np.append(starts[1:], 1))
+    # The answer is in the last piece that starts downhill.
+    return float(lowest[lowest > starts].max(initial=0))
 
 
 class StoredHessian(Quadratic):
@@ -168,9 +186,17 @@ class HessianProducts(Quadratic):
 
     rounds, solves_cheaply = 5, False
 
-    def __init__(self, curvature: Curvature, columns: Columns | None) -> None:
-        self.objective, self.curvature, self.columns = curvature.objective, curvature, columns
-        self.diagonal = curvature.diagonal
+    def __init__(self, objective: Objective, point: Point, columns: Columns | None) -> None:
+        self.objective, self.columns = objective, columns
+        exact, l1, l2 = objective.curvature(point.theta), objective.penalty.l1, objective.penalty.l2
+        # A rare column whose rows are confidently wrong has almost no curvature, and would be
+        # flung. It gets as much more as keeps its move within bounds.
+        pulls = np.abs(point.gradient + l1 * np.sign(point.theta)) - l1 * (point.theta == 0)
+        squares = np.maximum(exact.diagonal - l2, 0).sum(axis=1, keepdims=True)
+        sizes = columns.peaks if columns else np.sqrt(squares / max(squares[0, 0], 1e-300))
+        damping = (pulls * sizes / LONGEST_MOVE - exact.diagonal).max(1, keepdims=True, initial=0)
+        self.curvature = exact.serving(replace(objective, penalty=Penalty(l1, l2 + damping)))
+        self.diagonal = self.curvature.diagonal
 
     def product(self, direction: Array) -> Array:
         return self.curvature.product(direction)
@@ -189,7 +215,7 @@ class HessianProducts(Quadratic):
             return self._shrink_all(theta, slope)
         from logitry.matrices.kernels.descent import sweep_columns
 
-        objective, (h, shares) = self.objective, self._rows
+        objective, (h, shares) = self.curvature.objective, self._rows
         shares = shares if theta.shape[1] > 1 else shares[:0]
         bend = self.diagonal if objective.free is None else self.diagonal * objective.free
         l1, l2, moved = objective.penalty.l1.ravel(), objective.penalty.l2.ravel(), theta.copy()
@@ -210,7 +236,10 @@ class HessianProducts(Quadratic):
         return theta, slope
 
     def solve(self, support: Array, slope: Array, share: float) -> Array:
-        held = self.curvature.holding(replace(self.objective, free=support))
+        # With the signs held the lasso is a tilt. Shifts of all classes are left to `_shifted`.
+        own = self.curvature.objective
+        smooth = Penalty(np.zeros(own.penalty.l1.shape), own.penalty.l2)
+        held = self.curvature.serving(replace(own, penalty=smooth, free=support))
         preconditioner = CentredDiagonal(held)
         if self.columns:
             (pairs, products), h = self.columns.twins, self._rows[0].T

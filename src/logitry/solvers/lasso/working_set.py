@@ -74,7 +74,7 @@ class WorkingSet:
             else:
                 share = min(0.02, max(abs(gain) / point.value, (0.3 * target / gap) ** 2))
                 self.columns = self.columns or Columns.of(objective)
-                model = HessianProducts(objective.curvature(point.theta), self.columns)
+                model = HessianProducts(objective, point, self.columns)
                 lower = proximal_search(objective, point, model.minimize(point, share))
             if not lower:
                 break
