@@ -70,6 +70,14 @@ def test_a_column_for_every_level_does_not_spoil_the_certificate(n_classes, l1_r
     assert problem.excess(last) <= last.report.gap + 1e-12
 
 
+@pytest.mark.parametrize("n_classes", [2, 4])
+def test_a_faint_lasso_on_wide_data_reaches_the_optimum(n_classes):
+    problem = draw(10, 40, 300, n_classes, signal=3, alpha=1e-5, l1_ratio=1.0)
+    coefficients = problem.fit().coefficients
+    assert np.count_nonzero(coefficients[1:]) <= 40 * (n_classes - 1)
+    assert largest_violation(problem.X, problem.y, coefficients, problem.alpha, 1.0) < 1e-3
+
+
 @pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 2])
 @pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
 def test_no_report_along_an_awkward_path_claims_too_much(seed, l1_ratio):

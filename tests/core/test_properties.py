@@ -49,6 +49,12 @@ def test_the_default_fit_reaches_the_optimum(seed, l1_ratio):
     assert problem.excess(problem.fit(storage)) < 1e-7
 
 
+@pytest.mark.parametrize(("seed", "l1_ratio"), [(150, 1.0), (484, 1.0), (9527, 0.0)])
+def test_problems_that_test_the_certificate_or_the_line_search(seed, l1_ratio):
+    problem, storage = awkward_problem(seed, l1_ratio)
+    assert problem.excess(problem.fit(storage)) < 1e-7
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("solver", ["newton", "lbfgs", "newton-cg", "cd"])
 def test_no_report_claims_more_than_is_true(seed, solver):

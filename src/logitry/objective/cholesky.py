@@ -57,20 +57,19 @@ class SubsetCholesky:
     def forget(self) -> None:
         """To be called when the matrix has changed."""
         self._members = np.empty(0, dtype=np.intp)
-        self._frail: Cholesky | None = None  # Stands in for the root, if that is nearly singular.
+        self._is_frail = False  # Then the root has a jitter, and can only lose coordinates.
 
     def solve(self, chosen: Array, gradient: Array) -> Array:
         """Return the solution on the coordinates that a mask chooses, and zero elsewhere."""
         from logitry.matrices.kernels.triangular import solve_lower, solve_upper
 
+        diagonal = self.matrix.diagonal()
+        chosen = chosen & (diagonal > 1e-300) & (diagonal < np.inf)
         if not self._alter(chosen):
             self._factorize(np.flatnonzero(chosen))
         step, part = np.zeros(len(gradient)), gradient[self._members]
-        if self._frail:
-            part = self._frail.solve(part)
-        else:
-            solve_lower(self._root, part)
-            solve_upper(self._root, part)
+        solve_lower(self._root, part)
+        solve_upper(self._root, part)
         step[self._members] = part
         return step
 
@@ -80,7 +79,7 @@ class SubsetCholesky:
 
         pair = np.stack([gained, lost]).T
         blas.dgemm(1.0, pair * [1, -1], pair, 1.0, self.matrix.T, trans_b=True, overwrite_c=True)
-        if self._frail or not (
+        if self._is_frail or not (
             add_square(self._root, 0, gained[self._members], 1.0)
             and add_square(self._root, 0, lost[self._members], -1.0)
         ):
@@ -93,8 +92,8 @@ class SubsetCholesky:
         leaving, is_new = np.flatnonzero(~chosen[self._members]), chosen.copy()
         is_new[self._members] = False
         joining = np.flatnonzero(is_new)
-        n_changes = len(leaving) + len(joining)
-        if n_changes > (0 if self._frail else 2 + len(self._members) // 12):
+        is_many = len(leaving) + len(joining) > 2 + len(self._members) // 12
+        if is_many or (self._is_frail and len(joining)):
             return False
         for count, place in enumerate(leaving[::-1]):
             remove(self._root, len(self._members) - count, place)
@@ -120,6 +119,5 @@ class SubsetCholesky:
             return
         cholesky = Cholesky(self.matrix.take(members, axis=0).take(members, axis=1))
         self._members, size = members, len(members)
-        self._frail = None if cholesky.smallest_pivot > FIRM_PIVOT else cholesky
-        if not self._frail:
-            np.divide(cholesky.factor.T, cholesky.unit, out=self._root[:size, :size])
+        self._is_frail = cholesky.smallest_pivot <= FIRM_PIVOT
+        np.divide(cholesky.factor.T, cholesky.unit, out=self._root[:size, :size])

@@ -1,5 +1,7 @@
 """How far to go along a direction, on a convex function whose values are blurred by rounding."""
 
+from math import sqrt
+
 import numpy as np
 
 from logitry.matrices import Array
@@ -35,7 +37,7 @@ def line_search(
             return trial
         else:
             best, short = trial, length
-            length = (short + long) / 2 if long < np.inf else length * _grow(first_slope, slope)
+            length = sqrt(short * long) if long < np.inf else length * _grow(first_slope, slope)
     return best
 
 

@@ -15,7 +15,7 @@ from logitry.matrices import Array
 from logitry.objective import Objective, Point
 from logitry.objective.costs import Costs
 from logitry.objective.duality import rough_gap
-from logitry.solvers.driver import Iterate, Solver
+from logitry.solvers.driver import Iterate, Solver, solve
 from logitry.solvers.lasso.certificate import Certifier
 from logitry.solvers.lasso.working_set import Goal, WorkingSet
 from logitry.solvers.preconditioning import Plan
@@ -24,6 +24,8 @@ from logitry.solvers.warm_start import first_point
 
 # Where a pass takes under this many ns, we go this far beyond tol, for the coefficients' sake.
 QUICK_PASS, POLISH = 250_000, 1e-5
+# A penalty this many times weaker than one that zeroes everything is approached by stages.
+FAINT = 200
 
 
 @dataclass(frozen=True)
@@ -103,7 +105,20 @@ class _Workspace(Solver):
         point, sample = first_point(objective, start, CoordinateDescent())
         if sample:
             self.working = WorkingSet(np.arange(objective.shape[0]), objective, sample)
-        return point
+        costs = Costs.of(objective)
+        is_wide = costs.in_memory and costs.is_dense and costs.n_rows < 3 * costs.size
+        return self._approach(objective, point) if is_wide and start is None else point
+
+    def _approach(self, objective: Objective, point: Point) -> Point:
+        """Follow a coarse path to a faint penalty, so that the support never outgrows the rows."""
+        l1 = objective.penalty.l1[:, 0]
+        ratio = (np.abs(point.gradient).max(axis=1) / l1)[l1 > 0].max(initial=1)
+        if not FAINT < ratio < np.inf:
+            return point
+        for factor in np.geomspace(ratio, 1, min(2 + int(np.log(ratio)), 30))[1:-1]:
+            stronger = replace(objective, penalty=objective.penalty.times(factor))
+            point = solve(stronger, self, 0.1, 10, point.theta, verify=False).point
+        return objective.repriced(stronger, point)
 
     def _choose(self, objective: Objective, point: Point) -> tuple[WorkingSet, bool]:
         """Return the working set, and whether it holds every column that violates optimality."""
@@ -112,7 +127,8 @@ class _Workspace(Solver):
         urgency = np.where(is_needed, np.inf, np.abs(point.gradient).max(axis=1) / l1)
         n_needed, n_urgent = int(is_needed.sum()), int((urgency > 1).sum())
         if not self.working or (urgency[self.working.rows] > 1).sum() < n_urgent:
-            count = min(max(2 * n_needed, 100, size // 20), n_urgent + n_urgent // 2 + 20)
+            least = max(100, min(size // 20, objective.totals.n_rows))
+            count = min(max(2 * n_needed, least), n_urgent + n_urgent // 2 + 20)
             # The set is a copy of its columns, which must be repaid by much cheaper passes.
             if count > size * (0.25 if Plan.of(objective).kind == "whole" else 0.7):
                 self.working = WorkingSet(np.arange(size), objective)

@@ -13,7 +13,7 @@ import numpy as np
 from logitry.data.dataset import MemoryDataset
 from logitry.matrices import Array
 from logitry.matrices.scattered import compressed
-from logitry.objective import Curvature, Objective, Penalty, Point
+from logitry.objective import Objective, Penalty, Point
 from logitry.objective.cholesky import SubsetCholesky
 from logitry.objective.preconditioners import CentredDiagonal, stiffen_shifts
 from logitry.solvers.lasso.columns import Columns, TwinBlocks
