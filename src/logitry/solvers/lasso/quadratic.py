@@ -40,7 +40,7 @@ class Quadratic(ABC):
         """Return a lower point and its slope. Any coefficient may leave or reach zero."""
 
     @abstractmethod
-    def solve(self, support: Array, slope: Array, share: float) -> Array:
+    def solve(self, theta: Array, support: Array, slope: Array, share: float) -> Array:
         """Return the Newton step for some coefficients, to a share of its squared residual."""
 
     def minimize(self, point: Point, share: float) -> Array:
@@ -102,7 +102,7 @@ class Quadratic(ABC):
         support = (theta != 0) | (l1 == 0)
         support = support if free is None else support & free
         tilted = (slope + l1 * signs) * support
-        step = self.solve(support, tilted, share)
+        step = self.solve(theta, support, tilted, share)
         heads_to_zero = (l1 > 0) & (step * signs < 0)
         arrivals = np.divide(-theta, step, np.full(theta.shape, np.inf), where=heads_to_zero)
         first = min(float(arrivals.min()), 1.0)
@@ -117,6 +117,17 @@ class Quadratic(ABC):
         length = _lowest_point(float(np.vdot(tilted, step)), float(np.vdot(step, change)), *kinks)
         moved = np.where(arrivals == length, 0, theta + length * step)
         return moved, slope + length * change, length == 0 or first == 1
+
+
+def damping(penalty: Penalty, point: Point, diagonal: Array, columns: Columns | None) -> Array:
+    """Return the curvature that each coefficient lacks for its move to stay within bounds.
+
+    A rare column whose rows are confidently wrong has almost none, and would be flung.
+    """
+    theta, squares = point.theta, np.maximum(diagonal - penalty.l2, 0).sum(axis=1, keepdims=True)
+    pulls = np.abs(point.gradient + penalty.l1 * np.sign(theta)) - penalty.l1 * (theta == 0)
+    sizes = columns.peaks if columns else np.sqrt(squares / max(squares[0, 0], 1e-300))
+    return np.maximum(pulls * sizes / LONGEST_MOVE - diagonal, 0)
 
 
 def _lowest_point(slope: float, bend: float, kinks: Array, jumps: Array) -> float:
@@ -151,6 +162,13 @@ class StoredHessian(Quadratic):
             self.cholesky.forget()
         self.objective = objective
 
+    def damp(self, point: Point, columns: Columns | None) -> None:
+        """Add `damping`, which later updates can take away again."""
+        extra = damping(self.objective.penalty, point, self.diagonal, columns)
+        if extra.any():
+            self.matrix.flat[:: len(self.matrix) + 1] += extra.ravel()
+            self.cholesky.forget()
+
     def learn(self, before: Point, after: Point) -> None:
         """Make the BFGS update, if the change in gradient is believable and not rounding."""
         s, y = (after.theta - before.theta).ravel(), (after.gradient - before.gradient).ravel()
@@ -177,7 +195,7 @@ class StoredHessian(Quadratic):
         sweep_gram(self.matrix, l1, free, 20, theta.ravel(), slope.ravel())
         return theta, slope
 
-    def solve(self, support: Array, slope: Array, share: float) -> Array:
+    def solve(self, theta: Array, support: Array, slope: Array, share: float) -> Array:
         return -self.cholesky.solve(support.ravel(), slope.ravel()).reshape(slope.shape)
 
 
@@ -188,14 +206,9 @@ class HessianProducts(Quadratic):
 
     def __init__(self, objective: Objective, point: Point, columns: Columns | None) -> None:
         self.objective, self.columns = objective, columns
-        exact, l1, l2 = objective.curvature(point.theta), objective.penalty.l1, objective.penalty.l2
-        # A rare column whose rows are confidently wrong has almost no curvature, and would be
-        # flung. It gets as much more as keeps its move within bounds.
-        pulls = np.abs(point.gradient + l1 * np.sign(point.theta)) - l1 * (point.theta == 0)
-        squares = np.maximum(exact.diagonal - l2, 0).sum(axis=1, keepdims=True)
-        sizes = columns.peaks if columns else np.sqrt(squares / max(squares[0, 0], 1e-300))
-        damping = (pulls * sizes / LONGEST_MOVE - exact.diagonal).max(1, keepdims=True, initial=0)
-        self.curvature = exact.serving(replace(objective, penalty=Penalty(l1, l2 + damping)))
+        exact, penalty = objective.curvature(point.theta), objective.penalty
+        l2 = penalty.l2 + damping(penalty, point, exact.diagonal, columns).max(1, keepdims=True)
+        self.curvature = exact.serving(replace(objective, penalty=Penalty(penalty.l1, l2)))
         self.diagonal = self.curvature.diagonal
 
     def product(self, direction: Array) -> Array:
@@ -235,10 +248,14 @@ class HessianProducts(Quadratic):
                 return moved, slope + change
         return theta, slope
 
-    def solve(self, support: Array, slope: Array, share: float) -> Array:
-        # With the signs held the lasso is a tilt. Shifts of all classes are left to `_shifted`.
+    def solve(self, theta: Array, support: Array, slope: Array, share: float) -> Array:
+        # Redundant columns leave flat directions, on which conjugate gradients would run away. The
+        # brake holds each move to about twice its coefficient, and fades at the optimum.
         own = self.curvature.objective
-        smooth = Penalty(np.zeros(own.penalty.l1.shape), own.penalty.l2)
+        is_bounded = (theta != 0) & (own.penalty.l1 > 0)
+        brake = np.abs(np.divide(slope, 2 * theta, np.zeros(theta.shape), where=is_bounded))
+        # With the signs held the lasso is a tilt. Shifts of all classes are left to `_shifted`.
+        smooth = Penalty(np.zeros(own.penalty.l1.shape), own.penalty.l2 + brake)
         held = self.curvature.serving(replace(own, penalty=smooth, free=support))
         preconditioner = CentredDiagonal(held)
         if self.columns:

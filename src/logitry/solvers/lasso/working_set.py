@@ -43,7 +43,6 @@ class WorkingSet:
     is_rough: bool = False
     rate: float = 0.0  # The factor by which the last step shrank the gap.
     built_at: float = np.inf
-    columns: Columns | None = None
     steps_since_hessian: int = 0
     decrement: float = np.inf  # As estimated after the last step.
     caution: float = 2.0  # How far such estimates have fallen short of the certificate.
@@ -61,6 +60,10 @@ class WorkingSet:
         affordable = max(STORED_PASSES * costs.one_pass, STORED_TIME)
         return costs.can_hold(costs.n_coefficients**2) and costs.hessian(costs.n_rows) <= affordable
 
+    @cached_property
+    def columns(self) -> Columns | None:
+        return Columns.of(self.objective)
+
     def is_all(self, objective: Objective) -> bool:
         return len(self.rows) == objective.shape[0]
 
@@ -73,7 +76,6 @@ class WorkingSet:
                 lower, forecast = self._stored_step(point, target / gap, forecast), None
             else:
                 share = min(0.02, max(abs(gain) / point.value, (0.3 * target / gap) ** 2))
-                self.columns = self.columns or Columns.of(objective)
                 model = HessianProducts(objective, point, self.columns)
                 lower = proximal_search(objective, point, model.minimize(point, share))
             if not lower:
@@ -134,6 +136,8 @@ class WorkingSet:
             self.hessian = self._build(point)
         model, start, self.decrement = self.hessian, point, np.inf
         model.serve(self.objective)
+        if not self.costs.is_dense:
+            model.damp(point, self.columns)
         if forecast:
             bend = forecast.change - model.product(forecast.move)
             start = point._replace(gradient=point.gradient + bend)
