@@ -59,6 +59,7 @@ def test_every_parameter_and_method_of_theirs_is_here(name, make_rows):
     assert ours(**theirs().get_params()).fit(*make_rows()).report_.status == "converged"
 
 
+@pytest.mark.filterwarnings("ignore:'C' was deprecated")
 def test_pipeline_in_a_parallel_grid_search(make_rows, their_estimator):
     def search(estimator, n_jobs):
         pipeline = make_pipeline(StandardScaler(), estimator)
@@ -143,11 +144,13 @@ def test_metadata_reaches_the_fit_the_splitter_and_the_scorer(make_rows):
     assert_allclose(outer, wanted.scores_[:, 0, 1], rtol=1e-4)
 
 
-def test_callbacks_see_the_fitted_estimator(make_rows):
-    pytest.importorskip("sklearn.callback")
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("kind", [LogisticRegression, LogisticRegressionCV])
+def test_callbacks_see_the_fitted_estimator(kind, routing, make_rows):
+    callback = pytest.importorskip("sklearn.callback")
     seen = []
 
-    class Recorder:
+    class Recorder(callback.FitCallback):
         def setup(self, estimator, context):
             seen.append("setup")
 
@@ -160,5 +163,44 @@ def test_callbacks_see_the_fitted_estimator(make_rows):
         def teardown(self, estimator, context):
             seen.append("teardown")
 
-    LogisticRegression().set_callbacks(Recorder()).fit(*make_rows())
+    X, y = make_rows()
+    with sklearn.config_context(enable_metadata_routing=routing):
+        scorer = get_scorer("accuracy")
+        options = {"cv": 2, "scoring": scorer} if kind is LogisticRegressionCV else {}
+        if routing:
+            scorer.set_score_request(sample_weight=True)
+        kind(**options).set_callbacks(Recorder()).fit(X, y, np.ones(len(y)))
     assert seen == ["setup", "begin", (1, 4), "teardown"]
+
+
+def test_alpha_is_the_inverse_of_C_as_in_scikit_learn_1_10(make_rows):
+    X, y = make_rows()
+    for alpha, C in [(4, 0.25), (0, np.inf)]:
+        by_alpha, by_C = LogisticRegression(alpha=alpha), LogisticRegression(C=C)
+        assert_array_equal(clone(by_alpha).fit(X, y).coef_, by_C.fit(X, y).coef_)
+    # At the optimum of Σ loss + alpha / 2 * |w|², the two gradients cancel.
+    fitted = LogisticRegression(alpha=4, tol=1e-14).fit(X, y)
+    assert_allclose((y - fitted.predict_proba(X)[:, 1]) @ X, 4 * fitted.coef_[0], rtol=1e-5)
+    with pytest.raises(logitry.InputError, match="not both"):
+        LogisticRegression(C=2, alpha=2).fit(X, y)
+
+
+def test_alphas_are_the_inverse_of_Cs(make_rows):
+    X, y = make_rows()
+    options = {"scoring": "neg_log_loss", "use_legacy_attributes": False}
+    by_alpha = LogisticRegressionCV(alphas=[100, 4, 0], **options).fit(X, y)
+    by_C = LogisticRegressionCV(Cs=[0.01, 0.25, np.inf], **options).fit(X, y)
+    assert_array_equal(by_alpha.scores_, by_C.scores_)
+    assert_array_equal(by_C.alphas_, [100, 4, 0])
+    assert by_alpha.alpha_ == [100, 4, 0][by_alpha.scores_.mean(axis=0).argmax()]
+    assert_allclose(LogisticRegressionCV(alphas=3).fit(X, y).alphas_, [1e4, 1, 1e-4])
+    with pytest.raises(logitry.InputError, match="not both"):
+        LogisticRegressionCV(Cs=3, alphas=[1]).fit(X, y)
+
+
+@pytest.mark.parametrize(("version", "layout"), [("1.9.1", dict), ("1.10.0rc1", np.ndarray)])
+def test_the_default_layout_is_that_of_the_installed_version(
+    version, layout, monkeypatch, make_rows
+):
+    monkeypatch.setattr(sklearn, "__version__", version)
+    assert isinstance(LogisticRegressionCV(Cs=2, cv=2).fit(*make_rows()).scores_, layout)

@@ -27,6 +27,9 @@ from logitry.matrices import Array
 from logitry.model import Model
 from logitry.solvers import SGD, SOLVERS, Solver
 
+# The fields of a Model, but for the coefficients, which an estimator keeps only in `coef_`.
+_FACTS = [field.name for field in fields(Model) if field.name not in ("coef", "intercept")]
+
 
 class LogisticEstimator(CallbackSupportMixin, LinearPredictor):
     class_weight: Any
@@ -34,8 +37,7 @@ class LogisticEstimator(CallbackSupportMixin, LinearPredictor):
     multi_class: str
     solver: str | Solver
 
-    # The fields of each fit's Model, but for the coefficients, which are kept only in `coef_`.
-    _facts: list[dict[str, Any]]
+    _facts: list[dict[str, Any]]  # One for each fit.
     _learners: list[online.Learner] | None
 
     @property
@@ -44,6 +46,12 @@ class LogisticEstimator(CallbackSupportMixin, LinearPredictor):
         self._require_fitted()
         models = self._models()
         return models[0] if self._strategy == "multinomial" else tuple(models)
+
+    @property
+    def _shape(self) -> tuple[int, int]:
+        """(1 + p, rows of coef_), for the rows that were adopted."""
+        assert self._design is not None
+        return 1 + self._design.n_columns, strategies.width(self._strategy, len(self.classes_))
 
     @contextmanager
     def _fitting(self) -> Iterator[None]:
@@ -87,11 +95,7 @@ class LogisticEstimator(CallbackSupportMixin, LinearPredictor):
             models = self._models()
         else:
             self._adopt(batch)
-            shape = (
-                1 + batch.design.n_columns,
-                strategies.width(self._strategy, len(self.classes_)),
-            )
-            models = self._given_models(batch, np.zeros(shape))
+            models = self._given_models(batch, np.zeros(self._shape))
         learners = self._learners or [online.Learner.of(model, sgd_of(self)) for model in models]
         problems = strategies.problems(self._strategy, batch.dataset, self.classes_)
         steps = [
@@ -128,10 +132,10 @@ class LogisticEstimator(CallbackSupportMixin, LinearPredictor):
         if len(models[0].coef) > 1 and not models[0].alpha:
             self.coef_ -= self.coef_.mean(axis=0)
             self.intercept_ -= self.intercept_.mean()
-        names = [field.name for field in fields(Model) if field.name not in ("coef", "intercept")]
-        self._facts = [{name: getattr(model, name) for name in names} for model in models]
+        self._facts = [{name: getattr(model, name) for name in _FACTS} for model in models]
         reports = tuple(model.report for model in models)
         self.report_: Any = reports[0] if self._strategy == "multinomial" else reports
+        self.solver_ = reports[0].solver if reports[0] else None
 
     def _models(self) -> list[Model]:
         """Undo `_keep`."""

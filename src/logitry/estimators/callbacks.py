@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from sklearn import get_config
+
 try:
     from sklearn.callback import CallbackSupportMixin, with_callbacks
 except ImportError:
@@ -20,14 +22,25 @@ __all__ = ["CallbackSupportMixin", "fit_task", "with_callbacks"]
 
 @contextmanager
 def fit_task(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Iterator[None]:
-    if not hasattr(estimator, "_init_callback_context"):
+    if not (callbacks := getattr(estimator, "_skl_callbacks", None)):
         yield
         return
-    # Some versions cannot route metadata when there is no callback to take it.
-    is_wanted = sample_weight is not None and getattr(estimator, "_skl_callbacks", None)
-    metadata = {"sample_weight": sample_weight} if is_wanted else None
-    arguments = {"estimator": estimator, "X": X, "y": y, "metadata": metadata}
-    context = estimator._init_callback_context()
-    context.call_on_fit_task_begin(**arguments)
+    context, arguments = (
+        estimator._init_callback_context(),
+        {"estimator": estimator, "X": X, "y": y},
+    )
+    metadata = _metadata(callbacks, "on_fit_task_begin", sample_weight)
+    context.call_on_fit_task_begin(**arguments, metadata=metadata)
     yield
-    context.call_on_fit_task_end(**arguments, reconstruction_attributes={})
+    metadata = _metadata(callbacks, "on_fit_task_end", sample_weight)
+    context.call_on_fit_task_end(**arguments, metadata=metadata, reconstruction_attributes={})
+
+
+def _metadata(callbacks: Any, hook: str, sample_weight: Any) -> dict[str, Any] | None:
+    """From 1.10, metadata routing refuses weights that no callback has asked for."""
+    is_routed = get_config()["enable_metadata_routing"] and hasattr(
+        callbacks, "get_metadata_routing"
+    )
+    if is_routed and not callbacks.get_metadata_routing().consumes(hook, ["sample_weight"]):
+        return None
+    return None if sample_weight is None else {"sample_weight": sample_weight}

@@ -16,7 +16,13 @@ from logitry.estimators.callbacks import fit_task, with_callbacks
 from logitry.estimators.features import as_rows
 from logitry.estimators.labels import on_host, read_labels, read_weights
 from logitry.estimators.online import named_classes, unless_refused
-from logitry.estimators.parameters import alpha_of, l1_ratios_under
+from logitry.estimators.parameters import (
+    Cs_of,
+    alpha_of,
+    has_legacy_layout,
+    inverse,
+    l1_ratios_under,
+)
 from logitry.estimators.scoring import is_metric, metric_score, scorer_of
 from logitry.estimators.search import Grid, Search
 from logitry.estimators.training import Training, read_training
@@ -34,6 +40,8 @@ class LogisticRegressionCV(LogisticEstimator):
     ----------
     Cs : int or list of floats, default=10
         The values to try, or how many to spread geometrically from 1e-4 to 1e4.
+    alphas : int or list of floats, default=10
+        `1 / Cs`, as in scikit-learn 1.10. Set one or the other.
     l1_ratios : list of floats or None, default=None
         The values to try. None is ridge.
     cv : int, splitter, or iterable of (train, test), default=None
@@ -42,14 +50,14 @@ class LogisticRegressionCV(LogisticEstimator):
         None is accuracy. "neg_log_loss" usually chooses better.
     refit : bool, default=True
         Fit all rows at the best values. Otherwise, average the best fit of each fold.
-    use_legacy_attributes : bool, default=True
-        Lay the attributes out as scikit-learn did by default up to 1.9.
+    use_legacy_attributes : bool or None, default=None
+        Lay the attributes out as scikit-learn did up to 1.9. None follows the installed version.
 
     Attributes
     ----------
-    Cs_, l1_ratios_ : ndarray
+    Cs_, alphas_, l1_ratios_ : ndarray
         The values tried.
-    C_, l1_ratio_ : float
+    C_, alpha_, l1_ratio_ : float
         The values chosen. In the legacy layout, arrays that repeat them for each row of `coef_`.
     scores_, n_iter_ : ndarray of shape (n_folds, n_l1_ratios, n_cs)
     coefs_paths_ : ndarray of shape (n_folds, n_l1_ratios, n_cs, rows of coef_, n_terms + 1)
@@ -61,6 +69,7 @@ class LogisticRegressionCV(LogisticEstimator):
         self,
         *,
         Cs: Any = 10,
+        alphas: Any = 10,
         l1_ratios: Any = None,
         fit_intercept: bool = True,
         cv: Any = None,
@@ -76,11 +85,12 @@ class LogisticRegressionCV(LogisticEstimator):
         refit: bool = True,
         intercept_scaling: float = 1.0,
         random_state: Any = None,
-        use_legacy_attributes: bool = True,
+        use_legacy_attributes: bool | None = None,
         multi_class: str = "multinomial",
         unknown: str = "error",
     ) -> None:
         self.Cs = Cs
+        self.alphas = alphas
         self.l1_ratios = l1_ratios
         self.fit_intercept = fit_intercept
         self.cv = cv
@@ -114,13 +124,13 @@ class LogisticRegressionCV(LogisticEstimator):
                 raise InputError("With Dask, cv must be a number of folds, and not a splitter.")
             training = read_training(self, X, y, sample_weight, penalised=True)
             self._adopt(training)
-            is_count = isinstance(self.Cs, Integral)
-            self.Cs_ = np.logspace(-4, 4, self.Cs) if is_count else np.array(self.Cs, dtype=float)
+            self.Cs_ = Cs_of(self)
             weights = _scoring_weights(X, sample_weight, training.dataset.totals.n_rows)
             for_split, for_score = self._route("fit", weights, params)
             grid = Search(self, X, training, self.Cs_, for_score).run(l1_ratios, for_split)
             self._choose(training, grid, np.array(l1_ratios))
             self._lay_out(grid, l1_ratios)
+            self.alphas_, self.alpha_ = inverse(self.Cs_), inverse(self.C_)
         return self
 
     @unless_refused
@@ -206,7 +216,7 @@ class LogisticRegressionCV(LogisticEstimator):
         self.coefs_paths_: Any = terms.swapaxes(3, 4)
         self.scores_: Any = grid.scores
         self.n_iter_ = grid.iterations
-        if not self.use_legacy_attributes:
+        if not has_legacy_layout(self):
             return
 
         def legacy(array: Array) -> Array:

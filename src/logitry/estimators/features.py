@@ -70,13 +70,8 @@ def read_features(estimator: Any, X: Any, design: Design | PlainDesign | None) -
 
 def as_rows(X: Any) -> Any:
     """Return a frame, array, sparse matrix or device array with at least one row and column."""
-    if is_frame(X):
-        X = _as_eager_frame(X)
-    elif not (_is_numeric_array(X) or is_device_array(X)):
-        if np.ma.is_masked(X):
-            as_matrix(X)  # It objects, where scikit-learn would drop the mask.
-        with as_input_errors():
-            X = check_array(X, accept_sparse=True, ensure_all_finite=False, input_name="X")
+    if not _is_numeric_array(X):
+        X = _converted(X)
     shape = tuple(X.shape)
     if len(shape) != 2:
         raise InputError(
@@ -91,6 +86,17 @@ def as_rows(X: Any) -> Any:
 
 def _is_numeric_array(X: Any) -> bool:
     return (type(X) in (np.ndarray, np.memmap) or hasattr(X, "tocsr")) and X.dtype.kind in "biuf"
+
+
+def _converted(X: Any) -> Any:
+    if is_frame(X):
+        return _as_eager_frame(X)
+    if is_device_array(X):
+        return X
+    if np.ma.is_masked(X):
+        as_matrix(X)  # It objects, where scikit-learn would drop the mask.
+    with as_input_errors():
+        return check_array(X, accept_sparse=True, ensure_all_finite=False, input_name="X")
 
 
 def _as_eager_frame(X: Any) -> Any:

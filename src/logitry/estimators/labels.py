@@ -42,8 +42,10 @@ def encode_labels(y: Array) -> tuple[Array, Array]:
     """Return the sorted classes and the int32 code of each row, without sorting the rows."""
     if y.dtype == object:
         return _encode_objects(y)
-    classes = _checked(np.unique(y[:: len(y) // _SAMPLED_ROWS + 1]))
-    if y.dtype.kind in "biu" and y.min() == 0 and y.max() == len(classes) - 1:
+    top = int(y.max()) if y.dtype.kind in "biu" and y.min() == 0 else None
+    sample = y[:: len(y) // _SAMPLED_ROWS + 1]
+    classes = np.array([0, 1], y.dtype) if top == 1 else _checked(np.unique(sample))
+    if top == len(classes) - 1:  # The labels are their own codes.
         return classes, y.astype(np.int32, copy=False)
     codes = np.empty(len(y), np.int32)
     if len(unseen := _look_up(classes, y, codes)):
@@ -105,6 +107,8 @@ def on_host(values: Any) -> Array:
 
 
 def _as_array(values: Any, name: str) -> Array:
+    if type(values) is np.ndarray:
+        return values
     if hasattr(values, "tocsr"):
         raise InputError(f"{name} cannot be sparse. Pass a 1d array.")
     if np.ma.is_masked(values):

@@ -5,12 +5,11 @@ from typing import Any, Self
 import numpy as np
 
 from logitry.errors import InputError, LogitryWarning, warn
-from logitry.estimators import strategies
 from logitry.estimators.base import LogisticEstimator
 from logitry.estimators.callbacks import fit_task, with_callbacks
 from logitry.estimators.online import unless_refused
-from logitry.estimators.parameters import l1_ratios_under
-from logitry.estimators.training import Training, read_training
+from logitry.estimators.parameters import C_of, l1_ratios_under
+from logitry.estimators.training import read_training
 from logitry.matrices import Array
 from logitry.model import Model
 from logitry.solvers import Solver
@@ -27,6 +26,9 @@ class LogisticRegression(LogisticEstimator):
         "auto" leaves the penalty to `C` and `l1_ratio`. None is the same as `C=inf`.
     C : float, default=1.0
         The inverse strength of the penalty. `inf` is maximum likelihood.
+    alpha : float, default=1.0
+        `1 / C`, as in scikit-learn 1.10. Set one or the other. Like C, it weighs the penalty
+        against the sum of the losses, where the `alpha` of `logitry.fit` takes their mean.
     l1_ratio : float, default=0.0
         0 is ridge and 1 is lasso.
     dual, intercept_scaling
@@ -65,6 +67,8 @@ class LogisticRegression(LogisticEstimator):
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if the columns have names.
     n_iter_ : ndarray with one entry for each fit
+    solver_ : str
+        The solver that ran, or the first of those in a reduction.
     report_ : Report, or a tuple of them in a reduction
         The status, objective and remaining gap.
     model_ : logitry.Model, or a tuple of them in a reduction
@@ -76,6 +80,7 @@ class LogisticRegression(LogisticEstimator):
         penalty: str | None = "auto",
         *,
         C: float = 1.0,
+        alpha: float = 1.0,
         l1_ratio: float | None = 0.0,
         dual: bool = False,
         tol: float = 1e-8,
@@ -93,6 +98,7 @@ class LogisticRegression(LogisticEstimator):
     ) -> None:
         self.penalty = penalty
         self.C = C
+        self.alpha = alpha
         self.l1_ratio = l1_ratio
         self.dual = dual
         self.tol = tol
@@ -115,7 +121,7 @@ class LogisticRegression(LogisticEstimator):
             C, l1_ratio = self._strength()
             training = read_training(self, X, y, sample_weight, penalised=np.inf > C)
             self._adopt(training)
-            self._solve(training, C, l1_ratio, self._warm_start(training))
+            self._solve(training, C, l1_ratio, self._warm_start())
         return self
 
     @unless_refused
@@ -138,20 +144,19 @@ class LogisticRegression(LogisticEstimator):
 
     def _strength(self) -> tuple[float, float]:
         """Return C and l1_ratio, once `penalty` has had its say."""
-        given = None if self.l1_ratio is None else [self.l1_ratio]
-        (l1_ratio,) = l1_ratios_under(self.penalty, given)
-        if self.penalty is None and self.C not in (1, np.inf):
-            warn(f"penalty=None overrules C={self.C}. Leave penalty unset.", LogitryWarning)
-        return np.inf if self.penalty is None else float(self.C), float(l1_ratio)
+        ratios = None if self.l1_ratio is None else [self.l1_ratio]
+        (l1_ratio,) = l1_ratios_under(self.penalty, ratios)
+        C = C_of(self)
+        if self.penalty is None and C not in (1, np.inf):
+            given = f"C={self.C}" if self.alpha == 1 else f"alpha={self.alpha}"
+            warn(f"penalty=None overrules {given}. Leave penalty unset.", LogitryWarning)
+        return np.inf if self.penalty is None else C, float(l1_ratio)
 
-    def _warm_start(self, training: Training) -> Array | None:
+    def _warm_start(self) -> Array | None:
         if not (self.warm_start and hasattr(self, "coef_")):
             return None
         start = np.vstack([self.intercept_ * self.fit_intercept, self._dense_coef().T])
-        shape = (
-            1 + training.design.n_columns,
-            strategies.width(self._strategy, len(self.classes_)),
-        )
+        shape = self._shape
         if start.shape != shape:
             raise InputError(
                 f"warm_start needs the same features and classes as before: coef_ has the shape "
