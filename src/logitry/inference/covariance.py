@@ -16,7 +16,7 @@ from logitry.errors import InputError
 from logitry.inference import rows
 from logitry.matrices import Array, Scaling
 from logitry.matrices.base import to_numpy
-from logitry.objective import Objective
+from logitry.objective import Coordinates, Objective
 from logitry.objective.preconditioners import Cholesky
 
 
@@ -25,6 +25,10 @@ def inverse_factor(cholesky: Cholesky, shape: tuple[int, int]) -> Array:
     inverse = lapack.dtrtri(np.tril(cholesky.factor), lower=True)[0]
     factor = (inverse.T * cholesky.unit[:, None])[:, cholesky.unit > 0]
     return factor.reshape(*shape, factor.shape[1])
+
+
+def in_data_units(coordinates: Coordinates, factor: Array) -> Array:
+    return coordinates.coefficients(factor.reshape(len(factor), -1)).reshape(factor.shape)
 
 
 def row_sandwich(objective: Objective, theta: Array, factor: Array) -> Array:
@@ -42,8 +46,7 @@ def cluster_sandwich(objective: Objective, theta: Array, factor: Array) -> tuple
     n_clusters = len(found.clusters)
     if n_clusters < 2:
         raise InputError("cov='cluster' needs at least two clusters, and all rows share one.")
-    in_data_units = coordinates.coefficients(factor.reshape(size, -1)).reshape(factor.shape)
-    by_class = in_data_units.transpose(1, 0, 2).reshape(size * width, rank)
+    by_class = in_data_units(coordinates, factor).transpose(1, 0, 2).reshape(size * width, rank)
     middle = np.zeros((rank, rank))
     for tile in rows.tiles(n_clusters, rank):
         whitened = found.scores[tile] @ by_class

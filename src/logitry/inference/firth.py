@@ -15,7 +15,7 @@ import numpy as np
 
 from logitry.data.block import Block
 from logitry.inference import rows
-from logitry.inference.covariance import inverse_factor
+from logitry.inference.covariance import in_data_units, inverse_factor
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
 from logitry.objective.blockwise import transposed_map
@@ -42,8 +42,7 @@ class Firth(Objective):
         cholesky = WholeHessian(self.curvature(theta)).cholesky
         if not (cholesky.smallest_pivot > 0 and np.isfinite(point.value)):
             return point._replace(value=np.inf)
-        factor = inverse_factor(cholesky, self.shape)
-        factor = self.coordinates.coefficients(factor.reshape(len(theta), -1)).reshape(factor.shape)
+        factor = in_data_units(self.coordinates, inverse_factor(cholesky, self.shape))
         summed = self.dataset.reduce(partial(_rates, self.coordinates.coefficients(theta), factor))
         gradient = self.mean_gradient(-summed / (2 * self.total_weight), point.gradient)
         correction = (self.ceiling - _log_determinant(cholesky)) / (2 * self.total_weight)
@@ -53,9 +52,8 @@ class Firth(Objective):
         """Return the penalised log-likelihood, with the information taken in the data's units."""
         assert self.free is not None
         scales = np.log(self.total_weight) - 2 * np.log(self.coordinates.units)
-        return (
-            self.ceiling + float((scales * self.free).sum())
-        ) / 2 - point.value * self.total_weight
+        ceiling = self.ceiling + float((scales * self.free).sum())
+        return ceiling / 2 - point.value * self.total_weight
 
 
 def _without_offset(block: Block) -> Block:

@@ -1,8 +1,6 @@
 """The maximum of the likelihood, or its limit where there is none."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,7 +9,7 @@ from logitry.inference.finish import FAINT, finish, fits_hessian
 from logitry.inference.separation import Maximum, find_limit
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
-from logitry.solvers import Gap, Iterate, Solution, Solver, solve
+from logitry.solvers import Iterate, Solution, Solver, solve
 
 # A run that is still going after this many iterations is handed over to exact Newton steps.
 HANDOVER = 60
@@ -37,22 +35,8 @@ def approach(
 
     # One more cheap pass can spare a second Hessian. Past 1e-13, rounding would stall the run.
     aim = max(min(tol, 1e-8) / 100, 1e-13) if is_exact else min(tol, FAINT)
-    max_iter = solver.max_iter if max_iter is None else max_iter
-    solution = solve(objective, _Trusted(solver), aim, max_iter, start, watch)
-    return replace(solution, report=replace(solution.report, solver=solver.name))
-
-
-@dataclass(frozen=True)
-class _Trusted(Solver):
-    """Takes a solver's word for its gap, since the exact Newton step that follows is the check."""
-
-    solver: Solver
-
-    name = "trusted"
-
-    def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
-        for iterate in self.solver.iterates(objective, start, tol):
-            yield iterate._replace(verify=partial(Gap, iterate.gap))
+    # The solver's word is taken for its gap, since the exact Newton step that follows is the check.
+    return solve(objective, solver, aim, max_iter, start, watch, verify=False)
 
 
 def anchor(basis: Basis, point: Point) -> tuple[Objective, Point]:

@@ -19,6 +19,7 @@ from logitry.objective import Objective, Point
 from logitry.objective.preconditioners import Cholesky
 from logitry.solvers import Gap, Iterate, Solver
 from logitry.solvers.line_search import line_search
+from logitry.solvers.secants import SecantInverse
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,16 +42,16 @@ class Scoring(Solver):
         moves.measure(self._at(objective, point) if self.information is None else self.information)
         previous = np.inf
         while True:
-            if np.vdot(point.gradient, moves.solve(point.gradient)) > previous / 100:
+            if moves.decrement(point) > previous / 100:
                 moves.measure(self._at(objective, point))
-            previous = float(np.vdot(point.gradient, moves.solve(point.gradient)))
-            direction = -_two_loops(moves, pairs, point.gradient)
+            previous, inverse = moves.decrement(point), SecantInverse(moves.solve)
+            for s, y in pairs:
+                inverse.learn(s, y)
+            direction = -inverse.solve(point.gradient)
             gap = max(previous, -float(np.vdot(point.gradient, direction)))
             yield Iterate(point, gap, partial(Gap, gap))
             if lower := line_search(objective, point, direction, flatness=0.5):
-                s, y = lower.theta - point.theta, lower.gradient - point.gradient
-                if np.vdot(s, y) > 0:
-                    pairs.append((s, y))
+                pairs.append((lower.theta - point.theta, lower.gradient - point.gradient))
                 point = lower
             elif pairs:
                 pairs.clear()
@@ -63,8 +64,7 @@ class Scoring(Solver):
             return information
         moves = _Moves(objective, self.held)
         moves.measure(self.damping)
-        steepness = np.sqrt(abs(np.vdot(point.gradient, moves.solve(point.gradient))))
-        return information + steepness / 100 * self.damping
+        return information + np.sqrt(abs(moves.decrement(point))) / 100 * self.damping
 
 
 class _Moves:
@@ -81,6 +81,9 @@ class _Moves:
         reduced = reduced if self.span is None else self.span.T @ reduced @ self.span
         self.cholesky = Cholesky(reduced) if len(reduced) else None
 
+    def decrement(self, point: Point) -> float:
+        return float(np.vdot(point.gradient, self.solve(point.gradient)))
+
     def solve(self, gradient: Array) -> Array:
         step, wanted = np.zeros(gradient.shape), gradient[self.free]
         if self.cholesky and self.span is None:
@@ -88,17 +91,6 @@ class _Moves:
         elif self.cholesky and self.span is not None:
             step[self.free] = self.span @ self.cholesky.solve(wanted @ self.span)
         return step
-
-
-def _two_loops(moves: _Moves, pairs: deque[tuple[Array, Array]], gradient: Array) -> Array:
-    shares = []
-    for s, y in reversed(pairs):
-        shares.append(np.vdot(s, gradient) / np.vdot(s, y))
-        gradient = gradient - shares[-1] * y
-    step = moves.solve(gradient)
-    for s, y in pairs:
-        step += (shares.pop() - np.vdot(y, step) / np.vdot(s, y)) * s
-    return step
 
 
 def precision(objective: Objective, standard_errors: float) -> float:

@@ -3,7 +3,8 @@
 They need Matplotlib, from the "plot" extra, and change none of its settings.
 """
 
-from logitry.plot.fits import coefficient_path, odds_ratios, validation_curve
+from logitry.plot.forest import odds_ratios
+from logitry.plot.penalties import coefficient_path, validation_curve
 from logitry.plot.regions import ambiguous_regions, decision_regions
 from logitry.plot.training import convergence, losses, solver_paths
 from logitry.plot.weights import weight_space
