@@ -105,6 +105,22 @@ except KeyboardInterrupt:
         assert process.communicate(timeout=60)[0] == "stopped (1, 12)\n"
 
 
+@posix_only
+def test_ctrl_c_leaves_a_linear_program_behind():
+    script = """
+import os, signal, threading, numpy as np, scipy.optimize
+from logitry.inference.programs import linear_program
+signal.signal(signal.SIGINT, signal.default_int_handler)
+A = np.random.default_rng(0).normal(size=(1200, 600))
+threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    linear_program(A[0], A * np.sign(A[:, :1]), np.zeros(len(A)), bounds=(-1, 1))
+except KeyboardInterrupt:
+    print("logitry-program" in [thread.name for thread in threading.enumerate()])
+"""
+    assert run(script).strip() == "True"
+
+
 def test_kernels_work_where_no_cache_can_be_written():
     script = """
 import tempfile

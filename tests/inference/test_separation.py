@@ -9,7 +9,7 @@ from pytest import approx
 from scipy import sparse
 
 import logitry
-from logitry.inference import MAX_COEFFICIENTS
+from logitry.inference import MAX_COEFFICIENTS, cone
 
 
 @pytest.mark.parametrize("first", range(0, 200, 50))
@@ -90,6 +90,29 @@ def test_one_rare_column_in_a_tall_table():
     assert plain.column(model, "std_error")[1:-1] == approx(
         plain.column(rest, "std_error")[1:], rel=1e-4
     )
+
+
+def test_each_of_many_rare_levels_gets_the_sign_of_its_outcome():
+    outcomes = default_rng(0).integers(2, size=200)
+    model, _ = plain.fit(np.r_[np.zeros((2, 200)), np.eye(200)], np.r_[0, 1, outcomes])
+    assert (
+        plain.column(model, "estimate")[1:].tolist() == np.where(outcomes, np.inf, -np.inf).tolist()
+    )
+    assert not model.inference.separation.undetermined.any()
+
+
+def test_signs_that_would_take_minutes_are_not_begun(monkeypatch):
+    sizes, solve = [], cone.linear_program
+
+    def counted(costs, A, b, **options):
+        sizes.append(A.size)
+        return solve(costs, A, b, **options)
+
+    monkeypatch.setattr(cone, "linear_program", counted)
+    X = default_rng(0).normal(size=(500, 300))
+    model, _ = plain.fit(X, X[:, 0] > 0)
+    assert "too large to check" in model.notices[0]
+    assert sum(sizes) < X.size
 
 
 def test_a_solver_that_is_cut_short_still_gets_a_verdict():

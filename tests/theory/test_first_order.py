@@ -223,7 +223,11 @@ def test_the_kernel_takes_the_steps_of_the_array_path(kind, n_classes, few, solv
     objective = objective_of(block_of(kind, n_classes, extras=True), 1e-3)
     plain = solve(objective, solver, max_iter=2).point.theta
     monkeypatch.setattr(minibatches, "MANY_STEPS", 0)
-    assert_allclose(solve(objective, solver, max_iter=2).point.theta, plain, rtol=1e-6, atol=1e-9)
+    whole = solve(objective, solver, max_iter=2).point.theta
+    assert_allclose(whole, plain, rtol=1e-6, atol=1e-9)
+    # Returning to Python between steps, to let Ctrl-C in, changes nothing.
+    monkeypatch.setattr("logitry.matrices.kernels.minibatches._CALL_WORK", 5000)
+    assert_allclose(solve(objective, solver, max_iter=2).point.theta, whole, rtol=1e-12)
 
 
 def test_a_small_problem_compiles_nothing():

@@ -188,6 +188,24 @@ def test_separating_weights_on_many_unscaled_rows(n_classes, as_stored):
     assert geometry.separating_weights(as_stored((Z + 4) * [1e-7, 1, 1e7]), y) is None
 
 
+def test_many_weights_get_the_verdict_of_a_plain_program():
+    random, verdicts = np.random.default_rng(0), set()
+    for n_rows, n_columns, n_classes in [(n, 55, 2) for n in (60, 100, 120, 200)] + [
+        (n, 18, 3) for n in (30, 45, 60, 90)
+    ]:
+        X, y = random.integers(3, size=(n_rows, n_columns)), np.arange(n_rows) % n_classes
+        twins = np.vstack([X[1], X[1:]])  # Two classes at one point tie, at best.
+        for points in (X, twins):
+            A, v = geometry.weight_constraints(points, y), geometry.separating_weights(points, y)
+            plain = optimize.linprog(
+                np.zeros(A.shape[1]), -A, -np.ones(len(A)), bounds=(None, None)
+            )
+            assert (v is not None) == plain.success
+            assert v is None or (A @ v).min() > 1 - 1e-9
+            verdicts.add(plain.success)
+    assert verdicts == {True, False}
+
+
 def test_separable_means_that_the_two_hulls_do_not_meet():
     random, verdicts = np.random.default_rng(0), set()
     for _ in range(60):

@@ -2,6 +2,7 @@
 
 A positive example demands b + w·x > 0 and a negative one b + w·x < 0. Both are linear in (b, w),
 so the weights that satisfy every example form a convex cone, and a linear program can find one.
+Where the weights are many, maximising the likelihood is far quicker: it heads into that cone.
 """
 
 from typing import Any
@@ -9,13 +10,22 @@ from typing import Any
 import numpy as np
 
 from logitry.data.block import Block
+from logitry.data.dataset import MemoryDataset
 from logitry.data.examples import Examples, vector
+from logitry.data.threads import limit_threads
 from logitry.errors import InputError
+from logitry.inference.collinearity import Basis
+from logitry.inference.finish import fits_hessian
+from logitry.inference.maximum import maximize
+from logitry.inference.programs import linear_program
+from logitry.inference.rows import per_class
 from logitry.matrices import Array, Dense, Scaling
 from logitry.objective import Coordinates
 
 # The program starts with this many examples, and takes in at most as many again each round.
 ROWS_AT_ONCE = 1000
+# Up to this many weights the program is quick, and its answers are the tidier.
+FEW_WEIGHTS = 50
 
 
 def weight_constraints(X: Any, y: Any) -> Array:
@@ -34,6 +44,19 @@ def separating_weights(X: Any, y: Any) -> Array | None:
     `v` is `(b, w)`, or `(b_1, w_1, ..., b_K, w_K)`. Each row's class leads by one or more.
     """
     examples = Examples.of(X, y)
+    if np.prod(examples.shape) > FEW_WEIGHTS:
+        with limit_threads():
+            basis = Basis.of(MemoryDataset.of(examples.block, len(examples.classes)), True)
+            best = maximize(basis)
+        coefficients = basis.coefficients(best.theta)
+        if (least := _leads(examples.block, coefficients).min()) > 0:
+            return vector(coefficients / min(least, 1))
+        if fits_hessian(basis.objective) and (best.separation or best.step.proves_existence):
+            return None  # Some rows are proven to overlap.
+    return _by_program(examples)
+
+
+def _by_program(examples: Examples) -> Array | None:
     block, n_classes = examples.block, len(examples.classes)
     coordinates = Coordinates(_scaling(block))
     # Few examples bind, so only those that the last answer got wrong are added.
@@ -81,11 +104,10 @@ def _half_spaces(block: Block, n_classes: int, scaling: Scaling) -> Any:
 
 def _smallest_weights(A: Any) -> Array | None:
     """Minimise |v|₁ subject to A v ≥ 1, with v as the difference of two non-negative parts."""
-    from scipy.optimize import linprog
     from scipy.sparse import hstack
 
     n_rows, size = A.shape
-    result = linprog(np.ones(2 * size), hstack([-A, A]), -np.ones(n_rows))
+    result = linear_program(np.ones(2 * size), hstack([-A, A]), -np.ones(n_rows))
     if result.status not in (0, 2):
         raise InputError(_TOO_CLOSE)
     return result.x[:size] - result.x[size:] if result.success else None
@@ -93,7 +115,6 @@ def _smallest_weights(A: Any) -> Array | None:
 
 def _leads(block: Block, coefficients: Array) -> Array:
     """Return by how much each example's own class leads its best rival."""
-    A = block.activations(coefficients)
-    scores = np.hstack([np.zeros(A.shape), A]) if A.shape[1] == 1 else A
+    scores = per_class(block.activations(coefficients))
     is_own = block.labels[:, None] == np.arange(scores.shape[1])
     return scores[is_own] - np.where(is_own, -np.inf, scores).max(axis=1)

@@ -20,6 +20,7 @@ from logitry.errors import LogitryError
 from logitry.inference import rows
 from logitry.inference.algebra import NullSpace, null_space, product, without_specks
 from logitry.inference.pairs import TIE, Direction
+from logitry.inference.programs import linear_program
 from logitry.matrices import Array
 from logitry.matrices.base import to_numpy
 from logitry.objective import Objective
@@ -27,8 +28,9 @@ from logitry.objective import Objective
 MAX_ROUNDS = 500
 # A θ this large has wandered along flat directions. Where programs are quick, theirs is tidier.
 WANDERED, SMALL_SPAN = 1e4, 50
-# Checking signs stops after about this many ns of work, as counted from sizes.
-SIGN_BUDGET = 5e9
+# Checking signs may take about this many ns, as counted from sizes. It stops early if it could not
+# finish even with each program settling this many of them.
+SIGN_BUDGET, SIGNS_PER_PROGRAM = 5e9, 10
 
 
 class Cone:
@@ -72,12 +74,20 @@ class Cone:
         signed = effects * np.sign(product(effects, self.inside, TIE))[:, None]
         possible, certain = signed.any(axis=1), np.zeros(len(effects), dtype=bool)
         self.work = 0.0
-        while len(pending := np.flatnonzero(possible & ~certain)) and self.work < SIGN_BUDGET:
+        while len(pending := np.flatnonzero(possible & ~certain)):
+            if (
+                self.work + _price(self.working) * (1 + len(pending) // SIGNS_PER_PROGRAM)
+                > SIGN_BUDGET
+            ):
+                break
             amounts = self._solve(signed[pending[0]], self.working).x
             reversed_ = signed @ amounts < -100 * TIE
             if not reversed_[pending[0]]:
                 certain[pending[0]] = True
-            elif not self._add_failures(amounts, strictly=False):
+            elif self._add_failures(amounts, strictly=False):
+                # No margin may be negative, and the effect of a rare level is itself a margin.
+                certain |= possible & _are_among(signed, self.working)
+            else:
                 possible &= ~reversed_
         return certain, not len(pending)
 
@@ -108,16 +118,31 @@ class Cone:
 
     def _solve(self, costs: Array, margins: Array) -> Any:
         """Minimise a linear function over a box, keeping the margins from going negative."""
-        from scipy.optimize import linprog
-
-        self.work += 3e6 + margins.size * 10 + 5 * np.count_nonzero(margins) * len(costs)
+        self.work += _price(margins)
         precise = {"primal_feasibility_tolerance": 1e-10, "dual_feasibility_tolerance": 1e-10}
         for method, options in (("highs-ds", precise), ("highs-ipm", {})):
-            zeros = np.zeros(len(margins))
-            result = linprog(costs, -margins, zeros, bounds=(-1, 1), method=method, options=options)
+            result = linear_program(
+                costs,
+                -margins,
+                np.zeros(len(margins)),
+                bounds=(-1, 1),
+                method=method,
+                options=options,
+            )
             if result.success:
                 return result
         raise _undecided()
+
+
+def _price(margins: Array) -> float:
+    """Return roughly how many ns a program on these margins takes."""
+    return 3e6 + 10 * margins.size + 20 * np.count_nonzero(margins) * margins.shape[1]
+
+
+def _are_among(wanted: Array, margins: Array) -> Array:
+    """Say which rows are rows of `margins` too, but for rounding. Each peaks at a size of one."""
+    known = {row.tobytes() for row in margins.round(10) + 0.0}
+    return np.array([row.tobytes() in known for row in wanted.round(10) + 0.0])
 
 
 def _undecided() -> LogitryError:

@@ -9,10 +9,15 @@ from logitry.inference.finish import FAINT, finish, fits_hessian
 from logitry.inference.separation import Maximum, find_limit
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
-from logitry.solvers import Iterate, Solution, Solver, solve
+from logitry.solvers import Iterate, Solution, Solver, choose_solver, solve
 
 # A run that is still going after this many iterations is handed over to exact Newton steps.
 HANDOVER = 60
+
+
+def maximize(basis: Basis) -> Maximum:
+    """Approach and settle, for a fit that no user's settings bear on."""
+    return settle(basis, approach(basis, choose_solver("auto", basis.objective)).point)
 
 
 def approach(

@@ -10,12 +10,12 @@ from logitry.data.dataset import Dataset
 from logitry.errors import ConvergenceWarning, warn
 from logitry.inference.collinearity import Basis
 from logitry.inference.firth import Firth
-from logitry.inference.maximum import approach, settle
+from logitry.inference.maximum import maximize
 from logitry.inference.scoring import Scoring, precision
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
 from logitry.objective.preconditioners import Cholesky
-from logitry.solvers import Iterate, choose_solver, solve
+from logitry.solvers import Iterate, solve
 
 MAX_TRIALS = 60
 # The most that a first trial may move a typical activation.
@@ -38,8 +38,7 @@ def reduced_fit(dataset: Dataset, columns: Array, fit_intercept: bool) -> tuple[
     The columns are screened afresh, since one that was redundant may now be needed.
     """
     basis = Basis.of(dataset.transform(partial(Block.columns, indices=columns)), fit_intercept)
-    solution = approach(basis, choose_solver("auto", basis.objective))
-    return settle(basis, solution.point).log_likelihood, int(basis.free.sum())
+    return maximize(basis).log_likelihood, int(basis.free.sum())
 
 
 @dataclass(frozen=True)

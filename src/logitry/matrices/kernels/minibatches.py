@@ -10,6 +10,9 @@ from logitry.matrices.base import Array, Matrix, frozen
 from logitry.matrices.kernels import kernel
 from logitry.matrices.kernels.passes import _many_classes, _tile_rows, _two_classes
 
+# Compiled code does not notice Ctrl-C, so it returns after about this many multiplications.
+_CALL_WORK = 100_000_000
+
 
 def descend(X: Matrix, rows: Any, plan: Any, problem: Any, metric: Any, walk: Any) -> None:
     """Do what `solvers.minibatches.Walk.advance` does, which names the parts of each argument."""
@@ -30,7 +33,12 @@ def descend(X: Matrix, rows: Any, plan: Any, problem: Any, metric: Any, walk: An
     metric = tuple(map(np.ascontiguousarray, metric))
     # Numba compiles no branch that depends on an argument which is None.
     two, many = (True, None) if width == 1 else (None, True)
-    _descend(*storage, two, many, data, plan, frame, anchor, pull, metric, walk)
+    edges, *per_step, momentum = plan
+    n_steps = len(edges) - 1
+    stride = max(1, _CALL_WORK // (8 * drift.size + metric[0].size + X.n_cells * width // n_steps))
+    for t in range(0, n_steps, stride):
+        part = (edges[t : t + stride + 1], *(each[t : t + stride] for each in per_step), momentum)
+        _descend(*storage, two, many, data, part, frame, anchor, pull, metric, walk)
 
 
 def _from_row(part: Any, row: int) -> Any:
