@@ -46,6 +46,16 @@ def test_markdown_and_latex():
     assert "| dose | 17.94" in render_table(model.lr_tests(TABLE), "markdown")
 
 
+def test_a_long_latex_table_is_continued_on_further_pages():
+    terms = [f"term{j}" for j in range(100)]
+    model = logitry.Model.from_coefficients(range(100), 0, terms=terms)
+    *pages, rest = model.summary().to_latex().split(r"\end{table}")
+    assert (len(pages), rest) == (3, "")
+    assert ["(continued)" in page for page in pages] == [False, True, True]
+    rows = [line for page in pages for line in page.splitlines() if line.startswith("term")]
+    assert [row.split()[0] for row in rows] == terms
+
+
 def test_names_stay_text():
     name = "<b>|a_b & $5%\\input{x}\n\x1b[a](b)"
     summary = logitry.fit(

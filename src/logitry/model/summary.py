@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import html
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from logitry.model.model import Model
 
 MAX_ROWS = 500
+# LaTeX never breaks a table, and drops what runs off the page. This many rows leave room for notes.
+_PAGE_ROWS = 36
 _HEADINGS = {
     "std_error": "Std. error",
     "z": "z",
@@ -59,20 +61,20 @@ class Summary:
         return "\n\n".join(filter(None, parts))
 
     def to_latex(self) -> str:
-        """A table environment, which needs the booktabs package."""
+        """A table environment for each page. It needs the booktabs and graphicx packages."""
         notes = (*(f"{label}: {text}." for label, text in self.facts), *self.notes)
-        lines = [
-            r"\begin{table}[htbp]",
-            r"\centering\small",
-            rf"\caption{{{layout.latex(self.title)}}}",
-            self._grid.latex(),
+        title, pages = layout.latex(self.title), _latex_pages(self._grid)
+        first = rf"\caption{{{title}}}"
+        later = rf"\addtocounter{{table}}{{-1}}\caption[]{{{title} (continued)}}"
+        tables = [[later if i else first, r"\medskip", page] for i, page in enumerate(pages)]
+        tables[-1] += [
             r"\par\medskip",
-            r"\begin{minipage}{\linewidth}\footnotesize",
+            r"\begin{minipage}{\linewidth}\footnotesize\raggedright",
             *map(layout.latex, notes),
             r"\end{minipage}",
-            r"\end{table}",
         ]
-        return "\n".join(lines)
+        opening, closing = r"\begin{table}[htbp]\centering\small", r"\end{table}"
+        return "\n".join(line for table in tables for line in (opening, *table, closing))
 
     def to_html(self) -> str:
         facts = "<br>\n".join(f"{label}: {html.escape(text)}" for label, text in self.facts)
@@ -110,7 +112,16 @@ def summary(model: Model, level: float) -> Summary:
 
 def render_table(frame: pl.DataFrame, style: str) -> str:
     """Set one of a model's result tables in the manner of its summary: text, markdown or latex."""
-    return getattr(_grid(frame, _HEADINGS, {}), style)()
+    grid = _grid(frame, _HEADINGS, {})
+    return "\n\n".join(_latex_pages(grid)) if style == "latex" else getattr(grid, style)()
+
+
+def _latex_pages(grid: Grid) -> list[str]:
+    """Return a tabular for each page, shrunk if it is wider than the text."""
+    fitted = r"\noindent\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
+    starts = range(0, max(len(grid.rows), 1), _PAGE_ROWS)
+    pages = (replace(grid, rows=grid.rows[start : start + _PAGE_ROWS]) for start in starts)
+    return [f"{fitted}\n{page.latex()}}}" for page in pages]
 
 
 def _grid(frame: pl.DataFrame, headings: dict[str, str], remarks: dict[int, str]) -> Grid:
