@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import logitry
 from core.truth import draw
 from logitry.data.threads import limit_threads, ordered_map
+from logitry.objective import Objective
 
 PROBLEM = draw(0, 60_000, 12)
 SETUP = """
@@ -67,6 +68,21 @@ def test_fits_on_several_threads_at_once_agree():
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(fit, range(8))) == {alone}
     assert blas_threads() == before
+
+
+def test_refits_hold_blas_to_one_thread(monkeypatch):
+    seen, evaluate = [], Objective.evaluate
+    rows = {"x": PROBLEM.X[:200, 0], "y": PROBLEM.y[:200]}
+    model = logitry.fit(rows, target="y")
+
+    def watched(objective, theta):
+        seen.append(blas_threads())
+        return evaluate(objective, theta)
+
+    monkeypatch.setattr(Objective, "evaluate", watched)
+    with threadpool_limits(2):
+        model.lr_tests(rows), model.profile_intervals(rows)
+    assert set().union(*seen) == {1}
 
 
 def test_joblib_workers_agree():

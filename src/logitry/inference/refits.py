@@ -7,6 +7,7 @@ import numpy as np
 
 from logitry.data.block import Block
 from logitry.data.dataset import Dataset
+from logitry.data.threads import limit_threads
 from logitry.errors import ConvergenceWarning, warn
 from logitry.inference.collinearity import Basis
 from logitry.inference.firth import Firth
@@ -26,19 +27,24 @@ def null_log_likelihood(objective: Objective, fit_intercept: bool) -> float:
     """Return the best log-likelihood from the intercept and the offset alone."""
     dataset, weights = objective.dataset, objective.totals.class_weights
     if dataset.head().offset is not None:
-        return reduced_fit(dataset, np.zeros(0, dtype=int), fit_intercept)[0]
+        return maximize(_basis_of(dataset, np.zeros(0, dtype=int), fit_intercept)).log_likelihood
     if not fit_intercept:
         return -objective.total_weight * float(np.log(len(weights)))
     return float(weights[weights > 0] @ np.log(weights[weights > 0] / objective.total_weight))
 
 
+@limit_threads()
 def reduced_fit(dataset: Dataset, columns: Array, fit_intercept: bool) -> tuple[float, int]:
     """Return the supremum of the log-likelihood on some columns, and the number of parameters.
 
     The columns are screened afresh, since one that was redundant may now be needed.
     """
-    basis = Basis.of(dataset.transform(partial(Block.columns, indices=columns)), fit_intercept)
+    basis = _basis_of(dataset, columns, fit_intercept)
     return maximize(basis).log_likelihood, int(basis.free.sum())
+
+
+def _basis_of(dataset: Dataset, columns: Array, fit_intercept: bool) -> Basis:
+    return Basis.of(dataset.transform(partial(Block.columns, indices=columns)), fit_intercept)
 
 
 @dataclass(frozen=True)
@@ -57,28 +63,24 @@ class Profile:
     information: Array
 
     @classmethod
+    @limit_threads()
     def of(cls, basis: Basis, coefficients: Array, firth: bool, separated: bool) -> "Profile":
         objective = Firth.on(basis.anchored) if firth else basis.anchored
         best = objective.evaluate(objective.project(basis.theta(coefficients)))
         information = objective.curvature(best.theta * (not separated)).matrix()
-        return cls(
-            objective,
-            basis.matrix() * basis.free.ravel(),
-            best,
-            basis.sizes,
-            separated,
-            information,
-        )
+        matrix = basis.matrix() * basis.free.ravel()
+        return cls(objective, matrix, best, basis.sizes, separated, information)
 
+    @limit_threads()
     def without(self, columns: Array) -> tuple[float, int]:
         """As `reduced_fit`, up to a constant, but keeping the whole model's Firth correction."""
-        held = self.matrix.reshape(*self.objective.shape, -1)[1 + columns].reshape(
-            -1, len(self.matrix)
-        )
+        by_term = self.matrix.reshape(*self.objective.shape, -1)
+        held = by_term[1 + columns].reshape(-1, len(self.matrix))
         held = held[held.any(axis=1)]
         point = self._refit(held, self.objective.origin()) if len(held) else self.best
         return -point.value * self.objective.total_weight, -len(held)
 
+    @limit_threads()
     def bound(self, index: int, first_trial: float, z: float) -> float:
         """Find where the likelihood has fallen by z²/2, on the side of the first trial.
 
@@ -88,13 +90,14 @@ class Profile:
         row, weight = self.matrix[index], self.objective.total_weight
         estimate = float(row @ self.best.theta.ravel())
         side, distance = np.sign(first_trial - estimate), abs(first_trial - estimate)
-        lever, point, inside, outside = self._lever(row), self.best, 0.0, np.inf
+        lever, inside, outside = self._lever(row), 0.0, np.inf
+        theta = self.objective.origin() if self.separated else self.best.theta
         if not self.separated:  # Where the likelihood is flat, a Wald bound lies far too far out.
             distance = min(distance, BOLDEST / np.abs(lever * self.sizes[:, None]).max())
         for _ in range(MAX_TRIALS):
-            start = self.objective.origin() if self.separated else point.theta
-            start = start + lever * (estimate + side * distance - row @ start.ravel())
+            start = theta + lever * (estimate + side * distance - row @ theta.ravel())
             point = self._refit(row[None], start)
+            theta = point.theta
             root = np.sqrt(2 * weight * max(point.value - self.best.value, 0))
             slope = side * weight * float(np.vdot(point.gradient, lever)) / max(root, 1e-300)
             inside, outside = (distance, outside) if root < z else (inside, distance)

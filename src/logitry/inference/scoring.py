@@ -6,7 +6,7 @@ A line search makes every step go downhill, so that no start diverges.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -37,13 +37,14 @@ class Scoring(Solver):
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
         point = objective.evaluate(objective.origin() if start is None else start)
         moves = _Moves(objective, self.held)
+        information_at = self._information_at(objective)
         # Where the information is the exact Hessian, old pairs could only spoil it.
         pairs: deque[tuple[Array, Array]] = deque(maxlen=12 * isinstance(objective, Firth))
-        moves.measure(self._at(objective, point) if self.information is None else self.information)
+        moves.measure(information_at(point) if self.information is None else self.information)
         previous = np.inf
         while True:
             if moves.decrement(point) > previous / 100:
-                moves.measure(self._at(objective, point))
+                moves.measure(information_at(point))
             previous, inverse = moves.decrement(point), SecantInverse(moves.solve)
             for s, y in pairs:
                 inverse.learn(s, y)
@@ -58,13 +59,15 @@ class Scoring(Solver):
             else:
                 return
 
-    def _at(self, objective: Objective, point: Point) -> Array:
-        information = objective.curvature(point.theta).matrix()
-        if self.damping is None:
-            return information
+    def _information_at(self, objective: Objective) -> Callable[[Point], Array]:
+        def plain(point: Point) -> Array:
+            return objective.curvature(point.theta).matrix()
+
+        if (damping := self.damping) is None:
+            return plain
         moves = _Moves(objective, self.held)
-        moves.measure(self.damping)
-        return information + np.sqrt(abs(moves.decrement(point))) / 100 * self.damping
+        moves.measure(damping)
+        return lambda point: plain(point) + np.sqrt(abs(moves.decrement(point))) / 100 * damping
 
 
 class _Moves:
