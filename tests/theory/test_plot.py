@@ -62,6 +62,36 @@ def test_a_slice_through_transforms_and_factors_draws_the_true_boundary(ax, peng
     assert entries(ax) == ["female", "male"]
 
 
+def test_a_grid_stays_within_the_rows_where_a_transform_ends_just_beyond_them(ax):
+    rows = {"x": np.geomspace(0.01, 5, 40), "z": np.arange(40) % 7, "y": np.arange(40) % 2}
+    plot.decision_regions(logitry.fit(rows, "y ~ log(x) + z"), rows, ax=ax)
+    assert_allclose(ax.get_xlim(), [0.01, 5])
+
+
+@pytest.mark.parametrize(("slope", "labels"), [(2, 6), (2000, 0)])
+def test_contours_that_would_lie_on_the_boundary_are_left_out(ax, slope, labels):
+    plot.decision_regions(Model.from_coefficients([slope, 0.1], 0), ax=ax)
+    assert len(ax.texts) == labels
+
+
+def test_an_odds_ratio_near_one_keeps_its_digits(ax):
+    model = Model.from_coefficients(np.log([1.0000312, 0.9957, 1.25]), 0)
+    (figures,) = plot.odds_ratios(model, ax=ax).child_axes
+    assert [text.get_text() for text in figures.get_yticklabels()] == [
+        "1.000031",
+        "0.99570",
+        "1.25",
+    ]
+
+
+def test_no_penalty_has_a_place_on_the_validation_curve(ax, penguins):
+    X, y = penguins.select("bill_length_mm", "bill_depth_mm"), penguins["species"] == "Adelie"
+    estimator = logitry.LogisticRegressionCV(Cs=[np.inf, 1e-4, 1e-3])
+    curve, chosen = plot.validation_curve(estimator.fit(X, y), ax=ax).lines
+    assert curve.get_xdata()[-1] == chosen.get_xdata()[0] == ax.get_xticks()[-1]
+    assert [text.get_text() for text in ax.get_xticklabels()] == ["0.0001", "0.001", "∞"]
+
+
 def test_other_inputs_are_held_at_their_medians_and_many_rows_are_sampled(ax):
     X = np.random.default_rng(0).normal(loc=[0, 5, 0], size=(6000, 3))
     model = Model.from_coefficients([1, 2, 3], -10)

@@ -94,8 +94,12 @@ def _odds_axis(ax: Axes, ends: tuple[float, float]) -> None:
 
 
 def _in_figures(interval: Array) -> str:
+    """Give three digits, and more where a column in small units would show only as 1.00."""
+    size = np.abs(interval[~np.isnan(interval)]).max(initial=0)
+    digits = min(2 - int(np.floor(np.log10(size))), 10) if 0 < size < 0.1 else 3
     with np.errstate(over="ignore"):
-        low, estimate, high = (_LIMITS.get(v, f"{v:#.3g}".rstrip(".")) for v in np.exp(interval))
+        ratios = np.exp(interval)
+    low, estimate, high = (_LIMITS.get(v, f"{v:#.{digits}g}".rstrip(".")) for v in ratios)
     if estimate == "nan":
         return "not estimable" if low == "nan" else "undetermined"
     return estimate if low == "nan" else f"{estimate}  ({low} to {high})"

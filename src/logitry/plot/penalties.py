@@ -14,7 +14,7 @@ from logitry.plot import style
 from logitry.plot.fits import model_of, places_of
 from logitry.plot.style import GREY, INK, Axes
 
-MOST_NAMED = len(style.COLOURS)
+MOST_NAMED = 8
 MOST_LINES = 1000
 
 
@@ -95,17 +95,22 @@ def validation_curve(model: Any, *, ax: Axes | None = None) -> Axes:
 
 def _draw_scores(ax: Axes, estimator: Any) -> Axes:
     scores, order = estimator.scores_, np.argsort(estimator.Cs_)
+    # No penalty is an infinite C, which is drawn a decade past the rest.
+    Cs, C = estimator.Cs_[order], np.ravel(estimator.C_)[0]
+    end = 10 * Cs[np.isfinite(Cs)].max() if np.isfinite(Cs[0]) else 1.0
     if isinstance(scores, dict):  # The legacy layout is by class, and has the ratios last.
         scores = np.atleast_3d(next(iter(scores.values()))).transpose(0, 2, 1)
     for k, ratio in enumerate(estimator.l1_ratios_):
         folds = np.ma.masked_invalid(scores[:, k, order])
         error = folds.std(axis=0, ddof=1) / np.sqrt(folds.count(axis=0))
         label = f"l1_ratio {ratio:g}" if scores.shape[1] > 1 else "mean ± standard error"
-        _draw_band(ax, estimator.Cs_[order], folds.mean(axis=0), error, label, k)
-    C = np.ravel(estimator.C_)[0]
-    ax.axvline(C, color=INK, linewidth=1, label=f"chosen: {C:.3g}")
+        _draw_band(ax, np.minimum(Cs, end), folds.mean(axis=0), error, label, k)
+    ax.axvline(min(C, end), color=INK, linewidth=1, label=f"chosen: {C:.3g}")
     score = estimator.scoring or "accuracy"
     ax.set(xscale="log", xlabel="C (the penalty weakens to the right)")
+    if np.isinf(Cs[-1]):
+        ax.set_xticks([*(t for t in ax.get_xticks() if Cs[0] <= t <= end / 5), end])
+        ax.xaxis.set_major_formatter(lambda tick, _: "∞" if tick == end else f"{tick:g}")
     ax.set_ylabel(f"held-out {score if isinstance(score, str) else 'score'}")
     style.legend(ax)
     return ax

@@ -59,10 +59,11 @@ class InputPlane:
         try:
             A = _on_grid(classifier, dict(zip(names, np.meshgrid(across, up), strict=True)), held)
         except InputError as error:
-            if limits or not table:
+            if limits is not None or not table:
                 raise InputError(f"{error} This is on the picture's grid: see limits=.") from None
             # The margin may reach where a transform, such as a logarithm, is not defined.
-            return cls.of(classifier, X, y, features, at, [padded(v, 0) for v in points.T])
+            bare = [(v.min(), v.max()) if np.ptp(v) else padded(v) for v in points.T]
+            return cls.of(classifier, X, y, features, at, bare)
         return cls(names, (across, up), held, A, points, labels)
 
 

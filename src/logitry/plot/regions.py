@@ -121,9 +121,14 @@ def _draw_probabilities(ax: Axes, plane: InputPlane, classifier: Classifier) -> 
     is_softmax = classifier.strategy == "multinomial"
     P = probabilities(A) if is_softmax else classifier.fitted._probabilities(A)
     for k, p in enumerate(P.T.reshape(-1, *plane.activations.shape[:2])):
-        if levels := [level for level in LEVELS if p.min() < level < p.max()]:
+        if levels := [level for level in LEVELS if _has_contour(p, level)]:
             lines = ax.contour(*plane.grid, p, levels, colors=style.colour(k), linewidths=0.6)
             ax.clabel(lines, fmt="%g", fontsize="x-small", manual=_clear_spots(lines, plane))
+
+
+def _has_contour(p: Array, level: float) -> bool:
+    """One that lies within a few cells of the boundary, as under separation, would only blur it."""
+    return p.max() > level and np.count_nonzero((p > 0.5) & (p < level)) > 2 * len(p)
 
 
 def _clear_spots(lines: Any, plane: InputPlane) -> list[Array]:

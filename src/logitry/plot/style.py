@@ -13,7 +13,8 @@ else:
     Axes = Any
 
 # From Okabe and Ito's palette, which stays distinct under each kind of colour blindness.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#b8ad00")
+_PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#b8ad00")
+COLOURS = (*_PALETTE, "#882255", "#332288")  # Two darker ones, so that ten classes all differ.
 MARKERS = "o^sDvPX"
 DASHES = ("-", (0, (5, 1.5)), (0, (1, 1.2)), (0, (6, 1.5, 1, 1.5)), (0, (2.5, 1.5)))
 INK, GREY, FAINT = "#222222", "#777777", "#dddddd"
