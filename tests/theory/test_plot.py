@@ -85,7 +85,7 @@ def test_an_odds_ratio_near_one_keeps_its_digits(ax):
 
 
 def test_no_penalty_has_a_place_on_the_validation_curve(ax, penguins):
-    X, y = penguins.select("bill_length_mm", "bill_depth_mm"), penguins["species"] == "Adelie"
+    X, y = penguins.select("bill_depth_mm"), penguins["species"] == "Gentoo"
     estimator = logitry.LogisticRegressionCV(Cs=[np.inf, 1e-4, 1e-3])
     curve, chosen = plot.validation_curve(estimator.fit(X, y), ax=ax).lines
     assert curve.get_xdata()[-1] == chosen.get_xdata()[0] == ax.get_xticks()[-1]

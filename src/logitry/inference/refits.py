@@ -1,7 +1,9 @@
 """Comparisons with smaller models: the null model, likelihood-ratio tests and profile intervals."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, wraps
+from typing import ParamSpec, TypeVar
 
 import numpy as np
 
@@ -18,9 +20,23 @@ from logitry.objective import Objective, Point
 from logitry.objective.preconditioners import Cholesky
 from logitry.solvers import Iterate, solve
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
 MAX_TRIALS = 60
 # The most that a first trial may move a typical activation.
 BOLDEST = 10.0
+
+
+def _threaded(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Run a refit that is asked for after its fit has ended under the thread limits of a fit."""
+
+    @wraps(function)
+    def limited(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
+        with limit_threads():
+            return function(*arguments, **options)
+
+    return limited
 
 
 def null_log_likelihood(objective: Objective, fit_intercept: bool) -> float:
@@ -33,7 +49,7 @@ def null_log_likelihood(objective: Objective, fit_intercept: bool) -> float:
     return float(weights[weights > 0] @ np.log(weights[weights > 0] / objective.total_weight))
 
 
-@limit_threads()
+@_threaded
 def reduced_fit(dataset: Dataset, columns: Array, fit_intercept: bool) -> tuple[float, int]:
     """Return the supremum of the log-likelihood on some columns, and the number of parameters.
 
@@ -63,7 +79,7 @@ class Profile:
     information: Array
 
     @classmethod
-    @limit_threads()
+    @_threaded
     def of(cls, basis: Basis, coefficients: Array, firth: bool, separated: bool) -> "Profile":
         objective = Firth.on(basis.anchored) if firth else basis.anchored
         best = objective.evaluate(objective.project(basis.theta(coefficients)))
@@ -71,7 +87,7 @@ class Profile:
         matrix = basis.matrix() * basis.free.ravel()
         return cls(objective, matrix, best, basis.sizes, separated, information)
 
-    @limit_threads()
+    @_threaded
     def without(self, columns: Array) -> tuple[float, int]:
         """As `reduced_fit`, up to a constant, but keeping the whole model's Firth correction."""
         by_term = self.matrix.reshape(*self.objective.shape, -1)
@@ -80,7 +96,7 @@ class Profile:
         point = self._refit(held, self.objective.origin()) if len(held) else self.best
         return -point.value * self.objective.total_weight, -len(held)
 
-    @limit_threads()
+    @_threaded
     def bound(self, index: int, first_trial: float, z: float) -> float:
         """Find where the likelihood has fallen by z²/2, on the side of the first trial.
 

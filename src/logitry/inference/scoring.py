@@ -52,7 +52,10 @@ class Scoring(Solver):
             gap = max(previous, -float(np.vdot(point.gradient, direction)))
             yield Iterate(point, gap, partial(Gap, gap))
             if lower := line_search(objective, point, direction, flatness=0.5):
-                pairs.append((lower.theta - point.theta, lower.gradient - point.gradient))
+                # Rounding takes a tiny step off its course, and later steps would build on that.
+                s, y = moves.allowed(lower.theta - point.theta), lower.gradient - point.gradient
+                if np.vdot(s, y) > 0:  # A useless pair must not crowd out a good one.
+                    pairs.append((s, y))
                 point = lower
             elif pairs:
                 pairs.clear()
@@ -76,7 +79,17 @@ class _Moves:
     def __init__(self, objective: Objective, held: Array | None) -> None:
         assert objective.free is not None
         self.free = objective.free
-        self.span = None if held is None else null_space(held[:, self.free.ravel()], 1e-13).vectors
+        self.span = None
+        if held is not None:
+            self.span, self.pins = null_space(held[:, self.free.ravel()], 1e-13)
+
+    def allowed(self, step: Array) -> Array:
+        """Return the allowed change that agrees with this one at the pins of the span."""
+        if self.span is None:
+            return step
+        result = np.zeros(step.shape)
+        result[self.free] = self.span @ step[self.free][self.pins]
+        return result
 
     def measure(self, information: Array) -> None:
         free = self.free.ravel()
