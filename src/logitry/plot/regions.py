@@ -128,7 +128,7 @@ def _draw_probabilities(ax: Axes, plane: InputPlane, classifier: Classifier) -> 
 
 def _has_contour(p: Array, level: float) -> bool:
     """One that lies within a few cells of the boundary, as under separation, would only blur it."""
-    return p.max() > level and np.count_nonzero((p > 0.5) & (p < level)) > 2 * len(p)
+    return bool(p.max() > level and np.count_nonzero((p > 0.5) & (p < level)) > 2 * len(p))
 
 
 def _clear_spots(lines: Any, plane: InputPlane) -> list[Array]:
