@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import logitry
 from core.truth import draw
 from logitry.data.threads import limit_threads, ordered_map
+from logitry.objective import Objective
 
 PROBLEM = draw(0, 60_000, 12)
 SETUP = """
@@ -69,6 +70,21 @@ def test_fits_on_several_threads_at_once_agree():
     assert blas_threads() == before
 
 
+def test_refits_hold_blas_to_one_thread(monkeypatch):
+    seen, evaluate = [], Objective.evaluate
+    rows = {"x": PROBLEM.X[:200, 0], "y": PROBLEM.y[:200]}
+    model = logitry.fit(rows, target="y")
+
+    def watched(objective, theta):
+        seen.append(blas_threads())
+        return evaluate(objective, theta)
+
+    monkeypatch.setattr(Objective, "evaluate", watched)
+    with threadpool_limits(2):
+        model.lr_tests(rows), model.profile_intervals(rows)
+    assert set().union(*seen) == {1}
+
+
 def test_joblib_workers_agree():
     model = logitry.LogisticRegression()
     models = joblib.Parallel(2)(joblib.delayed(model.fit)(PROBLEM.X, PROBLEM.y) for _ in range(2))
@@ -103,6 +119,22 @@ except KeyboardInterrupt:
         threading.Event().wait(0.2)
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=60)[0] == "stopped (1, 12)\n"
+
+
+@posix_only
+def test_ctrl_c_leaves_a_linear_program_behind():
+    script = """
+import os, signal, threading, numpy as np, scipy.optimize
+from logitry.inference.programs import linear_program
+signal.signal(signal.SIGINT, signal.default_int_handler)
+A = np.random.default_rng(0).normal(size=(1200, 600))
+threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
+try:
+    linear_program(A[0], A * np.sign(A[:, :1]), np.zeros(len(A)), bounds=(-1, 1))
+except KeyboardInterrupt:
+    print("logitry-program" in [thread.name for thread in threading.enumerate()])
+"""
+    assert run(script).strip() == "True"
 
 
 def test_kernels_work_where_no_cache_can_be_written():

@@ -6,7 +6,7 @@ A line search makes every step go downhill, so that no start diverges.
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
@@ -19,6 +19,7 @@ from logitry.objective import Objective, Point
 from logitry.objective.preconditioners import Cholesky
 from logitry.solvers import Gap, Iterate, Solver
 from logitry.solvers.line_search import line_search
+from logitry.solvers.secants import SecantInverse
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,20 +37,24 @@ class Scoring(Solver):
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
         point = objective.evaluate(objective.origin() if start is None else start)
         moves = _Moves(objective, self.held)
+        information_at = self._information_at(objective)
         # Where the information is the exact Hessian, old pairs could only spoil it.
         pairs: deque[tuple[Array, Array]] = deque(maxlen=12 * isinstance(objective, Firth))
-        moves.measure(self._at(objective, point) if self.information is None else self.information)
+        moves.measure(information_at(point) if self.information is None else self.information)
         previous = np.inf
         while True:
-            if np.vdot(point.gradient, moves.solve(point.gradient)) > previous / 100:
-                moves.measure(self._at(objective, point))
-            previous = float(np.vdot(point.gradient, moves.solve(point.gradient)))
-            direction = -_two_loops(moves, pairs, point.gradient)
+            if moves.decrement(point) > previous / 100:
+                moves.measure(information_at(point))
+            previous, inverse = moves.decrement(point), SecantInverse(moves.solve)
+            for s, y in pairs:
+                inverse.learn(s, y)
+            direction = -inverse.solve(point.gradient)
             gap = max(previous, -float(np.vdot(point.gradient, direction)))
             yield Iterate(point, gap, partial(Gap, gap))
             if lower := line_search(objective, point, direction, flatness=0.5):
-                s, y = lower.theta - point.theta, lower.gradient - point.gradient
-                if np.vdot(s, y) > 0:
+                # Rounding takes a tiny step off its course, and later steps would build on that.
+                s, y = moves.allowed(lower.theta - point.theta), lower.gradient - point.gradient
+                if np.vdot(s, y) > 0:  # A useless pair must not crowd out a good one.
                     pairs.append((s, y))
                 point = lower
             elif pairs:
@@ -57,14 +62,15 @@ class Scoring(Solver):
             else:
                 return
 
-    def _at(self, objective: Objective, point: Point) -> Array:
-        information = objective.curvature(point.theta).matrix()
-        if self.damping is None:
-            return information
+    def _information_at(self, objective: Objective) -> Callable[[Point], Array]:
+        def plain(point: Point) -> Array:
+            return objective.curvature(point.theta).matrix()
+
+        if (damping := self.damping) is None:
+            return plain
         moves = _Moves(objective, self.held)
-        moves.measure(self.damping)
-        steepness = np.sqrt(abs(np.vdot(point.gradient, moves.solve(point.gradient))))
-        return information + steepness / 100 * self.damping
+        moves.measure(damping)
+        return lambda point: plain(point) + np.sqrt(abs(moves.decrement(point))) / 100 * damping
 
 
 class _Moves:
@@ -73,13 +79,26 @@ class _Moves:
     def __init__(self, objective: Objective, held: Array | None) -> None:
         assert objective.free is not None
         self.free = objective.free
-        self.span = None if held is None else null_space(held[:, self.free.ravel()], 1e-13).vectors
+        self.span = None
+        if held is not None:
+            self.span, self.pins = null_space(held[:, self.free.ravel()], 1e-13)
+
+    def allowed(self, step: Array) -> Array:
+        """Return the allowed change that agrees with this one at the pins of the span."""
+        if self.span is None:
+            return step
+        result = np.zeros(step.shape)
+        result[self.free] = self.span @ step[self.free][self.pins]
+        return result
 
     def measure(self, information: Array) -> None:
         free = self.free.ravel()
         reduced = information[np.ix_(free, free)]
         reduced = reduced if self.span is None else self.span.T @ reduced @ self.span
         self.cholesky = Cholesky(reduced) if len(reduced) else None
+
+    def decrement(self, point: Point) -> float:
+        return float(np.vdot(point.gradient, self.solve(point.gradient)))
 
     def solve(self, gradient: Array) -> Array:
         step, wanted = np.zeros(gradient.shape), gradient[self.free]
@@ -88,17 +107,6 @@ class _Moves:
         elif self.cholesky and self.span is not None:
             step[self.free] = self.span @ self.cholesky.solve(wanted @ self.span)
         return step
-
-
-def _two_loops(moves: _Moves, pairs: deque[tuple[Array, Array]], gradient: Array) -> Array:
-    shares = []
-    for s, y in reversed(pairs):
-        shares.append(np.vdot(s, gradient) / np.vdot(s, y))
-        gradient = gradient - shares[-1] * y
-    step = moves.solve(gradient)
-    for s, y in pairs:
-        step += (shares.pop() - np.vdot(y, step) / np.vdot(s, y)) * s
-    return step
 
 
 def precision(objective: Objective, standard_errors: float) -> float:
