@@ -63,6 +63,28 @@ def test_thread_limits_are_obeyed_and_restored():
         assert threads_used(None) == {threading.get_ident()}
 
 
+def test_an_interrupt_ends_the_tasks_of_other_threads_at_their_next_pass():
+    running, outcomes = threading.Event(), []
+
+    def task(_):
+        if threading.current_thread() is threading.main_thread():
+            running.wait(5)
+            raise KeyboardInterrupt
+        running.set()
+        for _ in range(2000):
+            list(ordered_map(threading.Event().wait, [0.01]))
+        outcomes.append("finished")
+
+    def items():
+        yield 0
+        running.wait(5)
+        yield 1
+
+    with pytest.raises(KeyboardInterrupt), limit_threads(2):
+        list(ordered_map(task, items()))
+    assert not outcomes
+
+
 def test_fits_on_several_threads_at_once_agree():
     alone, before = fit(), blas_threads()
     with ThreadPoolExecutor(4) as pool:

@@ -116,7 +116,8 @@ class MemoryDataset(Dataset):
         """Split rows into blocks, which share their memory."""
         _keep_freed_memory()
         block = replace(block, X=block.X.for_fitting())
-        edges = np.linspace(0, len(block), _count_blocks(block, n_classes) + 1).astype(int).tolist()
+        count = _count_blocks(block, n_classes)
+        edges = [i * len(block) // count for i in range(count + 1)]
         parts = (replace(block.rows(slice(*ends)), first_row=ends[0]) for ends in pairwise(edges))
         return cls(list(parts) if edges[2:] else [block], n_classes)
 
@@ -155,4 +156,4 @@ def _count_blocks(block: Block, n_classes: int) -> int:
     wanted = max(min(work / 1e6, 2), min(work / 4e6, 16), work / 16e6)
     # Each block returns a whole gradient, which on wide sparse data can rival the block itself.
     affordable = max(2, cells / (16 * (n_columns + 1)))
-    return 1 << int(np.log2(max(1, min(wanted, affordable, n_rows / 256))))
+    return 1 << (int(max(1, min(wanted, affordable, n_rows / 256))).bit_length() - 1)

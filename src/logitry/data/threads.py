@@ -4,7 +4,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
@@ -17,6 +17,8 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _threads: ContextVar[int] = ContextVar("threads", default=1)
+# Within a task: set once nobody waits for its result, as after Ctrl-C.
+_abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
 class _BlasLimit:
@@ -25,24 +27,24 @@ class _BlasLimit:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.holders = 0
-        self.allowed = 1
-        self.limiter: Any = None
+        self.counts: list[int] = []
 
     def acquire(self) -> int:
         """Return the number of threads that BLAS was allowed before any fit began."""
         with self.lock:
             if not self.holders:
-                counts = [library.num_threads for library in _blas().lib_controllers]
-                self.allowed = min(filter(None, counts), default=_cores())
-                self.limiter = _blas().limit(limits=1)
+                self.counts = [library.num_threads for library in _blas()]
+                for library in _blas():
+                    library.set_num_threads(1)
             self.holders += 1
-            return self.allowed
+            return min(filter(None, self.counts), default=0) or _cores()
 
     def release(self) -> None:
         with self.lock:
             self.holders = max(self.holders - 1, 0)
             if not self.holders:
-                self.limiter.restore_original_limits()
+                for library, count in zip(_blas(), self.counts, strict=True):
+                    library.set_num_threads(count)
 
     def after_fork(self) -> None:
         """The child has none of the parent's other threads, so none of their fits either."""
@@ -58,7 +60,7 @@ def _blas() -> Any:
     import scipy.linalg  # noqa: F401  (SciPy has its own BLAS, which must be loaded to be found.)
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @cache
@@ -94,13 +96,17 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
 
     The calling thread works too, so short passes never wait for a sleeping thread to wake.
     """
+    if (outer := _abandoned.get()) and outer.is_set():
+        raise CancelledError  # A task may be a whole fit, and this ends it at its next pass.
     threads = _threads.get()
     if threads == 1 or (isinstance(items, list) and len(items) == 1):
         yield from map(function, items)
         return
+    abandoned = threading.Event()
 
     def run_alone(item: Item) -> Result:
         _threads.set(1)  # A task that waited for tasks of its own could starve the pool.
+        _abandoned.set(abandoned)
         return function(item)
 
     def oldest_result() -> Result:
@@ -121,4 +127,5 @@ def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> It
         while pending:
             yield oldest_result()
     finally:
+        abandoned.set()
         wait([future for future, _ in pending if not future.cancel()])

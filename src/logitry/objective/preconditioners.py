@@ -138,11 +138,18 @@ class CentredDiagonal(Preconditioner):
         self.inverse = np.divide(1, spread, np.zeros(spread.shape), where=usable)
 
     def _solve(self, gradient: Array) -> Array:
-        step = self.means * -gradient[0]
-        step += gradient
-        in_common = self.common and self.common.solve(step)
-        step *= self.inverse
-        if self.common:
-            step[self.common.rows] = in_common
-        step[0] -= np.einsum("jk,jk->k", self.means, step)
-        return step
+        return solve_centred(gradient, self.means, self.inverse, self.common)
+
+
+def solve_centred(
+    gradient: Array, means: Array, inverse: Array, common: SomeRows | None = None
+) -> Array:
+    """Centre the gradient, multiply it by an inverse diagonal, and undo the centring."""
+    step = means * -gradient[0]
+    step += gradient
+    in_common = common and common.solve(step)
+    step *= inverse
+    if common:
+        step[common.rows] = in_common
+    step[0] -= np.einsum("jk,jk->k", means, step)
+    return step

@@ -17,7 +17,12 @@ from logitry.errors import InputError
 from logitry.matrices import Array
 from logitry.objective import Curvature, Objective, Point
 from logitry.objective.costs import Costs
-from logitry.objective.preconditioners import CentredDiagonal, Preconditioner, WholeHessian
+from logitry.objective.preconditioners import (
+    CentredDiagonal,
+    Preconditioner,
+    WholeHessian,
+    solve_centred,
+)
 from logitry.solvers.driver import Gap, Iterate
 from logitry.solvers.newton import NewtonStep
 from logitry.solvers.newton_cg import conjugate_gradients
@@ -57,9 +62,7 @@ class Metric(NamedTuple):
     def solve(self, gradient: Array) -> Array:
         if len(self.root):
             return (self.root @ gradient.ravel() @ self.root).reshape(gradient.shape)
-        step = (gradient - self.means * gradient[0]) * self.inverse
-        step[0] -= (self.means * step).sum(axis=0)
-        return step
+        return solve_centred(gradient, self.means, self.inverse)
 
 
 def has_few_coefficients(objective: Objective) -> bool:

@@ -8,7 +8,7 @@ from numba.extending import overload
 
 from logitry.matrices.base import Array, Matrix, frozen
 from logitry.matrices.kernels import kernel
-from logitry.matrices.kernels.passes import _many_classes, _tile_rows, _two_classes
+from logitry.matrices.kernels.passes import many_classes, tile_rows, two_classes
 
 # Compiled code does not notice Ctrl-C, so it returns after about this many multiplications.
 _CALL_WORK = 100_000_000
@@ -21,7 +21,7 @@ def descend(X: Matrix, rows: Any, plan: Any, problem: Any, metric: Any, walk: An
     assert storage is not None
     weights = np.empty(0) if weights is None else weights
     offset = np.empty((0, width)) if offset is None else offset
-    tile = min(_tile_rows(storage.dense, width), int(np.diff(plan[0]).max()))
+    tile = min(tile_rows(storage.dense, width), int(np.diff(plan[0]).max()))
     data = (tile, frozen(labels), frozen(weights), frozen(offset))
 
     # The fused pass wants coefficients in the data's units, and in the order of the storage.
@@ -85,9 +85,9 @@ def _descend(
             at, into = (anchor, G_anchor) if side else (V, G)
             if two is not None:
                 shifts = offset.ravel()[a:b]
-                _two_classes(*X, *rows, shifts, nothing.ravel(), at.ravel(), into.ravel())
+                two_classes(*X, *rows, shifts, nothing.ravel(), at.ravel(), into.ravel())
             if many is not None:
-                _many_classes(*X, *rows, offset[a:b], nothing, at, into)
+                many_classes(*X, *rows, offset[a:b], nothing, at, into)
         _collect(G, G_anchor, scales[t], theta, frame, pull, gradient)
         _solve(metric, gradient, step)
         _move(walk, step.ravel(), rates[t], momentum, shares[t])

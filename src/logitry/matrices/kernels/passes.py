@@ -41,19 +41,19 @@ def fused_pass(
     offset = frozen(nothing if offset is None else offset)
     curvature = nothing if curvature is None else curvature
     weights = frozen(np.empty(0) if weights is None else weights)
-    shared = (*storage, X.shape[0], _tile_rows(storage.dense, width), frozen(labels), weights)
+    shared = (*storage, X.shape[0], tile_rows(storage.dense, width), frozen(labels), weights)
     if width == 1:
-        loss = _two_classes(
+        loss = two_classes(
             *shared, offset.ravel(), curvature.ravel(), frozen(V.ravel()), G.ravel()
         )
     else:
-        loss = _many_classes(*shared, offset, curvature, frozen(V), G)
+        loss = many_classes(*shared, offset, curvature, frozen(V), G)
     if X.order is not None and len(G):
         G[places] = G.copy()
     return loss, G
 
 
-def _tile_rows(dense: Any, width: int) -> int:
+def tile_rows(dense: Any, width: int) -> int:
     if width > 1:
         return 64
     if dense is None:
@@ -75,7 +75,7 @@ def _ends(dense: Any, sparse: Any) -> tuple[int, int]:
 
 
 @kernel
-def _two_classes(
+def two_classes(
     dense: Any,
     sparse: Any,
     codes: Any,
@@ -142,7 +142,7 @@ def _add(source: Array, target: Array, width: int) -> None:
 
 
 @kernel
-def _many_classes(
+def many_classes(
     dense: Any,
     sparse: Any,
     codes: Any,
