@@ -57,15 +57,19 @@ def test_a_fine_path_takes_few_steps_for_each_alpha(n_classes, l1_ratio, monkeyp
 
 @pytest.mark.parametrize("l1_ratio", [0.5, 1.0])
 @pytest.mark.parametrize("n_classes", [2, 3, 4])
-def test_a_column_for_every_level_does_not_spoil_the_certificate(n_classes, l1_ratio, monkeypatch):
-    """Such columns add up to the intercept's, so the Hessian is singular."""
+def test_a_column_for_every_level_spoils_neither_proof_nor_smoothness(
+    n_classes, l1_ratio, monkeypatch
+):
+    """Such columns add up to the intercept's, so the optimum is not unique."""
     plain = Mock(wraps=certificate.mean_pearson)
     monkeypatch.setattr(certificate, "mean_pearson", plain)
     problem = draw(9, 600, 4, n_classes, signal=2, l1_ratio=l1_ratio)
     levels = [np.eye(n)[np.digitize(problem.X[:, n], [0, 1][: n - 1])] for n in (2, 3)]
     problem = problem.but(X=np.hstack([problem.X[:, :2], *levels]), alpha=1e-3)
     alphas = np.geomspace(0.02, problem.alpha, 30)
-    *_, last = estimate_path(problem.dataset(), problem.settings(), alphas, polish=False)
+    path = list(estimate_path(problem.dataset(), problem.settings(), alphas, polish=False))
+    last, slopes = path[-1], np.array([fitted.coefficients[1:] for fitted in path])
+    assert np.abs(np.diff(slopes, 2, axis=0)).max() < 0.05 * np.abs(slopes).max()
     assert plain.call_count <= 3
     assert problem.excess(last) <= last.report.gap + 1e-12
 

@@ -43,9 +43,7 @@ def fused_pass(
     weights = frozen(np.empty(0) if weights is None else weights)
     shared = (*storage, X.shape[0], tile_rows(storage.dense, width), frozen(labels), weights)
     if width == 1:
-        loss = two_classes(
-            *shared, offset.ravel(), curvature.ravel(), frozen(V.ravel()), G.ravel()
-        )
+        loss = two_classes(*shared, offset.ravel(), curvature.ravel(), frozen(V.ravel()), G.ravel())
     else:
         loss = many_classes(*shared, offset, curvature, frozen(V), G)
     if X.order is not None and len(G):

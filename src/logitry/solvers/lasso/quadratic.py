@@ -21,6 +21,8 @@ from logitry.solvers.newton_cg import conjugate_gradients
 
 # No coefficient, on its own, should move an activation further than this in one step.
 LONGEST_MOVE = 4
+# A gradient this close to its limit is on it, to rounding.
+TIE = 1e-10
 
 
 class Quadratic(ABC):
@@ -36,8 +38,8 @@ class Quadratic(ABC):
     def product(self, direction: Array) -> Array: ...
 
     @abstractmethod
-    def sweep(self, theta: Array, slope: Array) -> tuple[Array, Array]:
-        """Return a lower point and its slope. Any coefficient may leave or reach zero."""
+    def sweep(self, theta: Array, slope: Array, wanted: Array) -> tuple[Array, Array]:
+        """Return a lower point and its slope. The wanted coefficients may leave or reach zero."""
 
     @abstractmethod
     def solve(self, theta: Array, support: Array, slope: Array, share: float) -> Array:
@@ -46,12 +48,15 @@ class Quadratic(ABC):
     def minimize(self, point: Point, share: float) -> Array:
         """Return a θ whose violation of the model's optimality is a share of that at the point."""
         theta, slope = point.theta, point.gradient
-        target = share * self.violation(theta, slope)
-        for _ in range(self.rounds):
+        target, free = share * self.violation(theta, slope), self._free
+        for turn in range(self.rounds):
             signs = np.sign(theta)
-            # Close to the optimum, sweeps are only needed to bring coefficients in.
-            if share > 1e-3 or (np.abs(slope) > self.objective.penalty.l1)[theta == 0].any():
-                theta, slope = self.sweep(theta, slope)
+            # The support goes first where that is cheap. Where the optimum is not unique, a
+            # coefficient that merely ties with it then stays out, and a path does not zigzag.
+            is_early = turn == 0 and self.solves_cheaply
+            entering = (theta == 0) & (np.abs(slope) > (1 + TIE) * self.objective.penalty.l1)
+            if not is_early and (entering.any() or share > 1e-3):
+                theta, slope = self.sweep(theta, slope, (entering | (theta != 0)) & free)
             theta, slope = self._shifted(theta, slope)
             left = self.violation(theta, slope)
             if left == 0 or (left <= target and not self.solves_cheaply):
@@ -62,10 +67,14 @@ class Quadratic(ABC):
                 if is_whole:
                     break
             # With the same signs as before, more rounds would only chase rounding errors.
-            is_settled = self.solves_cheaply and np.array_equal(np.sign(theta), signs)
-            if is_settled or self.violation(theta, slope) <= target:
+            is_same = self.solves_cheaply and np.array_equal(np.sign(theta), signs)
+            if (is_same and not is_early) or self.violation(theta, slope) <= target:
                 break
         return theta
+
+    @property
+    def _free(self) -> Array | bool:
+        return True if self.objective.free is None else self.objective.free
 
     def _shifted(self, theta: Array, slope: Array) -> tuple[Array, Array]:
         """Softmax ignores a shift of all classes, so take the one that the penalty likes best."""
@@ -91,16 +100,13 @@ class Quadratic(ABC):
         """Return the squared size of the smallest subgradient, in units of the curvature."""
         from logitry.matrices.kernels.optimality import violation
 
-        free = self.objective.free
-        curvature = self.diagonal * (True if free is None else free)
         theta, slope = np.ascontiguousarray(theta), np.ascontiguousarray(slope)
-        return violation(theta, slope, self.objective.penalty.l1, curvature)
+        return violation(theta, slope, self.objective.penalty.l1, self.diagonal * self._free)
 
     def _support_step(self, theta: Array, slope: Array, share: float) -> tuple[Array, Array, bool]:
         """Take a Newton step with the signs held, and say if no coefficient was stopped at zero."""
-        l1, free, signs = self.objective.penalty.l1, self.objective.free, np.sign(theta)
-        support = (theta != 0) | (l1 == 0)
-        support = support if free is None else support & free
+        l1, signs = self.objective.penalty.l1, np.sign(theta)
+        support = ((theta != 0) | (l1 == 0)) & self._free
         tilted = (slope + l1 * signs) * support
         step = self.solve(theta, support, tilted, share)
         heads_to_zero = (l1 > 0) & (step * signs < 0)
@@ -186,13 +192,12 @@ class StoredHessian(Quadratic):
     def product(self, direction: Array) -> Array:
         return (self.matrix @ direction.ravel()).reshape(direction.shape)
 
-    def sweep(self, theta: Array, slope: Array) -> tuple[Array, Array]:
+    def sweep(self, theta: Array, slope: Array, wanted: Array) -> tuple[Array, Array]:
         from logitry.matrices.kernels.descent import sweep_gram
 
-        theta, slope, free = theta.copy(), slope.copy(), self.objective.free
+        theta, slope = theta.copy(), slope.copy()
         l1 = np.repeat(self.objective.penalty.l1, theta.shape[1])
-        free = np.ones(theta.size, dtype=bool) if free is None else free.ravel()
-        sweep_gram(self.matrix, l1, free, 20, theta.ravel(), slope.ravel())
+        sweep_gram(self.matrix, l1, wanted.ravel(), 20, theta.ravel(), slope.ravel())
         return theta, slope
 
     def solve(self, theta: Array, support: Array, slope: Array, share: float) -> Array:
@@ -223,24 +228,23 @@ class HessianProducts(Quadratic):
         weights = 1 if rows[0].weights is None else np.concatenate([each.weights for each in rows])
         return values * (weights / self.objective.total_weight), values
 
-    def sweep(self, theta: Array, slope: Array) -> tuple[Array, Array]:
+    def sweep(self, theta: Array, slope: Array, wanted: Array) -> tuple[Array, Array]:
         if self.columns is None:
-            return self._shrink_all(theta, slope)
+            return self._shrink_all(theta, slope, wanted)
         from logitry.matrices.kernels.descent import sweep_columns
 
         objective, (h, shares) = self.curvature.objective, self._rows
         shares = shares if theta.shape[1] > 1 else shares[:0]
-        bend = self.diagonal if objective.free is None else self.diagonal * objective.free
+        bend = self.diagonal * wanted
         l1, l2, moved = objective.penalty.l1.ravel(), objective.penalty.l2.ravel(), theta.copy()
         sweep_columns(*compressed(self.columns.matrix), h, shares, l1, l2, bend, slope, 3, moved)
         return moved, slope + self.product(moved - theta)
 
-    def _shrink_all(self, theta: Array, slope: Array) -> tuple[Array, Array]:
+    def _shrink_all(self, theta: Array, slope: Array, wanted: Array) -> tuple[Array, Array]:
         """Take every coordinate's step at once, as short as it must be to descend."""
-        penalty, usable = self.objective.penalty, self.diagonal > 0
+        penalty, usable = self.objective.penalty, wanted & (self.diagonal > 0)
         for length in 0.25 ** np.arange(12):
             rates = np.divide(length, self.diagonal, np.zeros(theta.shape), where=usable)
-            rates = rates if self.objective.free is None else rates * self.objective.free
             moved = theta - rates * slope
             moved = np.sign(moved) * np.maximum(np.abs(moved) - rates * penalty.l1, 0)
             change = self.product(moved - theta)
