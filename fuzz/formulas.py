@@ -13,9 +13,10 @@ import numpy as np
 
 with atheris.instrument_imports(include=["logitry.data"]):
     from logitry import LogitryError
-    from logitry.data.census import Census, Request
+    from logitry.data.census import Census
     from logitry.data.formula import parse_formula
     from logitry.data.learning import learn_schema
+    from logitry.data.request import Request
     from logitry.data.schema import Schema
     from logitry.data.table import as_table
     from logitry.model.records import from_json, to_json

@@ -12,6 +12,10 @@ from logitry.errors import DataWarning
 pytestmark = pytest.mark.filterwarnings("ignore::logitry.errors.DataWarning")
 
 
+def uncoded(series):
+    return series.cast(pl.String) if isinstance(series.dtype, pl.Categorical) else series
+
+
 @pytest.fixture
 def column(saved):
     """Read cells as the column `x`, and give its values and the notices."""
@@ -21,6 +25,7 @@ def column(saved):
         files = Files(saved("\n".join(lines)), ReadOptions(**options))
         whole = files.read(kinds={"x": kind})["x"]
         chunked = pl.concat(files.chunks(kinds={"x": kind}, chunk_bytes=4000))["x"]
+        whole, chunked = map(uncoded, (whole, chunked))
         assert chunked.equals(whole, check_dtypes=True)
         return whole.to_list(), " ".join(files.notices)
 

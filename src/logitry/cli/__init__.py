@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import os
+import sys
 from functools import partial
 from typing import Any
 
@@ -30,13 +32,23 @@ class _Program(click.Group):
         return list(self.commands)  # In the order of use, not of the alphabet.
 
     def invoke(self, ctx: click.Context) -> Any:
-        # Most of a small job is imports. The collector would search their objects again and again,
-        # and once more on exit, to find no garbage.
-        ctx.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
-        gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
+        _tune_process(ctx)
         with plain_failures():
             return super().invoke(ctx)
+
+
+def _tune_process(ctx: click.Context) -> None:
+    """Settings that a library must leave alone, but a command of its own may change."""
+    # Most of a small job is imports. The collector would search their objects again and again,
+    # and once more on exit, to find no garbage.
+    ctx.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    # A thread that is back from Polars or NumPy would wait 5 ms for one that runs Python.
+    ctx.call_on_close(partial(sys.setswitchinterval, sys.getswitchinterval()))
+    sys.setswitchinterval(2e-4)
+    if "numpy" not in sys.modules:  # As OpenBLAS loads, its idle threads would spin on our cores.
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "20")
 
 
 @click.group(

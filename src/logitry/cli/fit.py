@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -25,6 +26,8 @@ Examples:
 """
 # A smaller file is done before anyone could read its progress.
 _PROGRESS_BYTES = 20 << 20
+# A smaller table is read in no time. A larger one would hold up any complaint about the options.
+_READ_AHEAD_BYTES = range(16 << 20, 1 << 30)
 
 
 @click.command(cls=options.Command, epilog=_EXAMPLES)
@@ -72,8 +75,6 @@ def fit(
 def _fit(
     files: "Files", given: dict[str, Any], holdout: float | None, folds: int | None, seed: int
 ) -> tuple["Model", "Evaluation | None"]:
-    from logitry import fitting
-    from logitry.data.sending import connect
     from logitry.data.source import fits_in_memory
 
     scheduler, keywords = given.pop("scheduler"), _keywords(given, files)
@@ -83,6 +84,11 @@ def _fit(
             f"{'--scheduler rules out' if scheduler else 'the memory limit does not allow'}. "
             "Keep a test file aside for logitry evaluate."
         )
+    if not scheduler and files.size in _READ_AHEAD_BYTES and fits_in_memory(files):
+        _read_while_importing(files, keywords)
+    from logitry import fitting
+    from logitry.data.sending import connect
+
     with connect(scheduler):
         model = fitting.fit(files, **keywords)
     if not (holdout or folds):
@@ -90,6 +96,17 @@ def _fit(
     from logitry.cli.out_of_sample import evaluate_refits
 
     return model, evaluate_refits(model, files, keywords, holdout, folds, seed)
+
+
+def _read_while_importing(files: "Files", keywords: dict[str, Any]) -> None:
+    """Polars parses without the interpreter, which can load the solvers in the meantime."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    from logitry.data.request import Request
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(import_module, "logitry.fitting.likelihood")  # A failure comes again later.
+        files.read_ahead(Request.of(files.columns, keywords).kinds())
 
 
 def _check_usage(

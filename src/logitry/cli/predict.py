@@ -86,6 +86,7 @@ def _predictions(
     import polars as pl
 
     from logitry.data.memory import Budget
+    from logitry.data.source import fits_in_memory
     from logitry.data.table import as_table
     from logitry.model.decisions import Rule
 
@@ -94,12 +95,16 @@ def _predictions(
     needed = model.schema.kinds()
     kinds = dict.fromkeys(keep, "verbatim") | needed
     n_rows = n_incomplete = 0
-    for chunk in files.chunks(list(kinds), kinds, Budget.of().chunk_bytes, keep_empty_rows=True):
+    size, spill = Budget.of().chunk_bytes, not fits_in_memory(files)
+    for chunk in files.chunks(list(kinds), kinds, size, keep_empty_rows=True, spill=spill):
         table = as_table(chunk, list(needed)).starting_at(n_rows)
         log_proba = model.predict_log_proba(table, unknown=unknown)
         incomplete = np.isnan(log_proba[:, 0])
         decided = pl.Series(rule.decide(log_proba)).set(pl.Series(incomplete), None)
-        columns = [*(chunk[name] for name in keep), classes.gather(decided).alias("prediction")]
+        columns = [
+            *(_as_kept(chunk[name]) for name in keep),
+            classes.gather(decided).alias("prediction"),
+        ]
         for label, each in zip(model.classes, np.exp(log_proba).T, strict=True):
             columns.append(pl.Series(f"p_{label}", each, nan_to_null=True))
         if level is not None:
@@ -114,6 +119,13 @@ def _predictions(
             f"No prediction for {n_incomplete:,} of {n_rows:,} rows, where a predictor is missing.",
             DataWarning,
         )
+
+
+def _as_kept(column: "pl.Series") -> "pl.Series":
+    """Whether the reader coded some labels must not show in the output."""
+    import polars as pl
+
+    return column.cast(pl.String) if isinstance(column.dtype, pl.Categorical) else column
 
 
 def _intervals(intervals: "pl.DataFrame") -> list["pl.Series"]:

@@ -9,7 +9,6 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,7 +16,7 @@ import numpy as np
 from logitry.data.bases import Distribution
 from logitry.data.calls import Mention
 from logitry.data.columns import Kind, Label, Numbers, SparseRows
-from logitry.data.formula import Formula
+from logitry.data.request import Request
 from logitry.data.schema import fractions, proportions, read_weights
 from logitry.data.table import Table
 from logitry.errors import InputError
@@ -25,32 +24,6 @@ from logitry.errors import InputError
 Key = TypeVar("Key")
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
-
-
-@dataclass(frozen=True)
-class Request:
-    """What the user asked to be fitted, in terms of columns."""
-
-    formula: Formula
-    weights: str | None = None
-    offset: tuple[str, ...] = ()
-    cluster: str | None = None
-    categorical: frozenset[str] = frozenset()
-    drop_missing: bool = True
-
-    @property
-    def outcome(self) -> str:
-        return self.formula.outcome.name
-
-    @cached_property
-    def columns(self) -> list[str]:
-        roles = [name for name in (self.weights, *self.offset, self.cluster) if name is not None]
-        return list(dict.fromkeys([self.outcome, *self.formula.predictors, *roles]))
-
-    def declares(self, mention: Mention) -> bool:
-        """Whether the user said that this variable is categorical."""
-        is_listed = not mention.function and mention.expression.column in self.categorical
-        return is_listed or mention.function == "C"
 
 
 @dataclass(frozen=True, eq=False)

@@ -46,6 +46,13 @@ class Labels:
 
     def totals(self, weights: np.ndarray | None = None) -> np.ndarray:
         """The weight of each level."""
+        return self._counts if weights is None else self._add_up(weights)
+
+    @cached_property
+    def _counts(self) -> np.ndarray:
+        return self._add_up(None)
+
+    def _add_up(self, weights: np.ndarray | None) -> np.ndarray:
         return np.bincount(self.codes + 1, weights, minlength=len(self.levels) + 1)[1:]
 
     def as_floats(self, name: str) -> np.ndarray:

@@ -220,8 +220,7 @@ class PlainDesign:
         if table.matrix is not None:
             return _given_matrix(self, table.matrix)
         table.refuse_missing(self.inputs)
-        columns = np.array([table.numbers(name) for name in self.terms])
-        return Dense(columns.reshape(self.n_columns, table.n_rows).T)
+        return Dense(table.side_by_side(self.terms))
 
     def dot(self, table: Table, slopes: np.ndarray, unknown: Unknown) -> np.ndarray:
         return self.matrix(table).dot(slopes)

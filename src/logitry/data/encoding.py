@@ -40,22 +40,24 @@ def encode(
     """The dense columns, then the rest in order. With `by`, their derivatives by that column."""
     _require_room(products, table.n_rows)
     encoder = _Encoder(table, unknown)
-    dense = np.empty((table.n_rows, sum(p.width for p in products if p.is_dense)), order="F")
     others: list[Matrix] = []
-    filled = 0
     for product in products:
-        numbers = encoder.numbers(product.numbers, by)
-        if product.is_dense:
-            dense[:, filled : filled + product.width] = numbers
-            filled += product.width
-        elif product.factors:
+        if product.factors:
+            numbers = encoder.numbers(product.numbers, by)
             codes, n_cells = encoder.cells(product.factors)
             scales = [None] if numbers is None else numbers.T
             others += [Codes(codes, n_cells, values) for values in scales]
-        else:
+        elif product.features:
             features = product.features[0].values(table)
             others.append(Sparse(features if by is None else 0 * features))
-    return [Dense(dense), *others]
+    dense = [product for product in products if product.is_dense]
+    if by is None and all(len(p.numbers) == 1 and p.numbers[0].is_bare for p in dense):
+        return [Dense(table.side_by_side([p.numbers[0].expression.value for p in dense])), *others]
+    values, filled = np.empty((table.n_rows, sum(p.width for p in dense)), order="F"), 0
+    for product in dense:
+        values[:, filled : filled + product.width] = encoder.numbers(product.numbers, by)
+        filled += product.width
+    return [Dense(values), *others]
 
 
 def _require_room(products: Sequence[Product], n_rows: int) -> None:

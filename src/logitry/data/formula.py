@@ -45,6 +45,12 @@ class Formula:
         return list(dict.fromkeys(names))
 
 
+def main_effects(outcome: str, predictors: Iterable[str]) -> Formula:
+    """The formula in which each of some columns is a term."""
+    terms = tuple((Mention.of_column(name),) for name in predictors)
+    return Formula(Mention.of_column(outcome), terms)
+
+
 def parse_formula(text: str, columns: Sequence[str], reserved: Iterable[str] = ()) -> Formula:
     """Parse `outcome ~ terms`. A dot is every column but the outcome and the `reserved` ones."""
     tokens = Tokens(text)

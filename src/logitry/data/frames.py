@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -17,10 +17,12 @@ from logitry.data.columns import (
     from_values,
     unusable,
 )
+from logitry.data.threads import ordered_map
 from logitry.errors import InputError
 
 # Below this many rows, a Python loop beats the fixed cost of a library's hash table.
 _FEW_ROWS = 64
+_MANY_ROWS = 50_000
 _COLUMN_TYPES = ("Series", "ChunkedArray")
 
 
@@ -90,7 +92,7 @@ def columns_of(frame: Any, names: list[str]) -> tuple[dict[str, Column], int]:
         places = {name: place for place, name in enumerate(names_of(frame))}
         frame = frame.select(pl.nth([places[name] for name in names] or 0)).collect()
     if _library(frame) == "polars":
-        return {name: _from_polars(name, frame.get_column(name)) for name in names}, len(frame)
+        return _polars_columns({name: frame.get_column(name) for name in names}), len(frame)
     keys = {str(key): key for key in frame}
     if not isinstance(frame, Mapping):
         return {name: _from_pandas(name, frame[keys[name]]) for name in names}, len(frame)
@@ -162,7 +164,7 @@ def _arrow_series(values: Any) -> Any:
     import polars as pl
 
     series = pl.Series(values)
-    if not getattr(values.type, "ordered", False) or series.dtype != pl.Categorical:
+    if not getattr(values.type, "ordered", False) or not isinstance(series.dtype, pl.Categorical):
         return series
     chunks = getattr(values, "chunks", [values])
     levels = dict.fromkeys(level for chunk in chunks for level in chunk.dictionary.to_pylist())
@@ -189,6 +191,27 @@ def _from_pandas(name: str, series: Any) -> Column:
     return from_codes(name, codes.astype(np.int32), distinct.tolist())
 
 
+def _polars_columns(series: dict[str, Any]) -> dict[str, Column]:
+    """Long columns of numbers that must be copied anyway go into one array, fit to be a matrix."""
+    import polars as pl
+
+    if not any(len(each) >= _MANY_ROWS for each in series.values()):
+        return {name: _from_polars(name, each) for name, each in series.items()}
+    copied = {
+        name: each.cast(pl.Float64)
+        for name, each in series.items()
+        if each.n_chunks() > 1
+        and (each.dtype == pl.Float64 or (each.dtype.is_integer() and _fits_floats(each)))
+    }
+    others = [name for name in series if name not in copied]
+    converted = ordered_map(lambda name: _from_polars(name, series[name]), others)
+    columns = dict(zip(others, converted, strict=True))
+    if copied:
+        values = pl.DataFrame(copied).to_numpy(order="fortran")
+        columns |= zip(copied, map(Numbers, values.T), strict=True)
+    return {name: columns[name] for name in series}
+
+
 def _from_polars(name: str, series: Any) -> Column:
     import polars as pl
 
@@ -207,13 +230,20 @@ def _from_polars(name: str, series: Any) -> Column:
         return SparseRows(to_csr(series))
     if len(series) < _FEW_ROWS or dtype in (pl.Object, pl.Null):
         return from_values(name, series.to_list())
-    if dtype in (pl.String, pl.Categorical):
-        # A dictionary of its own numbers the values from 0, in one pass.
-        categories = pl.Categories.random()
-        coded = series.cast(pl.String).cast(pl.Categorical(categories))
-        return from_codes(name, _codes(coded.to_physical()), categories.to_series().to_list())
+    if isinstance(dtype, pl.String | pl.Categorical):
+        return _from_text(name, series)
     distinct = series.drop_nulls().unique().sort()
     return from_codes(name, _codes(series.rank("dense") - 1), distinct.to_list())
+
+
+def _from_text(name: str, series: Any) -> Column:
+    import polars as pl
+
+    # A dictionary that other columns share may hold anything. One of its own is filled in one pass.
+    if series.dtype == pl.String or (series.to_physical().max() or 0) > len(series) // 16:
+        series = series.cast(pl.String).cast(pl.Categorical(pl.Categories.random()))
+    codes = _codes(series.to_physical())
+    return from_codes(name, codes, list(islice(series.dtype.categories, codes.max() + 1)))
 
 
 def _fits_floats(integers: Any) -> bool:

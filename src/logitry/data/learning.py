@@ -9,11 +9,12 @@ import numpy as np
 
 from logitry.data.bases import learn_basis
 from logitry.data.calls import Mention
-from logitry.data.census import Census, Request, Variables
+from logitry.data.census import Census, Variables
 from logitry.data.columns import Label, as_label
 from logitry.data.design import Design, Effect, PlainDesign, effect_names
-from logitry.data.formula import Formula
+from logitry.data.formula import main_effects
 from logitry.data.predictors import Factor, Features, Numeric, Predictor, columns_used
+from logitry.data.request import Request
 from logitry.data.schema import Schema
 from logitry.data.table import OUTCOME, Table, listing, reads_as_number
 from logitry.errors import InputError, suggestion
@@ -58,8 +59,7 @@ def learn_design(
 ) -> Design:
     """A design in which every column of a table is a term, and none may miss a value."""
     table.refuse_missing(table.columns)
-    terms = tuple((Mention.of_column(name),) for name in table.columns)
-    request = Request(Formula(Mention.of_column(OUTCOME), terms))
+    request = Request(main_effects(OUTCOME, table.columns))
     variables = Variables.of(table, request, None if weights is None else weights > 0, None)
     return _design(variables, request, lambda name, columns: every_level)
 

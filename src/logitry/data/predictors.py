@@ -39,6 +39,11 @@ class Numeric:
         return self.basis.width if self.basis else 1
 
     @property
+    def is_bare(self) -> bool:
+        """Whether this is a column as it stands."""
+        return not self.basis and self.expression.column is not None
+
+    @property
     def names(self) -> list[str]:
         return [f"{self.name}[{k + 1}]" for k in range(self.width)] if self.basis else [self.name]
 

@@ -124,13 +124,12 @@ def open_source(
 
         return DaskSource.of(data, names, limit)
     if _is_files(data):
-        given = {name: kind for name, kind in kinds.items() if kind}
         if is_connected() or not fits_in_memory(data, limit):
             budget = Budget.of(limit)
-            frames = data.chunks(names, given, budget.chunk_bytes, keep_empty_rows=keep_empty_rows)
+            frames = data.chunks(names, kinds, budget.chunk_bytes, keep_empty_rows=keep_empty_rows)
             kind = SentSource if is_connected() else StreamedSource
             return kind(as_tables(frames, names, budget), budget)
-        data = data.read(names, given, keep_empty_rows=keep_empty_rows)
+        data = data.read(names, kinds, keep_empty_rows=keep_empty_rows)
     elif limit and names and hasattr(data, "collect_batches"):
         return StreamedSource(lazy_tables(data, names, Budget(limit)), Budget(limit))
     table = as_table(data, names)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from logitry.data.columns import Column, Label, Labels, Numbers, from_values
 from logitry.data.frames import as_column, as_frame, columns_of, is_frame, names_of
@@ -17,6 +19,7 @@ from logitry.matrices.convert import is_device_array
 
 # The names under which the members of a tuple (X, y, weights) become columns.
 OUTCOME, WEIGHTS = "(y)", "(weights)"
+_WORTH_SHARING = 10_000  # Rows.
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +83,16 @@ class Table:
         raise InputError(
             f"Column {name!r} must hold numbers, but holds {column.kind} such as {example!r}."
         )
+
+    def side_by_side(self, names: Sequence[str]) -> np.ndarray:
+        """Some columns as floats, (n, p). It is no copy if they are neighbours in one array."""
+        shape = (self.n_rows, len(names))
+        if self.n_rows >= _WORTH_SHARING and _are_neighbours(map(self.numbers, names)):
+            return as_strided(self.numbers(names[0]), shape, (8, 8 * shape[0]), writeable=False)
+        values = np.empty(shape, order="F")
+        for place, name in enumerate(names):
+            values[:, place] = self.numbers(name)
+        return values
 
     def complete(self, names: Iterable[str]) -> np.ndarray | None:
         """A mask of the rows with a value in each named column, or None if that is every row."""
@@ -147,6 +160,19 @@ def reads_as_number(value: Label) -> bool:
         return bool(np.isfinite(float(value)))
     except (ValueError, OverflowError):
         return False
+
+
+def _are_neighbours(columns: Iterator[np.ndarray]) -> bool:
+    """Whether each column starts where the one before ends, in memory that one owner keeps."""
+    first = next(columns, None)
+    if first is None or first.base is None:
+        return False
+    return all(
+        column.base is first.base
+        and column.flags.contiguous
+        and column.ctypes.data == first.ctypes.data + place * first.nbytes
+        for place, column in enumerate(chain([first], columns))
+    )
 
 
 def _is_2d(data: Any) -> bool:

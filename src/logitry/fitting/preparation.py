@@ -4,21 +4,20 @@ Up to three passes, each a pure function of one chunk: a survey picks the predic
 `target=`), a census finds classes, levels and knots, and the schema encodes the rows.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 
-from logitry.data.calls import Mention
-from logitry.data.census import Census, Request
+from logitry.data.census import Census
 from logitry.data.dataset import Dataset
 from logitry.data.design import PlainDesign
-from logitry.data.formula import Formula, parse_formula
+from logitry.data.formula import main_effects
 from logitry.data.learning import learn_schema
 from logitry.data.predictors import Factor
+from logitry.data.request import Request
 from logitry.data.schema import Clusters, Schema
 from logitry.data.source import (
     MemorySource,
@@ -30,7 +29,7 @@ from logitry.data.source import (
     open_source,
 )
 from logitry.data.survey import Survey
-from logitry.data.table import Table, as_table, require
+from logitry.data.table import Table, as_table
 from logitry.data.wide import is_wide, ordinary_numbers
 from logitry.errors import DataWarning, InputError, warn
 from logitry.fitting.estimate import Estimate, Names, Settings
@@ -38,7 +37,13 @@ from logitry.fitting.factors import PenaltyFactors
 from logitry.fitting.models import as_model
 from logitry.fitting.notices import describe_left_out, warn_of_dropped_rows
 from logitry.fitting.options import Options
+from logitry.matrices.base import KERNEL_WORK
 from logitry.model import Model
+
+# The work, over all passes, on which kernels save as much time as it takes to load them.
+_LOADING_WORK = 500_000_000
+_USUAL_PASSES = 10
+_FEW_TERMS = 300  # With more, the Hessian needs a kernel anyway.
 
 
 @dataclass(frozen=True)
@@ -50,10 +55,23 @@ class Problem:
     settings: Settings
     facts: Mapping[str, Any]
     notices: list[str]  # It grows while the fit runs.
+    defers_kernels: bool
 
     @property
     def names(self) -> Names:
         return Names(self.schema.design.terms, self.schema.classes)
+
+    def repays_kernels(self) -> bool:
+        """Loading Numba takes a second, which later fits of rows in memory are likely to share.
+
+        Files are parsed anew for each fit. They use plain array code until the time lost that way
+        would have paid for the loading. Passes are counted, not timed, so results are repeatable.
+        """
+        if self.defers_kernels:
+            return (
+                self.dataset.work * max(self.dataset.passes.count, _USUAL_PASSES) >= _LOADING_WORK
+            )
+        return self.dataset.work >= 10 * KERNEL_WORK
 
     def model(self, result: Estimate, alpha: float, **facts: Any) -> Model:
         settings, notices = replace(self.settings, alpha=alpha), tuple(dict.fromkeys(self.notices))
@@ -95,12 +113,20 @@ def prepare(data: Any, options: Options, notices: list[str]) -> Problem:
         "dropped": census.missing,
         "left_out": left_out,
     }
-    return Problem(schema, source.dataset(encode, len(schema.classes)), settings, facts, notices)
+    defers = files is not None and _can_do_without_kernels(census, schema, options)
+    dataset = source.dataset(encode, len(schema.classes))
+    return Problem(schema, dataset, settings, facts, notices, defers)
+
+
+def _can_do_without_kernels(census: Census, schema: Schema, options: Options) -> bool:
+    is_smooth = options.solver == "auto" and not (options.l1_ratio or options.is_validated)
+    is_sparse = "sparse" in census.variables.kinds.values()
+    return is_smooth and not is_sparse and schema.design.n_columns <= _FEW_TERMS
 
 
 def _open(data: Any, options: Options) -> tuple[Request, Source, None]:
     request = _request(data, options)
-    return request, open_source(data, _kinds(request), options.memory_limit), None
+    return request, open_source(data, request.kinds(), options.memory_limit), None
 
 
 def _open_wide(data: Any, options: Options) -> tuple[Request, Source, PlainDesign] | None:
@@ -110,8 +136,8 @@ def _open_wide(data: Any, options: Options) -> tuple[Request, Source, PlainDesig
         return None
     if not is_wide(data):
         return None
-    request = _request(data, options, with_predictors=False)
-    others = {*request.columns, *_names("exclude", options.exclude, column_names(data) or [])}
+    request = Request.of(column_names(data) or [], vars(options), with_predictors=False)
+    others = {*request.columns, *request.exclude}
     table = as_table(data, request.columns)
     numbers = ordinary_numbers(data, others)
     if numbers is None:
@@ -124,90 +150,14 @@ def _open_wide(data: Any, options: Options) -> tuple[Request, Source, PlainDesig
     )
 
 
-def _request(data: Any, options: Options, with_predictors: bool = True) -> Request:
+def _request(data: Any, options: Options) -> Request:
     columns = column_names(data)
     if columns is None or isinstance(data, tuple):
         raise InputError(
             "fit needs named columns: a data frame, a dict of columns or a path, not this "
             f"{type(data).__name__}. For arrays, use logitry.LogisticRegression."
         )
-    weights = _name("weights", options.weights, columns)
-    cluster = _name("cluster", options.cluster, columns)
-    offset = _names("offset", options.offset, columns)
-    exclude = _names("exclude", options.exclude, columns)
-    categorical = _names("categorical", options.categorical, columns)
-    reserved = {name for name in (weights, cluster, *offset, *exclude) if name is not None}
-    formula = _formula(options, columns, reserved if with_predictors else set(columns))
-    request = Request(
-        formula, weights, offset, cluster, frozenset(categorical), options.missing == "drop"
-    )
-    _refuse_conflicts(request, exclude)
-    return request
-
-
-def _formula(options: Options, columns: list[str], reserved: set[str]) -> Formula:
-    if (options.formula is None) == (options.target is None):
-        raise InputError(
-            "Give either a formula, such as 'y ~ age + job', or the outcome's name as target=."
-        )
-    if options.formula is not None:
-        if not isinstance(options.formula, str):
-            raise InputError(f"A formula is text, not a {type(options.formula).__name__}.")
-        return parse_formula(options.formula, columns, reserved)
-    target = _name("target", options.target, columns) or ""
-    predictors = (name for name in columns if name != target and name not in reserved)
-    return Formula(Mention.of_column(target), _main_effects(predictors))
-
-
-def _main_effects(names: Iterable[str]) -> tuple[tuple[Mention, ...], ...]:
-    return tuple((Mention.of_column(name),) for name in names)
-
-
-def _name(option: str, value: Any, columns: list[str]) -> str | None:
-    if value is None:
-        return None
-    if not isinstance(value, str | Integral) or isinstance(value, bool):
-        raise InputError(f"{option}= takes the name of a column, not a {type(value).__name__}.")
-    require([str(value)], columns)
-    return str(value)
-
-
-def _names(option: str, value: Any, columns: list[str]) -> tuple[str, ...]:
-    is_several = isinstance(value, Iterable) and not isinstance(value, str)
-    names = list(value) if is_several else [] if value is None else [value]
-    for name in names:
-        if not isinstance(name, str | Integral):
-            raise InputError(f"{option}= takes names of columns, not values such as {name!r:.40}.")
-    require(map(str, names), columns)
-    return tuple(map(str, names))
-
-
-def _refuse_conflicts(request: Request, exclude: tuple[str, ...]) -> None:
-    formula = request.formula
-    if request.outcome in (request.weights, request.cluster, *request.offset):
-        raise InputError(
-            f"The outcome {request.outcome!r} cannot be the weights, offset or cluster."
-        )
-    if used := set(exclude) & set(request.columns):
-        raise InputError(f"Column {min(used)!r} is excluded, but the fit is also told to use it.")
-    can_be_categories = {
-        m.name for m in (formula.outcome, *formula.mentions) if m.function in ("", "C")
-    }
-    if idle := request.categorical - can_be_categories:
-        raise InputError(
-            f"categorical= lists {min(idle)!r}, which is neither the outcome nor a term of its own."
-        )
-
-
-def _kinds(request: Request) -> dict[str, Any]:
-    """How a file's columns must be read: as the user declared, or else as they look (None)."""
-    kinds: dict[str, Any] = dict.fromkeys(request.columns)
-    if request.cluster is not None and request.cluster not in request.formula.predictors:
-        kinds[request.cluster] = "category"
-    mentions = (request.formula.outcome, *request.formula.mentions)
-    kinds |= {mention.name: "category" for mention in mentions if request.declares(mention)}
-    numbers = [name for name in (request.weights, *request.offset) if name is not None]
-    return kinds | dict.fromkeys(numbers, "number")
+    return Request.of(columns, vars(options))
 
 
 def _without_unfit_columns(source: Source, request: Request) -> tuple[Request, dict[str, str]]:
@@ -218,8 +168,8 @@ def _without_unfit_columns(source: Source, request: Request) -> tuple[Request, d
     ).left_out()
     if not left_out:
         return request, {}
-    terms = _main_effects(name for name in predictors if name not in left_out)
-    return replace(request, formula=replace(request.formula, terms=terms)), left_out
+    formula = main_effects(request.outcome, (name for name in predictors if name not in left_out))
+    return replace(request, formula=formula), left_out
 
 
 def _clusters(census: Census, request: Request, options: Options) -> Clusters | None:

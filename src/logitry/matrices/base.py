@@ -6,7 +6,7 @@ because squaring a column that lies far from zero would round its variation away
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -20,7 +20,7 @@ Rows = slice | Array
 
 # Below this much work in a pass, a kernel gains little on NumPy, and nothing is compiled.
 KERNEL_WORK = 200_000
-_kernels_allowed = ContextVar("kernels_allowed", default=True)
+_kernels_allowed = ContextVar("kernels_allowed", default=lambda: True)
 
 
 @dataclass(frozen=True)
@@ -129,13 +129,14 @@ class Matrix(ABC):
 
     def is_large(self, width: int = 1) -> bool:
         """Say whether a pass is long enough to be worth a compiled kernel."""
-        return (self.n_cells + 16 * self.shape[0]) * width >= KERNEL_WORK and _kernels_allowed.get()
+        work = (self.n_cells + 16 * self.shape[0]) * width
+        return work >= KERNEL_WORK and _kernels_allowed.get()()
 
 
 @contextmanager
-def kernels_for(work: float) -> Iterator[None]:
+def kernels_if(worth_loading: Callable[[], bool]) -> Iterator[None]:
     """Around a fit that is likely to be the only one, which must repay loading Numba by itself."""
-    token = _kernels_allowed.set(work >= 10 * KERNEL_WORK)
+    token = _kernels_allowed.set(worth_loading)
     try:
         yield
     finally:

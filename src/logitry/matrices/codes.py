@@ -1,10 +1,12 @@
 """Categorical variables as integer codes: one column for each level, and none of them stored."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from logitry.matrices.base import Array, Rows, Storage, frozen
+from logitry.matrices.base import Array, Rows, Scaling, Storage, frozen
 from logitry.matrices.scattered import Scattered
 
 
@@ -36,18 +38,39 @@ class Codes(Scattered):
 
     def dot(self, V: Array) -> Array:
         result = np.zeros((self.shape[0], V.shape[1]))
+        # Code -1 picks the last row. A row of zeros there costs too much if levels outnumber rows.
+        is_padded = self.shape[1] < self.shape[0]
+        V = np.vstack([V, np.zeros(V.shape[1])]) if is_padded else V
         for variable, codes in enumerate(self.codes.T if self.shape[1] else ()):
             term = V.take(codes, axis=0)
-            term[codes < 0] = 0
+            if not is_padded:
+                term[codes < 0] = 0
             result += term if self.values is None else term * self.values[:, variable, None]
         return result
 
     def _plain_tdot(self, R: Array) -> Array:
-        bins = (self.codes + 1).ravel()
-        result = np.empty((self.shape[1], R.shape[1]))
-        for k, residual in enumerate(R.T):
-            terms = (residual[:, None] * self._values()).ravel()
-            result[:, k] = np.bincount(bins, terms, minlength=1 + self.shape[1])[1:]
+        result = np.zeros((R.shape[1], 1 + self.shape[1]))
+        for bins, values in self._variables():
+            for sums, residual in zip(result, R.T, strict=True):
+                terms = residual if values is None else residual * values
+                sums += np.bincount(bins, terms, len(sums))
+        return result[:, 1:].T
+
+    def grams(self, weights: Array, scaling: Scaling, dtype: DTypeLike = np.float64) -> Array:
+        size, n_variables = 1 + self.shape[1], self.codes.shape[1]
+        if self.is_large() or size**2 > 16 * self.shape[0] or 8 * n_variables > size:
+            return super().grams(weights, scaling, dtype)
+        # Each pair of variables is a table of counts.
+        result, variables = np.zeros((weights.shape[1], size, size)), list(self._variables())
+        for u, (first, left) in enumerate(variables):
+            for v, (second, right) in enumerate(variables[: u + 1]):
+                cells = first * size + second
+                for gram, weight in zip(result, weights.T, strict=True):
+                    terms = weight if left is None else weight * left * right
+                    table = np.bincount(cells, terms, size**2).reshape(size, size)
+                    gram += table if u == v else table + table.T
+        result[:, 0, 0] = weights.sum(axis=0)
+        result[:, 0, 1:] = result[:, 1:, 0] = self._plain_tdot(weights).T
         return result
 
     def squared(self) -> "Codes":
@@ -82,6 +105,14 @@ class Codes(Scattered):
     def storage(self) -> Storage:
         values = np.empty((0, 0)) if self.values is None else self.values
         return Storage(codes=(frozen(self.codes), frozen(values), self.shape[1]))
+
+    def _variables(self) -> Iterator[tuple[Array, Any]]:
+        """Yield each variable's bins for counting, where 0 is no column, and its values or None."""
+        for k, codes in enumerate(self.codes.T):
+            yield (
+                np.add(codes, 1, dtype=np.intp),
+                None if self.values is None else self.values[:, k],
+            )
 
     def _values(self) -> Array:
         return np.broadcast_to(1.0, self.codes.shape) if self.values is None else self.values

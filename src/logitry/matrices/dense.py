@@ -105,7 +105,11 @@ class Dense(Matrix):
             standardize(self._lines, rows.start or 0, scaling.center, scaling.unit, factors, lines)
         else:
             Z[:, 0] = factors
-            Z[:, 1:] = (values - scaling.center) * scaling.unit * factors[:, None]
+            scaled = np.subtract(
+                values, scaling.center, out=Z[:, 1:] if dtype == np.float64 else None
+            )
+            scaled *= scaling.unit
+            np.multiply(scaled, factors[:, None], out=Z[:, 1:])
         return Z
 
     def rows(self, rows: Rows) -> "Dense":

@@ -1,6 +1,8 @@
 """Dense, sparse and coded columns side by side, as one matrix."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -47,6 +49,20 @@ def _side_by_side(parts: list[Any]) -> Matrix:
     return Sparse(hstack([part.to_sparse() for part in parts], format="csr"))
 
 
+def _crosses(rest: Matrix, dense: Dense, scaling: Scaling, weights: Array) -> Iterator[Array]:
+    """Yield Σ w_i x_i (1, z_i)ᵀ for each column of weights, with x from `rest`."""
+    if isinstance(rest, Codes) and not rest.is_large(1 + dense.shape[1]):
+        for weight in weights.T:
+            yield sum(
+                rest.rows(rows).tdot(dense.design(rows, scaling, np.float64, weight[rows].copy()))
+                for rows in dense._tiles(least_rows=1 << 16)
+            )
+        return
+    transposed = rest.to_sparse().T
+    for weight in weights.T:
+        yield transposed @ dense.design(slice(None), scaling, np.float64, weight.copy())
+
+
 class Stack(Matrix):
     """At most one part of each kind, the dense one first. `places` are their columns here."""
 
@@ -60,7 +76,7 @@ class Stack(Matrix):
         return sum(part.n_cells for part in self.parts)
 
     def dot(self, V: Array) -> Array:
-        return np.sum([part.dot(V[own]) for part, own in self._pieces()], axis=0)
+        return reduce(iadd, (part.dot(V[own]) for part, own in self._pieces()))
 
     def tdot(self, R: Array) -> Array:
         return self._in_place([part.tdot(R) for part in self.parts])
@@ -80,9 +96,8 @@ class Stack(Matrix):
         result[:, near[:, None], near] = dense.grams(weights, own_scaling, dtype)
         inner = rest.grams(weights, Scaling.identity(len(far)), dtype)
         result[:, far[:, None], far] = inner[:, 1:, 1:]
-        transposed = rest.to_sparse().T
-        for gram, weight in zip(result, weights.T, strict=True):
-            cross = transposed @ dense.design(slice(None), own_scaling, np.float64, weight.copy())
+        crosses = _crosses(rest, dense, own_scaling, weights)
+        for gram, cross in zip(result, crosses, strict=True):
             gram[far[:, None], near], gram[near[:, None], far] = cross, cross.T
         return result
 

@@ -30,14 +30,15 @@ def same_rows(first: Fingerprint, second: Fingerprint) -> bool:
 
 
 def _sums(directions: np.ndarray, mixture: np.ndarray, block: Block) -> np.ndarray:
-    scores = np.array(to_numpy(block.X.dot(directions)), dtype=float)
+    scores = np.require(to_numpy(block.X.dot(directions)), float, "W")
     if block.offset is not None:
         scores += (block.offset @ mixture)[:, None]
     # A curved function, so that values swapped between rows change the sum.
-    features = np.column_stack([np.ones(len(scores)), np.arcsinh(scores)])
+    np.arcsinh(scores, out=scores)
     weights = 1.0 if block.weights is None else to_numpy(block.weights)
     tags = np.sqrt(2.0 + to_numpy(block.labels)) * weights
-    return np.concatenate([tags @ features, tags @ (1 + np.abs(features))])
+    total, sums = tags.sum(), tags @ scores
+    return np.hstack([total, sums, 2 * total, total + tags @ np.abs(scores, out=scores)])
 
 
 def _irregular(size: int) -> np.ndarray:

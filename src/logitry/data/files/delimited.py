@@ -6,7 +6,9 @@ it cannot vouch for goes to Python's csv module instead.
 """
 
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 
@@ -21,6 +23,7 @@ from logitry.data.files.streams import MAX_LINE_BYTES
 from logitry.errors import InputError
 
 _HEAD_BYTES = 1 << 20
+_AHEAD_BYTES = 3 << 20
 _WHOLE = re.compile(r"[-+]?[0-9]{1,18}")
 _PLAIN = re.compile(r"[-+]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:[eE][-+]?[0-9]+)?")
 
@@ -74,11 +77,11 @@ class Delimited(Source):
         positions = self._layout.positions
         guesses = self._guesses([positions[c] for c in request.columns if c not in request.as_text])
         line, rest = self._skip + 1, b""
-        for block in self._body(request.block_bytes):
-            self._limit_separators(block, self._delimiter.encode())
-            block, rest = _cut_outside_quotes(rest + block)
+        for whole, parsed in self._parsed_ahead(request.block_bytes, guesses):
+            block, rest = _cut_outside_quotes(rest + whole)
             n_lines = _count(block, "\n")
-            cells = self._parse_quickly(block, line, n_lines, guesses, request)
+            parsed = parsed if block is whole else None
+            cells = self._parse_quickly(block, parsed, line, n_lines, guesses, request)
             if cells is None:
                 cells, used = self._parse_carefully(block, line, request)
                 rest, n_lines = block.split(b"\n", used)[used] + rest, used
@@ -91,6 +94,28 @@ class Delimited(Source):
             if unclosed := rest.split(b"\n", used)[used]:
                 raise quote_error(self.name, line + used, unclosed.partition(b"\n")[0].decode())
             yield self._layout.select(cells, request.columns, self)
+
+    def _parsed_ahead(
+        self, size: int, guesses: Guesses
+    ) -> Iterator[tuple[bytes, pl.DataFrame | None]]:
+        """Each block, with what Polars made of it while the one before was in hand, if anything."""
+        waiting: deque[tuple[bytes, Guesses, Future[pl.DataFrame | None] | None]] = deque()
+
+        def oldest() -> tuple[bytes, pl.DataFrame | None]:
+            block, used, future = waiting.popleft()
+            return block, future.result() if future and used == guesses else None
+
+        with ThreadPoolExecutor(2, "logitry-reader") as pool:
+            for block in self._body(size):
+                self._limit_separators(block, self._delimiter.encode())
+                used, is_long = dict(guesses), len(block) >= _AHEAD_BYTES and self._delimiter != " "
+                waiting.append(
+                    (block, used, pool.submit(self._polars, block, used) if is_long else None)
+                )
+                if len(waiting) > (2 if is_long else 0):
+                    yield oldest()
+            while waiting:
+                yield oldest()
 
     def _body(self, size: int) -> Iterator[bytes]:
         skip = self._skip
@@ -121,13 +146,19 @@ class Delimited(Source):
         return guesses
 
     def _parse_quickly(
-        self, block: bytes, line: int, n_lines: int, guesses: Guesses, request: Request
+        self,
+        block: bytes,
+        frame: pl.DataFrame | None,
+        line: int,
+        n_lines: int,
+        guesses: Guesses,
+        request: Request,
     ) -> Cells | None:
         quoted = b'"' in block
         loosely_quoted = quoted and (f'{self._delimiter} "'.encode() in block or b'\n "' in block)
         if loosely_quoted or self._delimiter == " " or block.startswith(b' "'):
             return None
-        frame = self._polars(block, guesses)
+        frame = self._polars(block, guesses) if frame is None else frame
         if frame is None and guesses and (frame := self._polars(block, {})) is not None:
             self._guess_again(frame, guesses)
         if frame is None:
@@ -163,6 +194,7 @@ class Delimited(Source):
                 block,
                 has_header=False,
                 separator=self._delimiter,
+                quote_char='"' if b'"' in block else None,
                 schema=schema,
                 null_values=markers or None,
             )

@@ -87,8 +87,17 @@ class Stream:
     def _pieces(self, size: int) -> Iterator[bytes]:
         with self.open() as file:
             # A small first block shows what the rest will be like, at little cost.
-            yield file.read(min(size, 1 << 16))
-            yield from iter(lambda: file.read(size), b"")
+            yield self._piece(file, min(size, 1 << 16))
+            yield from iter(lambda: self._piece(file, size), b"")
+
+    def _piece(self, file: IO[bytes], size: int) -> bytes:
+        """Read on to a line's end if looking ahead is cheap, which spares joining the pieces."""
+        if not self.compressed:
+            start = file.tell()
+            file.seek(start + size)
+            size += len(file.readline(size // 8))
+            file.seek(start)
+        return file.read(size)
 
     def _as_utf8(self, block: bytes, notify: Notify) -> bytes:
         try:
@@ -125,7 +134,9 @@ def _whole_lines(pieces: Iterator[bytes], name: str) -> Iterator[bytes]:
         # A final carriage return may be half of a Windows line end, so it waits for the next piece.
         last_feed = piece.rfind(b"\n")
         end = max(last_feed, piece.rfind(b"\r", last_feed + 1, -1)) + 1
-        if end:
+        if piece and end == len(piece) and not rest:
+            yield _with_line_feeds(piece)
+        elif end:
             yield _with_line_feeds(b"".join((rest, memoryview(piece)[:end])))
             rest.clear()
         rest += piece[end:]

@@ -11,7 +11,7 @@ from logitry.data.files.options import ReadOptions
 from logitry.data.files.source import Source
 from logitry.data.files.streams import Notify
 from logitry.data.files.tally import Converter, Example, Tally, trim
-from logitry.data.files.to_labels import missing_markers, to_booleans, to_text
+from logitry.data.files.to_labels import missing_markers, to_booleans, to_text, unchanged
 from logitry.data.files.to_numbers import to_numbers
 from logitry.errors import InputError
 
@@ -36,12 +36,17 @@ class Survey:
         self._tally = Tally(name, options)
         self._stored: set[pl.DataType] = set()  # The types of the blocks that are not text.
         self._declared_text = False
+        self._coded: pl.Categorical | None = None
 
     def add(self, column: pl.Series, lines: pl.Series, source: Source) -> pl.Series:
         """Note what is in a block, and return it in the form to keep for the converter."""
-        self._declared_text |= source.typed and column.dtype in (pl.String, pl.Categorical)
+        self._declared_text |= source.typed and isinstance(column.dtype, pl.String | pl.Categorical)
         column = self._storable(column, source)
         if column.dtype == pl.String:
+            if self._kind != "verbatim" and self._tally.is_worth_coding(column):
+                # Each cell is looked up once. All that follows counts and moves its code.
+                self._coded = self._coded or pl.Categorical(pl.Categories.random())
+                column = column.cast(self._coded)
             self._tally.add(column, lines, source)
         else:
             self._stored.add(column.dtype)
@@ -62,6 +67,17 @@ class Survey:
         return "%" in self._tally.units and not self._tally.words.count
 
     def converter(self, notify: Notify) -> Converter:
+        """Labels that were coded, and need no tidying, stay `Categorical`."""
+        convert, coded = self._converter(notify), self._coded
+        if coded is None:
+            return convert
+        if convert is unchanged:
+            return lambda column, _: column.cast(coded)
+        return lambda column, source: convert(
+            column.cast(pl.String) if column.dtype == coded else column, source
+        )
+
+    def _converter(self, notify: Notify) -> Converter:
         tally = self._tally
         if other := next((dtype for dtype in self._stored if not dtype.is_numeric()), None):
             return lambda column, _: column.cast(other, strict=False)
@@ -85,7 +101,7 @@ class Survey:
             return column if values is None else values
         if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
             return column
-        if self._force_text or dtype in (pl.Null, pl.Categorical):
+        if self._force_text or isinstance(dtype, pl.Null | pl.Categorical):
             return column.cast(pl.String)
         if dtype == pl.Enum:  # It stays one, to keep its order.
             return column.set(column.cast(pl.String).is_in(self._tally.options.na or [""]), None)

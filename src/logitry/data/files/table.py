@@ -40,6 +40,7 @@ class Files:
         self._require(self.options.numeric)
         self._percent_columns: set[str] = set()
         self._fitted_percent_columns: Sequence[str] = ()
+        self._ahead: tuple[object, pl.DataFrame] | None = None
 
     @property
     def name(self) -> str:
@@ -81,38 +82,36 @@ class Files:
     def read(
         self,
         columns: Sequence[str] | None = None,
-        kinds: Mapping[str, Kind] | None = None,
+        kinds: Mapping[str, Kind | None] | None = None,
         *,
         keep_empty_rows: bool = False,
     ) -> pl.DataFrame:
         """The whole table. `keep_empty_rows` keeps rows of empty cells, to predict row for row."""
-        blocks = list(self._convert(columns, kinds, _BLOCK_BYTES, keep_empty_rows, None))
-        return pl.concat(blocks)
+        ahead, self._ahead = self._ahead, None
+        if ahead and ahead[0] == (columns, kinds, keep_empty_rows):
+            return ahead[1]
+        chunks = list(self.chunks(columns, kinds, keep_empty_rows=keep_empty_rows, spill=False))
+        return pl.concat(chunks)
+
+    def read_ahead(self, kinds: Mapping[str, Kind | None]) -> None:
+        """Read now what the next `read` is expected to ask for."""
+        self._ahead = (list(kinds), kinds, False), self.read(list(kinds), kinds)
 
     def chunks(
         self,
         columns: Sequence[str] | None = None,
-        kinds: Mapping[str, Kind] | None = None,
+        kinds: Mapping[str, Kind | None] | None = None,
         chunk_bytes: int = _BLOCK_BYTES,
         *,
         keep_empty_rows: bool = False,
+        spill: bool = True,
     ) -> Iterator[pl.DataFrame]:
         """The same rows and types as `read`, at least one chunk, in bounded memory.
 
         Every error about a cell comes before the first chunk. In the meantime the parsed blocks
-        wait in a temporary file, which has no name and so cannot be left behind.
+        `spill` to a temporary file, which has no name and so cannot be left behind.
         """
         block_bytes = min(chunk_bytes, _BLOCK_BYTES)
-        return self._convert(columns, kinds, block_bytes, keep_empty_rows, block_bytes)
-
-    def _convert(
-        self,
-        columns: Sequence[str] | None,
-        kinds: Mapping[str, Kind] | None,
-        block_bytes: int,
-        keep_empty_rows: bool,
-        room: int | None,
-    ) -> Iterator[pl.DataFrame]:
         names = self.columns if columns is None else list(dict.fromkeys(columns))
         self._require(names)
         # Without columns there must still be rows to count.
@@ -123,7 +122,7 @@ class Files:
             while True:
                 surveys = [Survey(c, kinds.get(c), self.options, c in reread) for c in wanted]
                 as_text = {survey.name for survey in surveys if survey.as_text}
-                shelf = stack.enter_context(closing(Shelf(room)))
+                shelf = stack.enter_context(closing(Shelf(block_bytes if spill else None)))
                 self._survey(surveys, Request(wanted, as_text, block_bytes, keep_empty_rows), shelf)
                 mixed = {survey.name for survey in surveys if survey.needs_rereading}
                 if not mixed:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
 from logitry.data.files import numbers
@@ -13,6 +14,7 @@ from logitry.data.files.source import Source
 #: Past this many different labels a column is passed on as written.
 MAX_LABELS = 200_000
 _FEW = 50
+_FEW_LABELS = 1000
 # Up to here Python counts a block's cells in less time than Polars takes to plan a query.
 _SHORT_BLOCK = 10_000
 # Spaces, and the invisible characters that exports leave around a cell.
@@ -82,9 +84,9 @@ class Tally:
 
     def add(self, column: pl.Series, lines: pl.Series, source: Source) -> None:
         marks = self.marks.setdefault(source, Marks())
-        if len(column) <= _SHORT_BLOCK and self._add_words(column.to_list(), lines, source):
+        if self._add_words(column, lines, source):
             return
-        cells = _distinct(column, lines)
+        cells = _distinct(column.cast(pl.String), lines)
         self.untidy |= bool(cells["untidy"].any())
         self._count_labels(cells.select("cell", "count").iter_rows(), cells.height)
         missing = cells["marker"]
@@ -104,10 +106,10 @@ class Tally:
         marks.either.add(cells.filter(point & comma & cell.str.contains("[.,]")), source)
         self._add_numbers(cells.filter(point | comma), source)
 
-    def _add_words(self, cells: list[str | None], lines: pl.Series, source: Source) -> bool:
-        """The shortcut that wide files need. It declines a block with numbers or padding."""
-        counts = {cell: count for cell, count in Counter(cells).items() if cell is not None}
-        if any(cell != cell.strip(_PADDING) or numbers.is_number(cell) for cell in counts):
+    def _add_words(self, column: pl.Series, lines: pl.Series, source: Source) -> bool:
+        """The shortcut for the usual labels. It declines a block with numbers or padding."""
+        counts = self._quick_counts(column)
+        if counts is None or any(c != c.strip(_PADDING) or numbers.is_number(c) for c in counts):
             return False
         self.untidy |= bool(counts.pop("", 0))
         self._count_labels(counts.items(), len(counts))
@@ -116,8 +118,28 @@ class Tally:
         self.markers_seen |= len(words) < len(counts)
         if words:
             count = sum(counts[word] for word in words)
-            self.words.note(words, count, source, lines[cells.index(words[0])])
+            first = (
+                self.words.first.line
+                if self.words.first
+                else lines[column.to_list().index(words[0])]
+            )
+            self.words.note(words, count, source, first)
         return True
+
+    def _quick_counts(self, column: pl.Series) -> dict[str, int] | None:
+        """Count a short block in order, or a coded one that brings no new label in any order."""
+        if len(column) <= _SHORT_BLOCK:
+            return {cell: n for cell, n in Counter(column.to_list()).items() if cell is not None}
+        if not isinstance(column.dtype, pl.Categorical):
+            return None
+        counts = np.bincount(column.drop_nulls().to_physical().to_numpy()).tolist()
+        found = {str(c): n for c, n in zip(column.dtype.categories, counts, strict=False) if n}
+        return found if found.keys() <= (self.labels or {}).keys() else None
+
+    def is_worth_coding(self, column: pl.Series) -> bool:
+        """Whether this is a long block of what has so far been a few tidy labels."""
+        is_few = 0 < len(self.labels or ()) <= _FEW_LABELS
+        return len(column) > _SHORT_BLOCK and is_few and not (self.numbers.count or self.untidy)
 
     def _add_numbers(self, cells: pl.DataFrame, source: Source) -> None:
         if cells.is_empty():

@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
+import polars as pl
+
 from logitry.data.files import labels
+from logitry.data.files.source import Source
 from logitry.data.files.streams import Notify
 from logitry.data.files.tally import Converter, Tally, trim
 from logitry.errors import InputError
@@ -53,5 +56,9 @@ def to_text(
         )
     changes = {**merged, **{label: None for label in missing if seen is None or label in seen}}
     if not changes and not tally.untidy:
-        return lambda column, _: column
+        return unchanged
     return lambda column, _: trim(column).replace({"": None, **changes})
+
+
+def unchanged(column: pl.Series, source: Source) -> pl.Series:
+    return column

@@ -1,0 +1,115 @@
+"""What the user asked to be fitted, checked against the names of the columns alone."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+from logitry.data.calls import Mention
+from logitry.data.formula import Formula, main_effects, parse_formula
+from logitry.data.table import require
+from logitry.errors import InputError
+
+
+@dataclass(frozen=True)
+class Request:
+    formula: Formula
+    weights: str | None = None
+    offset: tuple[str, ...] = ()
+    cluster: str | None = None
+    categorical: frozenset[str] = frozenset()
+    exclude: tuple[str, ...] = ()
+    drop_missing: bool = True
+
+    @staticmethod
+    def of(columns: list[str], options: Mapping[str, Any], with_predictors: bool = True) -> Request:
+        """`options` are those of `fit`, of which any may be absent."""
+        weights, cluster = (_name(key, options.get(key), columns) for key in ("weights", "cluster"))
+        offset, exclude, categorical = (
+            _names(key, options.get(key), columns) for key in ("offset", "exclude", "categorical")
+        )
+        reserved = {name for name in (weights, cluster, *offset, *exclude) if name is not None}
+        reserved = reserved if with_predictors else set(columns)
+        formula = _formula(options.get("formula"), options.get("target"), columns, reserved)
+        drop_missing = options.get("missing") != "error"
+        request = Request(
+            formula, weights, offset, cluster, frozenset(categorical), exclude, drop_missing
+        )
+        _refuse_conflicts(request)
+        return request
+
+    @property
+    def outcome(self) -> str:
+        return self.formula.outcome.name
+
+    @cached_property
+    def columns(self) -> list[str]:
+        roles = [name for name in (self.weights, *self.offset, self.cluster) if name is not None]
+        return list(dict.fromkeys([self.outcome, *self.formula.predictors, *roles]))
+
+    def declares(self, mention: Mention) -> bool:
+        """Whether the user said that this variable is categorical."""
+        is_listed = not mention.function and mention.expression.column in self.categorical
+        return is_listed or mention.function == "C"
+
+    def kinds(self) -> dict[str, Any]:
+        """How a file's columns must be read: as the user declared, or else as they look (None)."""
+        kinds: dict[str, Any] = dict.fromkeys(self.columns)
+        if self.cluster is not None and self.cluster not in self.formula.predictors:
+            kinds[self.cluster] = "category"
+        mentions = (self.formula.outcome, *self.formula.mentions)
+        kinds |= {mention.name: "category" for mention in mentions if self.declares(mention)}
+        numbers = [name for name in (self.weights, *self.offset) if name is not None]
+        return kinds | dict.fromkeys(numbers, "number")
+
+
+def _formula(text: Any, target: Any, columns: list[str], reserved: set[str]) -> Formula:
+    if (text is None) == (target is None):
+        raise InputError(
+            "Give either a formula, such as 'y ~ age + job', or the outcome's name as target=."
+        )
+    if text is not None:
+        if not isinstance(text, str):
+            raise InputError(f"A formula is text, not a {type(text).__name__}.")
+        return parse_formula(text, columns, reserved)
+    target = _name("target", target, columns)
+    return main_effects(target, (c for c in columns if c != target and c not in reserved))
+
+
+def _name(option: str, value: Any, columns: list[str]) -> str | None:
+    if value is None:
+        return None
+    if not isinstance(value, str | Integral) or isinstance(value, bool):
+        raise InputError(f"{option}= takes the name of a column, not a {type(value).__name__}.")
+    require([str(value)], columns)
+    return str(value)
+
+
+def _names(option: str, value: Any, columns: list[str]) -> tuple[str, ...]:
+    is_several = isinstance(value, Iterable) and not isinstance(value, str)
+    names = list(value) if is_several else [] if value is None else [value]
+    for name in names:
+        if not isinstance(name, str | Integral):
+            raise InputError(f"{option}= takes names of columns, not values such as {name!r:.40}.")
+    require(map(str, names), columns)
+    return tuple(map(str, names))
+
+
+def _refuse_conflicts(request: Request) -> None:
+    formula = request.formula
+    if request.outcome in (request.weights, request.cluster, *request.offset):
+        raise InputError(
+            f"The outcome {request.outcome!r} cannot be the weights, offset or cluster."
+        )
+    if used := set(request.exclude) & set(request.columns):
+        raise InputError(f"Column {min(used)!r} is excluded, but the fit is also told to use it.")
+    can_be_categories = {
+        m.name for m in (formula.outcome, *formula.mentions) if m.function in ("", "C")
+    }
+    if idle := request.categorical - can_be_categories:
+        raise InputError(
+            f"categorical= lists {min(idle)!r}, which is neither the outcome nor a term of its own."
+        )
