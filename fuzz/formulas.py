@@ -13,12 +13,12 @@ import numpy as np
 
 with atheris.instrument_imports(include=["logitry.data"]):
     from logitry import LogitryError
-    from logitry.data.census import Census
-    from logitry.data.formula import parse_formula
-    from logitry.data.learning import learn_schema
-    from logitry.data.request import Request
-    from logitry.data.schema import Schema
-    from logitry.data.table import as_table
+    from logitry.data.encoding.schema import Schema
+    from logitry.data.formulas.formula import parse_formula
+    from logitry.data.learning.census import Census
+    from logitry.data.learning.learn import learn_schema
+    from logitry.data.learning.request import Request
+    from logitry.data.tables.table import as_table
     from logitry.model.records import from_json, to_json
 
 TABLE = as_table(

@@ -6,7 +6,8 @@ import polars as pl
 import pytest
 from sklearn.datasets import load_svmlight_file
 
-from logitry.data.files import Files, ReadOptions, to_csr
+from logitry.data.files import Files, ReadOptions
+from logitry.data.tables.sparse_rows import to_csr
 from logitry.errors import DataWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitry.errors.DataWarning")
@@ -168,7 +169,6 @@ def test_svmlight_agrees_with_scikit_learn(saved):
     frame = Files(path).read()
     X, y = load_svmlight_file(str(path), zero_based=True)
     np.testing.assert_array_equal(to_csr(frame["features"]).toarray(), X.toarray())
-    np.testing.assert_array_equal(to_csr(frame["features"], 5).toarray(), X[:, :5].toarray())
     np.testing.assert_array_equal(frame["label"], y)
 
 

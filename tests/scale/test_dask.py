@@ -15,9 +15,9 @@ from scipy import sparse
 
 import logitry
 from logitry import LogisticRegression, LogisticRegressionCV
-from logitry.data import cluster as clusters
-from logitry.data import sending
-from logitry.data.stored import StoredDataset
+from logitry.data.cluster import partitions as clusters
+from logitry.data.cluster import sending
+from logitry.data.streaming.stored import StoredDataset
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitry.DataWarning")
 

@@ -8,8 +8,7 @@ from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 
 import logitry
-from logitry.data.memory import memory_limit
-from logitry.data.source import locate
+from logitry.data.streaming.budget import limit_memory
 from logitry.fitting.estimate import Settings
 from logitry.fitting.validation import validation_curve
 
@@ -21,7 +20,7 @@ BINARY, SOFTMAX = "paid ~ a + b + c + job", "grade ~ a + b + c + job"
 @pytest.fixture(params=["streamed", "cluster"])
 def data(request, frame, csv):
     if request.param == "streamed":
-        with memory_limit("100KB"):
+        with limit_memory("100KB"):
             yield csv
     else:
         request.getfixturevalue("client")
@@ -112,7 +111,9 @@ def test_methods_that_take_rows(data, frame):
 
 def test_cross_validation_deals_the_same_folds(data, frame):
     model = fit_in_memory(frame, BINARY)
-    datasets = model._dataset(data), model._dataset(locate(frame, {"memory_limit": "1TB"}))
+    datasets = [model._dataset(data)]
+    with limit_memory("1TB"):
+        datasets.append(model._dataset(frame))
     assert [dataset.in_memory for dataset in datasets] == [False, True]
     curves = [
         validation_curve(each, Settings(1.0, tol=1e-13), 3, alphas=[0.1]) for each in datasets

@@ -14,12 +14,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 import logitry
-from logitry.data import spill
 from logitry.data.block import Block
-from logitry.data.memory import Budget, container_room, parse_size
-from logitry.data.source import locate
-from logitry.data.spill import Spill
-from logitry.data.stored import StoredDataset
+from logitry.data.source import located
+from logitry.data.streaming import spill
+from logitry.data.streaming.budget import Budget, container_room, parse_size
+from logitry.data.streaming.spill import Spill
+from logitry.data.streaming.stored import StoredDataset
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitry.DataWarning")
 
@@ -104,7 +104,7 @@ def test_files_stream_by_default_when_little_memory_is_free(frame, tmp_path, spi
     pl.concat([frame] * 4).write_csv(path := tmp_path / "large.csv")
     logitry.fit(path, "paid ~ a")
     assert not spills
-    monkeypatch.setattr("logitry.data.memory.free_memory", lambda: 1_000_000)
+    monkeypatch.setattr("logitry.data.streaming.budget.free_memory", lambda: 1_000_000)
     logitry.fit(path, "paid ~ a")
     assert spills
 
@@ -194,7 +194,8 @@ def test_evaluation_pools_scores_under_a_small_limit(tall):
 
 
 def test_transforms_and_totals_take_no_pass(csv, expected):
-    dataset = expected._dataset(locate(csv, TIGHT))
+    with located(csv, TIGHT) as rows:
+        dataset = expected._dataset(rows)
     assert isinstance(dataset, StoredDataset)
     narrow = dataset.transform(lambda block: Block.columns(block, np.array([0])))
     assert dataset.totals.n_rows == expected.n_rows
@@ -221,7 +222,9 @@ def test_the_cache_is_freed_as_the_fit_returns(csv, spills):
     assert all(file.closed for file in spills)
 
 
-@pytest.mark.parametrize("where", ["logitry.data.census.Census.of", "logitry.fitting.fit.estimate"])
+@pytest.mark.parametrize(
+    "where", ["logitry.data.learning.census.Census.of", "logitry.fitting.fit.estimate"]
+)
 def test_the_cache_is_freed_on_an_interrupt_whose_traceback_is_kept(
     csv, spills, monkeypatch, where
 ):
@@ -242,7 +245,7 @@ def test_the_cache_is_freed_on_an_interrupt_whose_traceback_is_kept(
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_a_terminated_process_leaves_no_file(csv, tmp_path, monkeypatch):
     script = (
-        "import os, signal, sys, logitry, logitry.data.stored as stored\n"
+        "import os, signal, sys, logitry, logitry.data.streaming.stored as stored\n"
         "stored.StoredDataset.reduce = lambda *_: os.kill(os.getpid(), signal.SIGTERM)\n"
         "logitry.fit(sys.argv[1], 'paid ~ a', memory_limit='100KB')"
     )

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 import logitry
-from logitry.data.bases import MAX_DISTINCT, Distribution
-from logitry.data.census import Census, Request
-from logitry.data.formula import parse_formula
-from logitry.data.learning import learn_schema
-from logitry.data.table import as_table
-from logitry.data.tokens import parse_expression
+from logitry.data.encoding.bases import MAX_DISTINCT, Distribution
+from logitry.data.formulas.formula import parse_formula
+from logitry.data.formulas.tokens import parse_expression
+from logitry.data.learning.census import Census
+from logitry.data.learning.learn import learn_schema
+from logitry.data.learning.request import Request
+from logitry.data.tables.table import as_table
 
 # predict(basis, c(-1, 2, 7.25, 11)) in R 4.2, with the basis built on KNOWN_X.
 KNOWN_X = [0.3, 1.2, 1.9, 2.4, 2.4, 3.8, 4.1, 5.7, 6.6, 8.0, 9.5]
@@ -276,6 +277,6 @@ def test_a_design_too_large_to_build_is_refused(monkeypatch):
         design_of("C(x):C(z)", data)
     with pytest.raises(logitry.InputError, match="limit of 10,000 curves"):
         design_of("bs(x, 200):bs(z, 200)", data)
-    monkeypatch.setattr("logitry.data.encoding.free_memory", lambda: 10**8)
+    monkeypatch.setattr("logitry.data.encoding.products.free_memory", lambda: 10**8)
     with pytest.raises(logitry.InputError, match="do not fit in memory"):
         dense(design_of("bs(x, 90):bs(z, 90)", data), data)

@@ -13,11 +13,12 @@ import polars as pl
 import pytest
 
 import logitry
-from logitry.data.census import Census, Request
-from logitry.data.formula import parse_formula
-from logitry.data.learning import learn_design, learn_schema
-from logitry.data.survey import Survey
-from logitry.data.table import as_table
+from logitry.data.formulas.formula import parse_formula
+from logitry.data.learning.census import Census
+from logitry.data.learning.learn import learn_design, learn_schema
+from logitry.data.learning.profiles import Profiles
+from logitry.data.learning.request import Request
+from logitry.data.tables.table import as_table
 
 
 def columns(n):
@@ -170,7 +171,7 @@ def test_the_survey_finds_unfit_columns_in_any_chunking():
     frame = pl.DataFrame({name: values for name, (values, _) in unfit.items()} | fit)
     for size in (n, 700):
         surveys = (
-            Survey.of(as_table(part), frame.columns, None) for part in frame.iter_slices(size)
+            Profiles.of(as_table(part), frame.columns, None) for part in frame.iter_slices(size)
         )
         assert reduce(add, surveys).left_out() == {name: why for name, (_, why) in unfit.items()}
 

@@ -87,7 +87,7 @@ def _fit(
     if not scheduler and files.size in _READ_AHEAD_BYTES and fits_in_memory(files):
         _read_while_importing(files, keywords)
     from logitry import fitting
-    from logitry.data.sending import connect
+    from logitry.data.cluster.sending import connect
 
     with connect(scheduler):
         model = fitting.fit(files, **keywords)
@@ -102,7 +102,7 @@ def _read_while_importing(files: "Files", keywords: dict[str, Any]) -> None:
     """Polars parses without the interpreter, which can load the solvers in the meantime."""
     from concurrent.futures import ThreadPoolExecutor
 
-    from logitry.data.request import Request
+    from logitry.data.learning.request import Request
 
     with ThreadPoolExecutor(1) as pool:
         pool.submit(import_module, "logitry.fitting.likelihood")  # A failure comes again later.

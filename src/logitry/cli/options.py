@@ -93,10 +93,10 @@ def choice(text: str, *values: str) -> dict[str, Any]:
 
 def _limit_memory(ctx: click.Context, _: click.Parameter, size: str | None) -> None:
     if size is not None:
-        from logitry.data.memory import memory_limit
+        from logitry.data.streaming.budget import limit_memory
 
         try:
-            ctx.with_resource(memory_limit(size))
+            ctx.with_resource(limit_memory(size))
         except InputError as error:
             raise click.BadParameter(str(error)) from None
 

@@ -15,7 +15,7 @@ import numpy as np
 import polars as pl
 
 from logitry.data.files import Files
-from logitry.data.table import as_table
+from logitry.data.tables.table import as_table
 from logitry.errors import (
     ConvergenceWarning,
     DataWarning,

@@ -85,9 +85,9 @@ def _predictions(
     import numpy as np
     import polars as pl
 
-    from logitry.data.memory import Budget
     from logitry.data.source import fits_in_memory
-    from logitry.data.table import as_table
+    from logitry.data.streaming.budget import Budget
+    from logitry.data.tables.table import as_table
     from logitry.model.decisions import Rule
 
     rule, classes = Rule.of(model.classes, threshold, costs), pl.Series(model.classes)

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitry.data.block import Block
-from logitry.data.columns import Label
-from logitry.data.frames import is_frame
-from logitry.data.predictors import Factor
-from logitry.data.schema import fractions, read_weights
-from logitry.data.table import OUTCOME, WEIGHTS, as_table
+from logitry.data.encoding.predictors import Factor
+from logitry.data.encoding.schema import fractions, read_weights
+from logitry.data.tables.columns import Label
+from logitry.data.tables.frames import is_frame
+from logitry.data.tables.table import OUTCOME, WEIGHTS, as_table
 from logitry.errors import InputError
 from logitry.matrices import Array, Matrix
 

@@ -6,18 +6,19 @@ how many chunks there are or where they live.
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, fields
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 from logitry.data.block import Block
+from logitry.data.cluster.sending import SentSource, is_connected
 from logitry.data.dataset import Dataset, MemoryDataset
-from logitry.data.frames import as_frame, is_frame, names_of
-from logitry.data.memory import Budget, given_limit
-from logitry.data.sending import SentSource, is_connected
-from logitry.data.streaming import StreamedSource, as_tables, dataset_within, lazy_tables
-from logitry.data.table import Table, as_table, is_labelled
+from logitry.data.streaming.budget import Budget, given_limit, limit_memory
+from logitry.data.streaming.streamed import StreamedSource, as_tables, dataset_within, lazy_tables
+from logitry.data.tables.frames import as_frame, is_frame, names_of
+from logitry.data.tables.table import Table, as_table, is_labelled
 from logitry.errors import InputError, suggestion
 
 Result = TypeVar("Result")
@@ -65,19 +66,16 @@ class MemorySource:
         return dataset_within(self.budget, self.tables(), encode, n_classes)
 
 
-@dataclass(frozen=True)
-class _Limited:
-    """Located data, with the `memory_limit` that was given among its reading options."""
-
-    data: Any
-    memory_limit: int | str | None
+@contextmanager
+def located(data: Any, read_options: Mapping[str, Any]) -> Iterator[Any]:
+    """`locate` data for one piece of work, within the `memory_limit` among the options."""
+    options = dict(read_options)
+    with limit_memory(options.pop("memory_limit", None)):
+        yield locate(data, options)
 
 
 def locate(data: Any, read_options: Mapping[str, Any] | None = None) -> Any:
     """Turn paths into `Files` and Arrow data into a frame. Anything else stays as it is."""
-    if read_options and "memory_limit" in read_options:
-        others = {name: value for name, value in read_options.items() if name != "memory_limit"}
-        return _Limited(locate(data, others), read_options["memory_limit"])
     is_paths = _is_path(data) or (
         isinstance(data, list | tuple) and len(data) > 0 and all(map(_is_path, data))
     )
@@ -96,9 +94,7 @@ def locate(data: Any, read_options: Mapping[str, Any] | None = None) -> Any:
 
 def column_names(data: Any) -> list[str] | None:
     """The names of the columns of located data, or None if it is an array."""
-    if isinstance(data, _Limited):
-        return column_names(data.data)
-    if _is_files(data):
+    if is_files(data):
         return list(data.columns)
     if is_dask(data):
         return column_names(data._meta)
@@ -109,23 +105,16 @@ def column_names(data: Any) -> list[str] | None:
     return names_of(data) if is_frame(data) else None
 
 
-def open_source(
-    data: Any,
-    kinds: Mapping[str, Any],
-    memory_limit: int | str | None = None,
-    keep_empty_rows: bool = False,
-) -> Source:
+def open_source(data: Any, kinds: Mapping[str, Any], keep_empty_rows: bool = False) -> Source:
     """Open the columns named in `kinds`. A kind says how a file's text is read; None detects it."""
-    if isinstance(data, _Limited):
-        return open_source(data.data, kinds, data.memory_limit, keep_empty_rows)
-    names, limit = list(kinds), given_limit(memory_limit)
+    names, limit = list(kinds), given_limit()
     if is_dask(data[0] if is_labelled(data) else data):
-        from logitry.data.dask_source import DaskSource
+        from logitry.data.cluster.dask_source import DaskSource
 
         return DaskSource.of(data, names, limit)
-    if _is_files(data):
-        if is_connected() or not fits_in_memory(data, limit):
-            budget = Budget.of(limit)
+    if is_files(data):
+        if is_connected() or not fits_in_memory(data):
+            budget = Budget.of()
             frames = data.chunks(names, kinds, budget.chunk_bytes, keep_empty_rows=keep_empty_rows)
             kind = SentSource if is_connected() else StreamedSource
             return kind(as_tables(frames, names, budget), budget)
@@ -134,35 +123,24 @@ def open_source(
         return StreamedSource(lazy_tables(data, names, Budget(limit)), Budget(limit))
     table = as_table(data, names)
     is_tight = limit and not Budget(limit).holds(8 * table.n_rows * len(names))
-    return MemorySource(table, Budget.of(limit) if is_tight else None)
+    return MemorySource(table, Budget.of() if is_tight else None)
 
 
-def fits_in_memory(files: Any, limit: int | str | None = None) -> bool:
+def fits_in_memory(files: Any) -> bool:
     """Whether files may be read whole. Small ones are, without asking how much memory is free."""
-    if given_limit(limit) is None and files.size < _SURELY_FITS:
+    if given_limit() is None and files.size < _SURELY_FITS:
         return True
-    return Budget.of(limit).holds(files.size)
+    return Budget.of().holds(files.size)
 
 
 def is_dask(data: Any) -> bool:
     return hasattr(type(data), "__dask_graph__") and hasattr(data, "_meta")
 
 
-def files_of(data: Any) -> Any:
-    """The `Files` of located data, or None if it is not in files."""
-    data = data.data if isinstance(data, _Limited) else data
-    return data if _is_files(data) else None
-
-
-def file_notices(data: Any) -> list[str]:
-    """What a reader has had to say about these files, perhaps before this fit began."""
-    return list(files.notices) if (files := files_of(data)) else []
+def is_files(data: Any) -> bool:
+    # Asking by module keeps the readers, and Polars, from loading for those who pass arrays.
+    return type(data).__module__.startswith("logitry.data.files")
 
 
 def _is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
-
-
-def _is_files(data: Any) -> bool:
-    # Asking by module keeps the readers, and Polars, from loading for those who pass arrays.
-    return type(data).__module__.startswith("logitry.data.files")

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array
 
-from logitry.data.columns import Numbers
-from logitry.data.design import Design, PlainDesign
-from logitry.data.frames import as_frame, is_frame
-from logitry.data.learning import learn_design
-from logitry.data.table import Table, as_table, reads_as_number
+from logitry.data.encoding.design import Design, PlainDesign
+from logitry.data.learning.learn import learn_design
+from logitry.data.tables.columns import Numbers
+from logitry.data.tables.frames import as_frame, is_frame
+from logitry.data.tables.table import Table, as_table, reads_as_number
 from logitry.errors import DataWarning, InputError, warn
 from logitry.estimators.columns import check_columns
 from logitry.estimators.errors import as_input_errors

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.learning import MAX_CLASSES
-from logitry.data.table import listing
+from logitry.data.learning.learn import MAX_CLASSES
+from logitry.data.tables.table import listing
 from logitry.errors import InputError, warn
 from logitry.estimators.errors import DataConversionWarning, as_input_errors
 from logitry.matrices import Array

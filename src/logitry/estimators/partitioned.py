@@ -10,16 +10,17 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.calls import Mention
-from logitry.data.census import Census, Request
-from logitry.data.columns import Label, Labels, Numbers, as_label
-from logitry.data.dask_source import DaskSource, sum_chunks
+from logitry.data.cluster.dask_source import DaskSource, sum_chunks
 from logitry.data.dataset import Dataset
-from logitry.data.design import Design, PlainDesign
-from logitry.data.formula import Formula
-from logitry.data.frames import names_of
-from logitry.data.learning import learn_schema
-from logitry.data.table import OUTCOME, WEIGHTS, Table
+from logitry.data.encoding.design import Design, PlainDesign
+from logitry.data.formulas.calls import Mention
+from logitry.data.formulas.formula import Formula
+from logitry.data.learning.census import Census
+from logitry.data.learning.learn import learn_schema
+from logitry.data.learning.request import Request
+from logitry.data.tables.columns import Label, Labels, Numbers, as_label
+from logitry.data.tables.frames import names_of
+from logitry.data.tables.table import OUTCOME, WEIGHTS, Table
 from logitry.errors import InputError
 from logitry.estimators import features
 from logitry.estimators.labels import encode_labels, read_labels, read_weights

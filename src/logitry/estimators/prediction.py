@@ -11,7 +11,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.metrics import accuracy_score
 
-from logitry.data.design import Design, PlainDesign
+from logitry.data.encoding.design import Design, PlainDesign
 from logitry.data.source import is_dask
 from logitry.data.threads import limit_threads, ordered_map
 from logitry.errors import InputError
@@ -119,7 +119,7 @@ class LinearPredictor(ClassifierMixin, BaseEstimator):
     def _apply(self, X: Any, finish: Finish) -> Any:
         self._require_fitted()
         if is_dask(X):
-            from logitry.data.dask_source import map_chunks
+            from logitry.data.cluster.dask_source import map_chunks
 
             empty = finish(np.zeros((0, len(self.intercept_))))
             return map_chunks(partial(self._apply, finish=finish), X, empty)

@@ -8,10 +8,10 @@ import numpy as np
 
 from logitry.data.block import Block
 from logitry.data.dataset import Dataset, MemoryDataset
-from logitry.data.design import Design, PlainDesign
-from logitry.data.schema import Schema
+from logitry.data.encoding.design import Design, PlainDesign
+from logitry.data.encoding.schema import Schema
 from logitry.data.source import is_dask
-from logitry.data.table import OUTCOME
+from logitry.data.tables.table import OUTCOME
 from logitry.errors import InputError
 from logitry.estimators.features import as_rows, learn_features
 from logitry.estimators.labels import class_factors, encode_labels, read_labels, read_weights

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.calls import Mention, read_mention
-from logitry.data.design import Design, PlainDesign
-from logitry.data.formula import Formula
-from logitry.data.table import listing
-from logitry.data.tokens import Tokens
+from logitry.data.encoding.design import Design, PlainDesign
+from logitry.data.formulas.calls import Mention, read_mention
+from logitry.data.formulas.formula import Formula
+from logitry.data.formulas.tokens import Tokens
+from logitry.data.tables.table import listing
 from logitry.errors import InputError, suggestion
 
 

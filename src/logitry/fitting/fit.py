@@ -1,13 +1,15 @@
 """Tables in, model out."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Literal, overload
 
 import numpy as np
 
-from logitry.data.spill import closing_spills
+from logitry.data.streaming.budget import limit_memory
+from logitry.data.streaming.spill import closing_spills
 from logitry.data.threads import limit_threads
 from logitry.errors import InputError, recorded_warnings
 from logitry.fitting.estimate import estimate
@@ -74,7 +76,7 @@ def fit(
         encoding, sheet, header_row, na, numeric, keep_case.
     """
     options = Options.of(locals())
-    with limit_threads(threads), closing_spills(), recorded_warnings() as notices:
+    with _limits(options), recorded_warnings() as notices:
         problem = prepare(data, options, notices)
         settings, curve = problem.settings, None
         if options.is_validated:
@@ -86,6 +88,12 @@ def fit(
             result = estimate(problem.dataset, settings, problem.names)
         figures = training_figures(problem.dataset, result.coefficients)
         return problem.model(result, settings.alpha, validation=curve, **figures)
+
+
+@contextmanager
+def _limits(options: Options) -> Iterator[None]:
+    with limit_threads(options.threads), limit_memory(options.memory_limit), closing_spills():
+        yield
 
 
 @dataclass(frozen=True, repr=False)
@@ -135,7 +143,7 @@ def fit_path(
     arguments = inspect.signature(fit).bind(data, formula, alpha=1.0, **options)
     arguments.apply_defaults()
     checked = Options.of(arguments.arguments)
-    with limit_threads(checked.threads), closing_spills(), recorded_warnings() as notices:
+    with _limits(checked), recorded_warnings() as notices:
         problem = prepare(data, checked, notices)
         if grid is None:
             grid = alpha_grid(problem.dataset, problem.settings, n_alphas or 100)

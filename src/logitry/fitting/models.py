@@ -7,7 +7,7 @@ import numpy as np
 
 from logitry.data.block import Block
 from logitry.data.dataset import Dataset
-from logitry.data.schema import Schema
+from logitry.data.encoding.schema import Schema
 from logitry.fitting.estimate import Estimate, Settings
 from logitry.model import Model
 from logitry.model.fingerprint import fingerprint

@@ -2,7 +2,7 @@
 
 import math
 
-from logitry.data.census import Census, Outcomes
+from logitry.data.learning.census import Census, Outcomes
 from logitry.errors import DataWarning, warn
 
 _MOST_NAMED = 12

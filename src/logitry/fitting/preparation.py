@@ -1,6 +1,6 @@
 """From the user's data and column options to a schema and a dataset.
 
-Up to three passes, each a pure function of one chunk: a survey picks the predictors (only under
+Up to three passes, each a pure function of one chunk: profiles pick the predictors (only under
 `target=`), a census finds classes, levels and knots, and the schema encodes the rows.
 """
 
@@ -11,26 +11,25 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.census import Census
 from logitry.data.dataset import Dataset
-from logitry.data.design import PlainDesign
-from logitry.data.formula import main_effects
-from logitry.data.learning import learn_schema
-from logitry.data.predictors import Factor
-from logitry.data.request import Request
-from logitry.data.schema import Clusters, Schema
+from logitry.data.encoding.design import PlainDesign
+from logitry.data.encoding.predictors import Factor
+from logitry.data.encoding.schema import Clusters, Schema
+from logitry.data.formulas.formula import main_effects
+from logitry.data.learning.census import Census
+from logitry.data.learning.learn import learn_schema
+from logitry.data.learning.profiles import Profiles
+from logitry.data.learning.request import Request
+from logitry.data.learning.wide import is_wide, ordinary_numbers
 from logitry.data.source import (
     MemorySource,
     Source,
     column_names,
-    file_notices,
-    files_of,
+    is_files,
     locate,
     open_source,
 )
-from logitry.data.survey import Survey
-from logitry.data.table import Table, as_table
-from logitry.data.wide import is_wide, ordinary_numbers
+from logitry.data.tables.table import Table, as_table
 from logitry.errors import DataWarning, InputError, warn
 from logitry.fitting.estimate import Estimate, Names, Settings
 from logitry.fitting.factors import PenaltyFactors
@@ -83,7 +82,7 @@ class Problem:
 def prepare(data: Any, options: Options, notices: list[str]) -> Problem:
     data = locate(data, options.read_options)
     request, source, plain = _open_wide(data, options) or _open(data, options)
-    notices[:0] = file_notices(data)
+    notices[:0] = data.notices if is_files(data) else ()  # Some may predate this fit.
     factors = PenaltyFactors(options.penalty_factor, request.formula)
     left_out: dict[str, str] = {}
     if options.formula is None:
@@ -92,8 +91,8 @@ def prepare(data: Any, options: Options, notices: list[str]) -> Problem:
     is_penalised = factors.is_penalised if options.alpha else lambda name, columns: False
     schema = learn_schema(census, request, is_penalised, options.reference, options.formula)
     schema = replace(schema, design=plain or schema.design)
-    if files := files_of(data):
-        schema = files.noted_in(schema)
+    if is_files(data):
+        schema = data.noted_in(schema)
     settings = replace(
         options.settings,
         penalty_factor=factors.per_column(schema.design, left_out),
@@ -113,7 +112,7 @@ def prepare(data: Any, options: Options, notices: list[str]) -> Problem:
         "dropped": census.missing,
         "left_out": left_out,
     }
-    defers = files is not None and _can_do_without_kernels(census, schema, options)
+    defers = is_files(data) and _can_do_without_kernels(census, schema, options)
     dataset = source.dataset(encode, len(schema.classes))
     return Problem(schema, dataset, settings, facts, notices, defers)
 
@@ -126,7 +125,7 @@ def _can_do_without_kernels(census: Census, schema: Schema, options: Options) ->
 
 def _open(data: Any, options: Options) -> tuple[Request, Source, None]:
     request = _request(data, options)
-    return request, open_source(data, request.kinds(), options.memory_limit), None
+    return request, open_source(data, request.kinds()), None
 
 
 def _open_wide(data: Any, options: Options) -> tuple[Request, Source, PlainDesign] | None:
@@ -164,7 +163,7 @@ def _without_unfit_columns(source: Source, request: Request) -> tuple[Request, d
     predictors = request.formula.predictors
     candidates = [name for name in predictors if name not in request.categorical]
     left_out = source.reduce(
-        partial(Survey.of, names=candidates, weights=request.weights)
+        partial(Profiles.of, names=candidates, weights=request.weights)
     ).left_out()
     if not left_out:
         return request, {}

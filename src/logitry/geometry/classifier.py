@@ -6,12 +6,12 @@ from typing import Any, Literal
 import numpy as np
 
 from logitry.data.block import linear_map
-from logitry.data.columns import as_label
-from logitry.data.design import Design, PlainDesign
+from logitry.data.encoding.design import Design, PlainDesign
 from logitry.data.examples import features, numbers
-from logitry.data.frames import is_one_row
 from logitry.data.source import column_names, locate
-from logitry.data.table import listing
+from logitry.data.tables.columns import as_label
+from logitry.data.tables.frames import is_one_row
+from logitry.data.tables.table import listing
 from logitry.errors import InputError, suggestion
 from logitry.matrices import Array
 from logitry.model import Model

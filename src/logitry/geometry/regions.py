@@ -6,7 +6,7 @@ import numpy as np
 
 from logitry.data.examples import numbers
 from logitry.data.source import column_names, locate
-from logitry.data.table import as_table
+from logitry.data.tables.table import as_table
 from logitry.errors import InputError
 from logitry.geometry.classifier import Classifier, On
 from logitry.matrices import Array

@@ -51,12 +51,14 @@ def _side_by_side(parts: list[Any]) -> Matrix:
 
 def _crosses(rest: Matrix, dense: Dense, scaling: Scaling, weights: Array) -> Iterator[Array]:
     """Yield Σ w_i x_i (1, z_i)ᵀ for each column of weights, with x from `rest`."""
+
+    def cross(rows: slice, weight: Array) -> Array:
+        return rest.rows(rows).tdot(dense.design(rows, scaling, np.float64, weight))
+
     if isinstance(rest, Codes) and not rest.is_large(1 + dense.shape[1]):
         for weight in weights.T:
-            yield sum(
-                rest.rows(rows).tdot(dense.design(rows, scaling, np.float64, weight[rows].copy()))
-                for rows in dense._tiles(least_rows=1 << 16)
-            )
+            tiles = dense._tiles(least_rows=1 << 16)
+            yield reduce(iadd, (cross(rows, weight[rows].copy()) for rows in tiles))
         return
     transposed = rest.to_sparse().T
     for weight in weights.T:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from logitry.data.block import linear_map
-from logitry.data.columns import Label
-from logitry.data.design import Design
-from logitry.data.predictors import Features
-from logitry.data.schema import Schema
-from logitry.data.table import Table
+from logitry.data.encoding.design import Design
+from logitry.data.encoding.predictors import Features
+from logitry.data.encoding.schema import Schema
+from logitry.data.tables.columns import Label
+from logitry.data.tables.table import Table
 from logitry.errors import InputError
 from logitry.inference.rows import per_activation, per_class
 from logitry.matrices import Array, Matrix

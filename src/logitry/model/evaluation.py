@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from logitry.data.predictors import Unknown
-from logitry.data.table import Table
+from logitry.data.encoding.predictors import Unknown
+from logitry.data.tables.table import Table
 from logitry.errors import DataWarning, InputError, warn
 from logitry.model.decisions import Rule
 from logitry.model.scores import Scores, log_odds

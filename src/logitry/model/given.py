@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.design import PlainDesign
-from logitry.data.schema import Schema
+from logitry.data.encoding.design import PlainDesign
+from logitry.data.encoding.schema import Schema
 from logitry.errors import InputError
 
 

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import polars as pl
 
-from logitry.data.design import Design
-from logitry.data.schema import Schema
+from logitry.data.encoding.design import Design
+from logitry.data.encoding.schema import Schema
 from logitry.data.source import Source, column_names, open_source
-from logitry.data.table import Table, is_labelled
+from logitry.data.tables.table import Table, is_labelled
 from logitry.errors import InputError
 from logitry.inference import MAX_COEFFICIENTS, Inference, rows
 from logitry.inference.collinearity import Basis

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 
 from logitry.data.block import Block
-from logitry.data.columns import Label
 from logitry.data.dataset import Dataset
-from logitry.data.predictors import Unknown, checked
-from logitry.data.schema import Schema
-from logitry.data.source import Source, locate
-from logitry.data.table import listing
+from logitry.data.encoding.predictors import Unknown, checked
+from logitry.data.encoding.schema import Schema
+from logitry.data.source import Source, located
+from logitry.data.tables.columns import Label
+from logitry.data.tables.table import listing
 from logitry.errors import InputError
 from logitry.inference import Inference
 from logitry.model import file
@@ -179,7 +179,8 @@ class Model:
 
         if hasattr(threshold, "__len__") and not isinstance(threshold, str):
             raise InputError("threshold is one number. Pass rows with their outcomes as (X, y).")
-        return evaluate(self, locate(data, read_options), threshold, costs, checked(unknown))
+        with located(data, read_options) as rows:
+            return evaluate(self, rows, threshold, costs, checked(unknown))
 
     def coefficients(self, level: float = 0.95) -> pl.DataFrame:
         """Estimates with standard errors, tests, Wald intervals and odds ratios."""
@@ -193,19 +194,22 @@ class Model:
         """Profile-likelihood intervals. `data` must be the training rows."""
         from logitry.model.inference import profile_intervals
 
-        return profile_intervals(self, locate(data, read_options), level)
+        with located(data, read_options) as rows:
+            return profile_intervals(self, rows, level)
 
     def lr_tests(self, data: Any, **read_options: Any) -> pl.DataFrame:
         """A likelihood-ratio test of each variable. `data` must be the training rows."""
         from logitry.model.inference import lr_tests
 
-        return lr_tests(self, locate(data, read_options))
+        with located(data, read_options) as rows:
+            return lr_tests(self, rows)
 
     def marginal_effects(self, data: Any, level: float = 0.95, **read_options: Any) -> pl.DataFrame:
         """The average effect of each raw variable or level on the probabilities."""
         from logitry.model.inference import marginal_effects
 
-        return marginal_effects(self, locate(data, read_options), level)
+        with located(data, read_options) as rows:
+            return marginal_effects(self, rows, level)
 
     def probability_intervals(
         self, data: Any, level: float = 0.95, **read_options: Any
@@ -213,7 +217,8 @@ class Model:
         """Predicted probabilities with confidence intervals."""
         from logitry.model.inference import probability_intervals
 
-        return probability_intervals(self, locate(data, read_options), level)
+        with located(data, read_options) as rows:
+            return probability_intervals(self, rows, level)
 
     def summary(self, level: float = 0.95) -> Summary:
         """The fit as a table to read or publish."""
@@ -259,8 +264,9 @@ class Model:
         activations = quick_activations(self.schema, self._parameters, data)
         if activations is not None and not read_options:
             return finish(activations)
-        source = self._source(locate(data, read_options), labelled=False)
-        return source.map(partial(predict_table, self.schema, self._parameters, finish, unknown))
+        predict = partial(predict_table, self.schema, self._parameters, finish, unknown)
+        with located(data, read_options) as rows:
+            return self._source(rows, labelled=False).map(predict)
 
     def _source(self, data: Any, labelled: bool = True) -> Source:
         return open_rows(self.schema, data, labelled)

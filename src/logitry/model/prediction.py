@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.columns import Label
-from logitry.data.predictors import Unknown
-from logitry.data.schema import Schema
-from logitry.data.table import Table
+from logitry.data.encoding.predictors import Unknown
+from logitry.data.encoding.schema import Schema
+from logitry.data.tables.columns import Label
+from logitry.data.tables.table import Table
 from logitry.errors import InputError
 from logitry.model.decisions import Rule
 from logitry.objective.losses import log_probabilities

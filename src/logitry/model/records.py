@@ -13,8 +13,8 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from logitry.data.expressions import Expression
-from logitry.data.tokens import parse_expression
+from logitry.data.formulas.expressions import Expression
+from logitry.data.formulas.tokens import parse_expression
 from logitry.errors import InputError
 
 # JSON has no way to write these as numbers.

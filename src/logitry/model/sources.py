@@ -3,19 +3,19 @@
 from dataclasses import replace
 from typing import Any
 
-from logitry.data.design import PlainDesign
-from logitry.data.frames import is_one_row
-from logitry.data.schema import Schema
-from logitry.data.source import Source, column_names, files_of, locate, open_source
-from logitry.data.table import is_labelled
+from logitry.data.encoding.design import PlainDesign
+from logitry.data.encoding.schema import Schema
+from logitry.data.source import Source, column_names, is_files, locate, open_source
+from logitry.data.tables.frames import is_one_row
+from logitry.data.tables.table import is_labelled
 from logitry.errors import DataWarning, warn
 
 
 def open_rows(schema: Schema, data: Any, labelled: bool) -> Source:
     """The columns that predictions need and, if `labelled`, the outcomes and weights too."""
     data = locate(dict(data) if is_one_row(data) else data)
-    if files := files_of(data):
-        files.read_as_fitted(schema)
+    if is_files(data):
+        data.read_as_fitted(schema)
     names = column_names(data)
     if names is None:
         return open_source(data, {})

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from logitry.data.table import OUTCOME
+from logitry.data.tables.table import OUTCOME
 from logitry.inference import MAX_COEFFICIENTS, Inference, wording
 from logitry.model import layout
 from logitry.model.inference import PENALISED

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.table import listing
+from logitry.data.tables.table import listing
 from logitry.errors import InputError, suggestion
 from logitry.geometry.classifier import Classifier
 from logitry.matrices import Array

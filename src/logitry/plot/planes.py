@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from logitry.data.block import linear_map
-from logitry.data.design import PlainDesign
+from logitry.data.encoding.design import PlainDesign
+from logitry.data.encoding.predictors import Factor
 from logitry.data.examples import numbers
-from logitry.data.predictors import Factor
 from logitry.data.source import column_names, locate, open_source
-from logitry.data.table import OUTCOME, Table, as_table, listing
+from logitry.data.tables.table import OUTCOME, Table, as_table, listing
 from logitry.errors import InputError, suggestion
 from logitry.geometry.classifier import Classifier
 from logitry.matrices import Array

@@ -1,6 +1,6 @@
 """Read the files that people save, and write files safely.
 
-Reading has two steps. A *source* (one module per format) cuts a file into blocks of cells and
+Reading has two steps. A *reader* (one module per format) cuts a file into blocks of cells and
 knows the line that each came from. `Files` then shows every block of a column to a *survey*, which
 decides from the whole column what it holds and how to convert it. So every format gets the same
 rules for numbers, labels and missing values, and memory holds one block at a time.
@@ -8,8 +8,6 @@ rules for numbers, labels and missing values, and memory holds one block at a ti
 
 from logitry.data.files.atomic import atomic_write
 from logitry.data.files.options import ReadOptions
-from logitry.data.files.survey import Kind
-from logitry.data.files.svmlight import SPARSE, to_csr
 from logitry.data.files.table import Files
 
-__all__ = ["SPARSE", "Files", "Kind", "ReadOptions", "atomic_write", "to_csr"]
+__all__ = ["Files", "ReadOptions", "atomic_write"]

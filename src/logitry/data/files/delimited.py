@@ -18,7 +18,7 @@ import polars as pl
 from logitry.data.files import numbers
 from logitry.data.files.dialect import Records, declared_delimiter, detect_delimiter, quote_error
 from logitry.data.files.layout import HEAD_ROWS, Row, find_layout
-from logitry.data.files.source import Cells, Request, Source, line_numbers
+from logitry.data.files.reader import Cells, Reader, Selection, line_numbers
 from logitry.data.files.streams import MAX_LINE_BYTES
 from logitry.errors import InputError
 
@@ -31,7 +31,7 @@ _PLAIN = re.compile(r"[-+]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:[eE][-+]?[0-9]+)?")
 Guesses = dict[int, tuple[type[pl.DataType], str | None]]
 
 
-class Delimited(Source):
+class Delimited(Reader):
     settings = ("delimiter", "encoding", "header_row")
 
     def _open(self) -> list[str]:
@@ -73,27 +73,29 @@ class Delimited(Source):
         self._limit_separators(head, (self.options.delimiter or "").encode() or present)
         return head.decode()
 
-    def blocks(self, request: Request) -> Iterator[Cells]:
+    def blocks(self, selection: Selection) -> Iterator[Cells]:
         positions = self._layout.positions
-        guesses = self._guesses([positions[c] for c in request.columns if c not in request.as_text])
+        guesses = self._guesses(
+            [positions[c] for c in selection.columns if c not in selection.as_text]
+        )
         line, rest = self._skip + 1, b""
-        for whole, parsed in self._parsed_ahead(request.block_bytes, guesses):
+        for whole, parsed in self._parsed_ahead(selection.block_bytes, guesses):
             block, rest = _cut_outside_quotes(rest + whole)
             n_lines = _count(block, "\n")
             parsed = parsed if block is whole else None
-            cells = self._parse_quickly(block, parsed, line, n_lines, guesses, request)
+            cells = self._parse_quickly(block, parsed, line, n_lines, guesses, selection)
             if cells is None:
-                cells, used = self._parse_carefully(block, line, request)
+                cells, used = self._parse_carefully(block, line, selection)
                 rest, n_lines = block.split(b"\n", used)[used] + rest, used
             line += n_lines
             if len(rest) > MAX_LINE_BYTES:
                 break
-            yield self._layout.select(cells, request.columns, self)
+            yield self._layout.select(cells, selection.columns, self)
         if rest:
-            cells, used = self._parse_carefully(rest, line, request)
+            cells, used = self._parse_carefully(rest, line, selection)
             if unclosed := rest.split(b"\n", used)[used]:
                 raise quote_error(self.name, line + used, unclosed.partition(b"\n")[0].decode())
-            yield self._layout.select(cells, request.columns, self)
+            yield self._layout.select(cells, selection.columns, self)
 
     def _parsed_ahead(
         self, size: int, guesses: Guesses
@@ -152,7 +154,7 @@ class Delimited(Source):
         line: int,
         n_lines: int,
         guesses: Guesses,
-        request: Request,
+        selection: Selection,
     ) -> Cells | None:
         quoted = b'"' in block
         loosely_quoted = quoted and (f'{self._delimiter} "'.encode() in block or b'\n "' in block)
@@ -179,7 +181,7 @@ class Delimited(Source):
                 return None
             breaks = text.select(pl.sum_horizontal(pl.all().str.count_matches("\n"))).to_series()
             lines += breaks.cum_sum() - breaks
-        if request.keep_empty_rows or (filled := _filled_rows(frame)).all():
+        if selection.keep_empty_rows or (filled := _filled_rows(frame)).all():
             return Cells(frame, lines)
         if any(marker for _, marker in guesses.values()):
             return None  # A row of NA now looks empty, but must be counted among the dropped.
@@ -213,7 +215,7 @@ class Delimited(Source):
                 markers = filter(None, cells.filter(values.is_null()))
                 guesses[position] = type(values.dtype), next(markers, marker)
 
-    def _parse_carefully(self, block: bytes, line: int, request: Request) -> tuple[Cells, int]:
+    def _parse_carefully(self, block: bytes, line: int, selection: Selection) -> tuple[Cells, int]:
         width = self._layout.width
         records = Records(block.decode(), self._delimiter, line, self.name)
         rows = []
@@ -222,7 +224,7 @@ class Delimited(Source):
                 if row.width != width:
                     raise self._ragged(row)
                 rows.append(row)
-            elif request.keep_empty_rows and max(row.width, 1) == width:
+            elif selection.keep_empty_rows and max(row.width, 1) == width:
                 rows.append(Row(row.line, [""] * width))
         columns = list(zip(*(row.cells for row in rows), strict=True)) or [()] * width
         frame = pl.DataFrame([pl.Series(str(k), c, pl.String) for k, c in enumerate(columns)])

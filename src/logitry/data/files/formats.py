@@ -8,13 +8,13 @@ from logitry.data.files.delimited import Delimited
 from logitry.data.files.json_lines import JsonLines
 from logitry.data.files.options import ReadOptions
 from logitry.data.files.parquet import Parquet
-from logitry.data.files.source import Source
+from logitry.data.files.reader import Reader
 from logitry.data.files.streams import Notify, Stream
 from logitry.data.files.svmlight import Svmlight
 from logitry.data.files.workbook import Workbook
 from logitry.errors import InputError
 
-_READERS: dict[str, type[Source]] = {
+_READERS: dict[str, type[Reader]] = {
     "csv": Delimited,
     "xlsx": Workbook,
     "parquet": Parquet,
@@ -36,7 +36,7 @@ _SUFFIXES = {
 }
 
 
-def open_sources(names: list[str], options: ReadOptions, notify: Notify) -> list[Source]:
+def open_readers(names: list[str], options: ReadOptions, notify: Notify) -> list[Reader]:
     if names.count("-") > 1:
         raise InputError("Standard input (-) can be given only once.")
     for path, count in Counter(Path(name).resolve() for name in names).items():

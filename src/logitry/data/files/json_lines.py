@@ -7,11 +7,11 @@ from typing import Any
 
 import polars as pl
 
-from logitry.data.files.source import Cells, Request, Source
+from logitry.data.files.reader import Cells, Reader, Selection
 from logitry.errors import InputError
 
 
-class JsonLines(Source):
+class JsonLines(Reader):
     settings = ("encoding",)
 
     def _open(self) -> list[str]:
@@ -26,10 +26,12 @@ class JsonLines(Source):
     def size(self) -> int:
         return self.stream.size
 
-    def blocks(self, request: Request) -> Iterator[Cells]:
-        for cells in self._all_blocks(request.block_bytes):
+    def blocks(self, selection: Selection) -> Iterator[Cells]:
+        for cells in self._all_blocks(selection.block_bytes):
             absent = pl.repeat(None, len(cells.lines), dtype=pl.String, eager=True)
-            columns = [cells.frame.get_column(c, default=absent).alias(c) for c in request.columns]
+            columns = [
+                cells.frame.get_column(c, default=absent).alias(c) for c in selection.columns
+            ]
             yield Cells(pl.DataFrame([_number_or_text(c) for c in columns]), cells.lines)
 
     def _all_blocks(self, size: int) -> Iterator[Cells]:

@@ -15,7 +15,7 @@ from itertools import zip_longest
 import polars as pl
 
 from logitry.data.files import numbers
-from logitry.data.files.source import Cells, Source
+from logitry.data.files.reader import Cells, Reader
 from logitry.errors import InputError
 
 HEAD_ROWS = 100
@@ -52,27 +52,27 @@ class Layout:
     body: Sequence[Row]
     header: Row | None
 
-    def select(self, cells: Cells, columns: Sequence[str], source: Source) -> Cells:
+    def select(self, cells: Cells, columns: Sequence[str], reader: Reader) -> Cells:
         """Name the wanted columns of a block of whole rows, and point out what else is in it."""
         frame = cells.frame
         for position in sorted(set(range(frame.width)) - set(self.positions.values())):
             if (frame[:, position].str.strip_chars() != "").any():
                 role = "taken as a row index and left out" if position == 0 else "left out"
-                source.notify(
-                    f"{source.name}: column {position + 1} has no name, so it was {role}."
+                reader.notify(
+                    f"{reader.name}: column {position + 1} has no name, so it was {role}."
                 )
-        self._refuse_second_header(cells, source)
+        self._refuse_second_header(cells, reader)
         first = frame[:, min(self.positions.values())]
         is_total = frame.height > 1 and _TOTAL.fullmatch(str(first[-1]))
         if is_total and (first == first[-1]).sum() == 1:
-            source.notify(
-                f"{source.name}, {source.unit} {cells.lines[-1]} starts with {first[-1]!r} and was "
+            reader.notify(
+                f"{reader.name}, {reader.unit} {cells.lines[-1]} starts with {first[-1]!r} and was "
                 "read like any other row. If it sums up the others, delete it."
             )
         named = [frame.to_series(self.positions[name]).alias(name) for name in columns]
         return Cells(pl.DataFrame(named), cells.lines)
 
-    def _refuse_second_header(self, cells: Cells, source: Source) -> None:
+    def _refuse_second_header(self, cells: Cells, reader: Reader) -> None:
         """Files that were joined end to end keep their headers, which would pass for labels."""
         frame, lines = cells.frame, cells.lines
         if self.header is None or len(self.positions) < 2 or set(frame.dtypes) != {pl.String()}:
@@ -83,27 +83,27 @@ class Layout:
                 return
             frame, lines = frame.filter(same), lines.filter(same)
         raise InputError(
-            f"{source.name}, {source.unit} {lines[0]} repeats the header. Delete it; or, if files "
+            f"{reader.name}, {reader.unit} {lines[0]} repeats the header. Delete it; or, if files "
             "were joined, name them one by one instead."
         )
 
 
-def find_layout(rows: Sequence[Row], source: Source) -> Layout:
-    """Lay out the first rows that are not empty, and note the source's habits."""
+def find_layout(rows: Sequence[Row], reader: Reader) -> Layout:
+    """Lay out the first rows that are not empty, and note the reader's habits."""
     if not rows:
-        raise InputError(f"{source.name} is empty.")
-    if source.options.header_row == 0:
+        raise InputError(f"{reader.name} is empty.")
+    if reader.options.header_row == 0:
         header, body = None, rows
         names = [f"column_{number + 1}" for number in range(len(rows[0].cells))]
     else:
-        header = _header(rows, source)
+        header = _header(rows, reader)
         body = rows[rows.index(header) + 1 :]
-        names = _aligned([clean_name(cell) for cell in header.cells], body, source)
-        _refuse_duplicates(names, header, source)
-    _note_habits(body, source)
+        names = _aligned([clean_name(cell) for cell in header.cells], body, reader)
+        _refuse_duplicates(names, header, reader)
+    _note_habits(body, reader)
     positions = {name: position for position, name in enumerate(names) if name}
     if not positions:
-        raise InputError(f"{source.name} has no named columns. Check --header-row.")
+        raise InputError(f"{reader.name} has no named columns. Check --header-row.")
     return Layout(positions, len(names), body, header)
 
 
@@ -113,20 +113,20 @@ def clean_name(cell: str) -> str:
     return "" if name in _INDEX_NAMES else name
 
 
-def _header(rows: Sequence[Row], source: Source) -> Row:
-    if given := source.options.header_row:
+def _header(rows: Sequence[Row], reader: Reader) -> Row:
+    if given := reader.options.header_row:
         if header := next((row for row in rows if row.line == given), None):
             return header
-        raise InputError(f"{source.name}: {source.unit} {given} is empty. Check --header-row.")
+        raise InputError(f"{reader.name}: {reader.unit} {given} is empty. Check --header-row.")
     header = _likely_header(rows)
-    place = f"{source.name}, {source.unit} {header.line}"
+    place = f"{reader.name}, {reader.unit} {header.line}"
     if _looks_like_data(header, rows):
         raise InputError(
             f"{place} holds numbers where column names should be. If there is no header, give "
             f"--header-row 0; if those are the names, give --header-row {header.line}."
         )
     if header is not rows[0]:
-        source.notify(
+        reader.notify(
             f"{place} was taken as the header, and the text above it was skipped. "
             "Give --header-row to choose another."
         )
@@ -179,7 +179,7 @@ def _looks_like_data(header: Row, rows: Sequence[Row]) -> bool:
     return len(names) < 2 or not counted or counted != [counted[0] + k for k in range(len(names))]
 
 
-def _aligned(names: list[str], body: Sequence[Row], source: Source) -> list[str]:
+def _aligned(names: list[str], body: Sequence[Row], reader: Reader) -> list[str]:
     """The names, fitted to the rows where a known writer pads only one of the two."""
     widths = {row.width for row in body}
     if widths == {len(names) + 1}:
@@ -189,7 +189,7 @@ def _aligned(names: list[str], body: Sequence[Row], source: Source) -> list[str]
         # a stray comma in every row instead, so there they must count the rows.
         firsts = [row.cells[0] for row in body]
         counted = firsts == [str(number + 1) for number in range(len(body))]
-        named = source.habits.delimiter in (" ", "\t") and len(set(firsts)) == len(body) > 2
+        named = reader.habits.delimiter in (" ", "\t") and len(set(firsts)) == len(body) > 2
         if counted or (named and not any("." in c and numbers.is_number(c) for c in firsts)):
             return ["", *names]
     if widths == {len(names) - 1} and not names[-1]:
@@ -197,20 +197,20 @@ def _aligned(names: list[str], body: Sequence[Row], source: Source) -> list[str]
     return names
 
 
-def _refuse_duplicates(names: list[str], header: Row, source: Source) -> None:
+def _refuse_duplicates(names: list[str], header: Row, reader: Reader) -> None:
     for name, count in Counter(names).items():
         if name and count > 1:
             first, second, *_ = (k for k, other in enumerate(names, 1) if other == name)
             raise InputError(
-                f"{source.name}, {source.unit} {header.line}: columns {first} and {second} are "
+                f"{reader.name}, {reader.unit} {header.line}: columns {first} and {second} are "
                 f"both named {name!r}. Rename one, or give --header-row if this is not the header."
             )
 
 
-def _note_habits(body: Sequence[Row], source: Source) -> None:
+def _note_habits(body: Sequence[Row], reader: Reader) -> None:
     cells = {cell for column in _columns(body) if _mostly_numbers(column) for cell in column}
-    source.habits.decimal = source.habits.decimal or numbers.evident_decimal(cells)
-    source.habits.missing_markers = set(filter(numbers.is_marker, cells))
+    reader.habits.decimal = reader.habits.decimal or numbers.evident_decimal(cells)
+    reader.habits.missing_markers = set(filter(numbers.is_marker, cells))
 
 
 def _columns(rows: Sequence[Row]) -> list[tuple[str, ...]]:

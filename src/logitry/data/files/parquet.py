@@ -7,14 +7,14 @@ from contextlib import contextmanager, suppress
 import polars as pl
 
 from logitry.data.files.layout import clean_name
-from logitry.data.files.source import Cells, Request, Source, line_numbers
+from logitry.data.files.reader import Cells, Reader, Selection, line_numbers
 from logitry.errors import InputError
 
 _BYTES_PER_CELL = 12
 _LEAST_WINDOW_BYTES = 8 << 20
 
 
-class Parquet(Source):
+class Parquet(Reader):
     typed = True
     unit = "row"
 
@@ -30,18 +30,18 @@ class Parquet(Source):
     def size(self) -> int:
         return self._height * len(self.columns) * _BYTES_PER_CELL
 
-    def blocks(self, request: Request) -> Iterator[Cells]:
-        for name in request.columns:
-            if name in self._ordered and name not in request.as_text:
+    def blocks(self, selection: Selection) -> Iterator[Cells]:
+        for name in selection.columns:
+            if name in self._ordered and name not in selection.as_text:
                 self.notify(
                     f"Column {name!r} was saved as an ordered categorical, but its order cannot be "
                     "read from the file. Its levels were sorted, and the first is the reference."
                 )
-        row_bytes = _BYTES_PER_CELL * len(request.columns)
-        step = max(request.block_bytes // row_bytes, 1)
+        row_bytes = _BYTES_PER_CELL * len(selection.columns)
+        step = max(selection.block_bytes // row_bytes, 1)
         # By position, since Polars reads a name such as `^a.*$` as a pattern.
         stored = {name: position for position, name in enumerate(self._scan.collect_schema())}
-        chosen = self._scan.select(pl.nth([stored[name] for name in request.columns]))
+        chosen = self._scan.select(pl.nth([stored[name] for name in selection.columns]))
         # Slices, because Polars reads its batches far ahead, which takes memory without bound.
         window, row = max(8 * step, _LEAST_WINDOW_BYTES // row_bytes), 1
         with self._reporting_errors():

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from logitry.data.files.source import Source
-from logitry.data.memory import Budget
-from logitry.data.spill import Spill
+from logitry.data.files.reader import Reader
+from logitry.data.streaming.budget import Budget
+from logitry.data.streaming.spill import Spill
 
 
 class Shelf:
@@ -15,28 +15,28 @@ class Shelf:
 
     def __init__(self, room: int | None) -> None:
         self._room = room
-        self._blocks: deque[tuple[pl.DataFrame | int, Source]] = deque()
+        self._blocks: deque[tuple[pl.DataFrame | int, Reader]] = deque()
         self._spill: Spill | None = None
 
     def __len__(self) -> int:
         return len(self._blocks)
 
-    def put(self, frame: pl.DataFrame, source: Source) -> None:
+    def put(self, frame: pl.DataFrame, reader: Reader) -> None:
         if self._room is not None:
             self._room -= int(frame.estimated_size())
             if self._room < 0 and self._spill is None:
                 self._spill = Spill(Budget.of())
-        self._blocks.append((frame if self._spill is None else self._spill.append(frame), source))
+        self._blocks.append((frame if self._spill is None else self._spill.append(frame), reader))
 
-    def __iter__(self) -> Iterator[tuple[pl.DataFrame, Source]]:
+    def __iter__(self) -> Iterator[tuple[pl.DataFrame, Reader]]:
         """Each block once. It is let go as it is taken."""
         while self._blocks:
-            block, source = self._blocks.popleft()
+            block, reader = self._blocks.popleft()
             if isinstance(block, int):
                 assert self._spill is not None
-                yield self._spill[block], source
+                yield self._spill[block], reader
             else:
-                yield block, source
+                yield block, reader
 
     def close(self) -> None:
         self._blocks.clear()

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, cast
 
-from logitry.data.spill import cache_folder
+from logitry.data.streaming.spill import cache_folder
 from logitry.errors import InputError, suggestion
 
 PathLike = str | os.PathLike[str]

@@ -8,7 +8,7 @@ import polars as pl
 
 from logitry.data.files import labels, numbers
 from logitry.data.files.options import ReadOptions
-from logitry.data.files.source import Source
+from logitry.data.files.reader import Reader
 from logitry.data.files.streams import Notify
 from logitry.data.files.tally import Converter, Example, Tally, trim
 from logitry.data.files.to_labels import missing_markers, to_booleans, to_text, unchanged
@@ -38,16 +38,16 @@ class Survey:
         self._declared_text = False
         self._coded: pl.Categorical | None = None
 
-    def add(self, column: pl.Series, lines: pl.Series, source: Source) -> pl.Series:
+    def add(self, column: pl.Series, lines: pl.Series, reader: Reader) -> pl.Series:
         """Note what is in a block, and return it in the form to keep for the converter."""
-        self._declared_text |= source.typed and isinstance(column.dtype, pl.String | pl.Categorical)
-        column = self._storable(column, source)
+        self._declared_text |= reader.typed and isinstance(column.dtype, pl.String | pl.Categorical)
+        column = self._storable(column, reader)
         if column.dtype == pl.String:
             if self._kind != "verbatim" and self._tally.is_worth_coding(column):
                 # Each cell is looked up once. All that follows counts and moves its code.
                 self._coded = self._coded or pl.Categorical(pl.Categories.random())
                 column = column.cast(self._coded)
-            self._tally.add(column, lines, source)
+            self._tally.add(column, lines, reader)
         else:
             self._stored.add(column.dtype)
         return column
@@ -73,8 +73,8 @@ class Survey:
             return convert
         if convert is unchanged:
             return lambda column, _: column.cast(coded)
-        return lambda column, source: convert(
-            column.cast(pl.String) if column.dtype == coded else column, source
+        return lambda column, reader: convert(
+            column.cast(pl.String) if column.dtype == coded else column, reader
         )
 
     def _converter(self, notify: Notify) -> Converter:
@@ -92,12 +92,12 @@ class Survey:
             return to_booleans(tally, missing)
         return to_text(tally, self._levels, missing, notify)
 
-    def _storable(self, column: pl.Series, source: Source) -> pl.Series:
+    def _storable(self, column: pl.Series, reader: Reader) -> pl.Series:
         dtype = column.dtype
         if dtype == pl.String:
-            if self.as_text or source.typed or self._tally.words.count:
+            if self.as_text or reader.typed or self._tally.words.count:
                 return column
-            values = numbers.as_plain_numbers(column, source.habits.likely_decimal)
+            values = numbers.as_plain_numbers(column, reader.habits.likely_decimal)
             return column if values is None else values
         if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
             return column
@@ -151,7 +151,7 @@ class Survey:
         value, more = example.value[:60], self._tally.words.count - 1
         others = f" (nor are {more:,} more of its cells)" * (more > 1)
         labelled = f", or --categorical {self.name!r} if these are labels" * (not self._kind)
-        near_top = not self._kind and example.line <= 3 and "header_row" in example.source.settings
+        near_top = not self._kind and example.line <= 3 and "header_row" in example.reader.settings
         header = f" If the column names are here, give --header-row {example.line}." * near_top
         return InputError(
             f"{example.place(self.name)}: {value!r} is not a number{others}. Correct it; or give "

@@ -1,30 +1,25 @@
 """The svmlight format, `label index:value ...`, which stays sparse as one column of lists."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-import numpy as np
 import polars as pl
 
-from logitry.data.files.source import Cells, Request, Source
+from logitry.data.files.reader import Cells, Reader, Selection
+from logitry.data.tables.sparse_rows import SPARSE
 from logitry.errors import InputError
 
-if TYPE_CHECKING:
-    from scipy.sparse import csr_array
-
-SPARSE = pl.List(pl.Struct({"index": pl.Int32, "value": pl.Float64}))
 MAX_INDEX = 100_000_000
 
 
-class Svmlight(Source):
+class Svmlight(Reader):
     settings = ("encoding",)
 
     def _open(self) -> list[str]:
         return ["label", "features"]
 
-    def blocks(self, request: Request) -> Iterator[Cells]:
+    def blocks(self, selection: Selection) -> Iterator[Cells]:
         first = 1
-        for block in self._lines(min(request.block_bytes, 2 << 20)):
+        for block in self._lines(min(selection.block_bytes, 2 << 20)):
             text = pl.Series("text", block.decode().split("\n")[:-1])
             words = pl.col("text").str.replace("#.*", "").str.extract_all(r"\S+")
             rows = (
@@ -37,7 +32,7 @@ class Svmlight(Source):
             word = rows["words"].list.first()
             label = word.set(word.str.contains(":"), None).alias("label")
             frame = pl.DataFrame([label, self._features(rows)])
-            yield Cells(frame[list(request.columns)], rows["line"])
+            yield Cells(frame[list(selection.columns)], rows["line"])
 
     def _features(self, rows: pl.DataFrame) -> pl.Series:
         word, index = pl.col("words"), pl.col("index")
@@ -67,17 +62,3 @@ class Svmlight(Source):
         if pairs.height:
             line, word = pairs[0, "line"], pairs[0, "words"]
             raise InputError(f"{self.name}, line {line}: {word[:60]!r} {reason}.")
-
-
-def to_csr(features: pl.Series, n_columns: int | None = None) -> "csr_array":
-    """A column of type SPARSE as a matrix. Indices from `n_columns` up are left out."""
-    from scipy.sparse import csr_array
-
-    lengths = features.list.len().fill_null(0)
-    pairs = features.filter(lengths > 0).explode().struct
-    indices, values = (pairs.field(name).to_numpy(writable=True) for name in ("index", "value"))
-    starts = np.concatenate([[0], np.cumsum(lengths.to_numpy(), dtype=np.int64)])
-    width = int(indices.max(initial=-1)) + 1
-    matrix = csr_array((values, indices, starts), shape=(len(features), width))
-    matrix.resize(len(features), width if n_columns is None else n_columns)
-    return matrix

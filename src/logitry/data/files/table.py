@@ -8,13 +8,13 @@ from typing import Any
 
 import polars as pl
 
-from logitry.data.files.formats import open_sources
+from logitry.data.encoding.schema import Schema
+from logitry.data.files.formats import open_readers
 from logitry.data.files.options import ReadOptions
+from logitry.data.files.reader import Reader, Selection, line_numbers
 from logitry.data.files.shelf import Shelf
-from logitry.data.files.source import Request, Source, line_numbers
 from logitry.data.files.streams import PathLike, expand
 from logitry.data.files.survey import Kind, Survey
-from logitry.data.schema import Schema
 from logitry.errors import DataWarning, InputError, suggestion, warn
 
 # Large enough to keep Polars' threads busy, small enough that its memory is reused.
@@ -35,8 +35,8 @@ class Files:
         self.notices: list[str] = []
         names = expand(sources)
         self.paths = [Path(name) for name in names if name != "-"]
-        self._sources = open_sources(names, self.options, _Notices(self.notices))
-        self.columns = list(dict.fromkeys(c for source in self._sources for c in source.columns))
+        self._readers = open_readers(names, self.options, _Notices(self.notices))
+        self.columns = list(dict.fromkeys(c for reader in self._readers for c in reader.columns))
         self._require(self.options.numeric)
         self._percent_columns: set[str] = set()
         self._fitted_percent_columns: Sequence[str] = ()
@@ -44,13 +44,13 @@ class Files:
 
     @property
     def name(self) -> str:
-        others = len(self._sources) - 1
-        return self._sources[0].name + (f" and {others} more" if others else "")
+        others = len(self._readers) - 1
+        return self._readers[0].name + (f" and {others} more" if others else "")
 
     @property
     def size(self) -> int:
         """Roughly the bytes that the whole table takes in memory."""
-        return sum(source.size for source in self._sources)
+        return sum(reader.size for reader in self._readers)
 
     def noted_in(self, schema: Schema) -> Schema:
         """The schema, with what `read_as_fitted` will need to know about this reading."""
@@ -70,12 +70,12 @@ class Files:
             self.options = replace(self.options, na=tuple(markers))
         if decimal is None or self.options.decimal is not None:
             return
-        for source in self._sources:
-            habits = source.habits
+        for reader in self._readers:
+            habits = reader.habits
             if habits.delimiter and habits.decimal != decimal:
                 habits.decimal = habits.decimal or decimal
-                source.notify(
-                    f"{source.name} was read with the decimal mark {habits.decimal!r}, and the "
+                reader.notify(
+                    f"{reader.name} was read with the decimal mark {habits.decimal!r}, and the "
                     f"model was fitted with {decimal!r}. Give --decimal to be sure of the mark."
                 )
 
@@ -123,7 +123,9 @@ class Files:
                 surveys = [Survey(c, kinds.get(c), self.options, c in reread) for c in wanted]
                 as_text = {survey.name for survey in surveys if survey.as_text}
                 shelf = stack.enter_context(closing(Shelf(block_bytes if spill else None)))
-                self._survey(surveys, Request(wanted, as_text, block_bytes, keep_empty_rows), shelf)
+                self._survey(
+                    surveys, Selection(wanted, as_text, block_bytes, keep_empty_rows), shelf
+                )
                 mixed = {survey.name for survey in surveys if survey.needs_rereading}
                 if not mixed:
                     break
@@ -131,51 +133,51 @@ class Files:
                     raise InputError(f"Column {min(mixed)!r} has a different type in each file.")
                 reread |= mixed
                 stack.close()
-            converters = [survey.converter(self._sources[0].notify) for survey in surveys]
+            converters = [survey.converter(self._readers[0].notify) for survey in surveys]
             self._percent_columns |= {survey.name for survey in surveys if survey.is_percent}
-            for frame, source in shelf:
+            for frame, reader in shelf:
                 pairs = zip(converters, frame, strict=True)
-                block = pl.DataFrame([convert(column, source) for convert, column in pairs], wanted)
-                self._notice_lost_percent_signs(block, source)
+                block = pl.DataFrame([convert(column, reader) for convert, column in pairs], wanted)
+                self._notice_lost_percent_signs(block, reader)
                 yield block
 
-    def _notice_lost_percent_signs(self, block: pl.DataFrame, source: Source) -> None:
+    def _notice_lost_percent_signs(self, block: pl.DataFrame, reader: Reader) -> None:
         for name in self._fitted_percent_columns:
             if name in block.columns and name not in self._percent_columns:
                 column = block.get_column(name)
                 if column.dtype.is_numeric() and (column.abs() > 1).any():
-                    source.notify(
+                    reader.notify(
                         f"Column {name!r} held percentages when the model was fitted, but has no % "
-                        f"sign in {source.name}, so 45 is read as 4500%. Write 45% or 0.45."
+                        f"sign in {reader.name}, so 45 is read as 4500%. Write 45% or 0.45."
                     )
 
-    def _survey(self, surveys: list[Survey], request: Request, shelf: Shelf) -> None:
-        for source in self._sources:
-            for cells in source.blocks(request):
+    def _survey(self, surveys: list[Survey], selection: Selection, shelf: Shelf) -> None:
+        for reader in self._readers:
+            for cells in reader.blocks(selection):
                 if cells.frame.height:
                     # Nameless, because Polars would take a name such as `*` for a pattern.
                     pairs = zip(surveys, cells.frame, strict=True)
                     kept = [
-                        survey.add(column.alias(""), cells.lines, source)
+                        survey.add(column.alias(""), cells.lines, reader)
                         for survey, column in pairs
                     ]
-                    shelf.put(_numbered(kept), source)
+                    shelf.put(_numbered(kept), reader)
         if not shelf:
-            if not request.keep_empty_rows:  # No rows to predict is no error.
+            if not selection.keep_empty_rows:  # No rows to predict is no error.
                 raise InputError(f"{self.name} has no rows of data.")
-            nothing, source = pl.Series(dtype=pl.String), self._sources[0]
-            kept = [survey.add(nothing, line_numbers(1, 0), source) for survey in surveys]
-            shelf.put(_numbered(kept), source)
+            nothing, reader = pl.Series(dtype=pl.String), self._readers[0]
+            kept = [survey.add(nothing, line_numbers(1, 0), reader) for survey in surveys]
+            shelf.put(_numbered(kept), reader)
 
     def _require(self, names: Sequence[str]) -> None:
-        for source in self._sources:
-            present = set(source.columns)
+        for reader in self._readers:
+            present = set(reader.columns)
             if (absent := next((name for name in names if name not in present), None)) is not None:
-                listing = ", ".join(repr(name[:40]) for name in source.columns[:12])
-                hint = suggestion(absent, source.columns) or (
-                    f" Its columns are {listing}{', ...' * (len(source.columns) > 12)}."
+                listing = ", ".join(repr(name[:40]) for name in reader.columns[:12])
+                hint = suggestion(absent, reader.columns) or (
+                    f" Its columns are {listing}{', ...' * (len(reader.columns) > 12)}."
                 )
-                raise InputError(f"{source.name} has no column {absent!r}.{hint}")
+                raise InputError(f"{reader.name} has no column {absent!r}.{hint}")
 
 
 def _numbered(columns: list[pl.Series]) -> pl.DataFrame:

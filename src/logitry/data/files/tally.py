@@ -9,7 +9,7 @@ import polars as pl
 
 from logitry.data.files import numbers
 from logitry.data.files.options import ReadOptions
-from logitry.data.files.source import Source
+from logitry.data.files.reader import Reader
 
 #: Past this many different labels a column is passed on as written.
 MAX_LABELS = 200_000
@@ -21,7 +21,7 @@ _SHORT_BLOCK = 10_000
 _PADDING = " \t\n\r\0\u00a0\u200b\u202f\u3000\ufeff"
 
 #: From a block of a column, as it was kept, to its final type.
-Converter = Callable[[pl.Series, Source], pl.Series]
+Converter = Callable[[pl.Series, Reader], pl.Series]
 
 
 @dataclass(frozen=True)
@@ -29,11 +29,11 @@ class Example:
     """A cell, and where the user can find it."""
 
     value: str
-    source: Source
+    reader: Reader
     line: int
 
     def place(self, column: str) -> str:
-        return f"{self.source.name}, {self.source.unit} {self.line}, column {column!r}"
+        return f"{self.reader.name}, {self.reader.unit} {self.line}, column {column!r}"
 
 
 @dataclass
@@ -44,14 +44,14 @@ class Sort:
     first: Example | None = None
     values: set[str] = field(default_factory=set)
 
-    def add(self, cells: pl.DataFrame, source: Source) -> None:
+    def add(self, cells: pl.DataFrame, reader: Reader) -> None:
         if cells.height:
             values = cells["cell"].head(_FEW).to_list()
-            self.note(values, int(cells["count"].sum()), source, cells[0, "line"])
+            self.note(values, int(cells["count"].sum()), reader, cells[0, "line"])
 
-    def note(self, values: Sequence[str], count: int, source: Source, first_line: int) -> None:
+    def note(self, values: Sequence[str], count: int, reader: Reader, first_line: int) -> None:
         self.count += count
-        self.first = self.first or Example(values[0], source, first_line)
+        self.first = self.first or Example(values[0], reader, first_line)
         if len(self.values) < _FEW:
             self.values.update(values[:_FEW])
 
@@ -71,7 +71,7 @@ class Tally:
     def __init__(self, name: str, options: ReadOptions) -> None:
         self.name, self.options = name, options
         self.numbers, self.words = Sort(), Sort()
-        self.marks: dict[Source, Marks] = {}
+        self.marks: dict[Reader, Marks] = {}
         self.units: dict[str, Sort] = {}
         self.labels: Counter[str] | None = Counter()
         self.whole = True  # Every number is an integer.
@@ -82,9 +82,9 @@ class Tally:
         self.markers_seen = False
         self.lengths: set[int] = set()
 
-    def add(self, column: pl.Series, lines: pl.Series, source: Source) -> None:
-        marks = self.marks.setdefault(source, Marks())
-        if self._add_words(column, lines, source):
+    def add(self, column: pl.Series, lines: pl.Series, reader: Reader) -> None:
+        marks = self.marks.setdefault(reader, Marks())
+        if self._add_words(column, lines, reader):
             return
         cells = _distinct(column.cast(pl.String), lines)
         self.untidy |= bool(cells["untidy"].any())
@@ -96,17 +96,17 @@ class Tally:
             self.markers_seen = self.markers_seen or any(cells["cell"].filter(missing))
             cells = cells.filter(~missing)
         if not cells["numeric"].any():
-            self.words.add(cells, source)
+            self.words.add(cells, reader)
             return
         cell = cells["cell"]
         point, comma = (cell.str.contains(numbers.PATTERNS[mark]) for mark in ".,")
-        self.words.add(cells.filter(~(point | comma)), source)
-        marks.point.add(cells.filter(point & ~comma), source)
-        marks.comma.add(cells.filter(comma & ~point), source)
-        marks.either.add(cells.filter(point & comma & cell.str.contains("[.,]")), source)
-        self._add_numbers(cells.filter(point | comma), source)
+        self.words.add(cells.filter(~(point | comma)), reader)
+        marks.point.add(cells.filter(point & ~comma), reader)
+        marks.comma.add(cells.filter(comma & ~point), reader)
+        marks.either.add(cells.filter(point & comma & cell.str.contains("[.,]")), reader)
+        self._add_numbers(cells.filter(point | comma), reader)
 
-    def _add_words(self, column: pl.Series, lines: pl.Series, source: Source) -> bool:
+    def _add_words(self, column: pl.Series, lines: pl.Series, reader: Reader) -> bool:
         """The shortcut for the usual labels. It declines a block with numbers or padding."""
         counts = self._quick_counts(column)
         if counts is None or any(c != c.strip(_PADDING) or numbers.is_number(c) for c in counts):
@@ -123,7 +123,7 @@ class Tally:
                 if self.words.first
                 else lines[column.to_list().index(words[0])]
             )
-            self.words.note(words, count, source, first)
+            self.words.note(words, count, reader, first)
         return True
 
     def _quick_counts(self, column: pl.Series) -> dict[str, int] | None:
@@ -141,10 +141,10 @@ class Tally:
         is_few = 0 < len(self.labels or ()) <= _FEW_LABELS
         return len(column) > _SHORT_BLOCK and is_few and not (self.numbers.count or self.untidy)
 
-    def _add_numbers(self, cells: pl.DataFrame, source: Source) -> None:
+    def _add_numbers(self, cells: pl.DataFrame, reader: Reader) -> None:
         if cells.is_empty():
             return
-        self.numbers.add(cells, source)
+        self.numbers.add(cells, reader)
         cell = cells["cell"]
         plain = not numbers.parse_plain(cell, whole=False).has_nulls()
         self.plain &= plain
@@ -158,7 +158,7 @@ class Tally:
         cells = cells.filter(cell.str.contains("[1-9]"))
         signs = pl.lit("") if plain else numbers.units(cells["cell"])
         for (unit,), group in cells.with_columns(unit=signs).group_by("unit", maintain_order=True):
-            self.units.setdefault(unit, Sort()).add(group, source)
+            self.units.setdefault(unit, Sort()).add(group, reader)
 
     def _count_labels(self, counts: Iterable[tuple[str, int]], n_labels: int) -> None:
         if self.labels is None or max(len(self.labels), n_labels) > MAX_LABELS:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import polars as pl
 
 from logitry.data.files import labels
-from logitry.data.files.source import Source
+from logitry.data.files.reader import Reader
 from logitry.data.files.streams import Notify
 from logitry.data.files.tally import Converter, Tally, trim
 from logitry.errors import InputError
@@ -18,7 +18,7 @@ def missing_markers(tally: Tally, levels: Sequence[str] | None, notify: Notify) 
     seen, given = tally.labels, tally.options.na
     if levels is not None or seen is None:
         return set(labels.MISSING_MARKERS if given is None else given).difference(levels or ())
-    for_numbers = set().union(*(source.habits.missing_markers for source in tally.marks))
+    for_numbers = set().union(*(reader.habits.missing_markers for reader in tally.marks))
     missing = labels.missing_labels(seen, for_numbers) if given is None else set(given)
     for marker in (m for m in labels.MISSING_MARKERS if m in seen and m not in (given or ())):
         cells = f"{seen[marker]:,} cell{'s' * (seen[marker] != 1)}"
@@ -60,5 +60,5 @@ def to_text(
     return lambda column, _: trim(column).replace({"": None, **changes})
 
 
-def unchanged(column: pl.Series, source: Source) -> pl.Series:
+def unchanged(column: pl.Series, reader: Reader) -> pl.Series:
     return column

@@ -6,7 +6,7 @@ from functools import lru_cache
 import polars as pl
 
 from logitry.data.files import numbers
-from logitry.data.files.source import Source
+from logitry.data.files.reader import Reader
 from logitry.data.files.streams import Notify
 from logitry.data.files.tally import Converter, Marks, Tally, trim
 from logitry.errors import InputError
@@ -14,7 +14,7 @@ from logitry.errors import InputError
 
 def to_numbers(tally: Tally, stored: set[pl.DataType], notify: Notify) -> Converter:
     """`stored` holds the types of the blocks that came as numbers already."""
-    decimals = {source: _decimal(tally, source, notify) for source in tally.marks}
+    decimals = {reader: _decimal(tally, reader, notify) for reader in tally.marks}
     percent = _unit(tally) == "%"
     if percent:
         notify(f"Column {tally.name!r} holds percentages, read as fractions: 50% is 0.5.")
@@ -25,13 +25,13 @@ def to_numbers(tally: Tally, stored: set[pl.DataType], notify: Notify) -> Conver
     markers = tuple(tally.options.na or ())
     sentinels = _numbers_among(markers)
 
-    def convert(column: pl.Series, source: Source) -> pl.Series:
+    def convert(column: pl.Series, reader: Reader) -> pl.Series:
         if column.dtype == pl.String:
             column = trim(column).replace(markers, None) if markers else trim(column)
-            if tally.plain and decimals[source] == ".":
+            if tally.plain and decimals[reader] == ".":
                 column = numbers.parse_plain(column, whole)
             else:
-                column = numbers.parse_written(column, decimals[source], whole)
+                column = numbers.parse_written(column, decimals[reader], whole)
         if column.dtype != dtype:
             column = column.cast(dtype, strict=False)
         if sentinels:
@@ -49,9 +49,9 @@ def _numbers_among(markers: tuple[str, ...]) -> list[float]:
     return numbers.parse_plain(written, whole=False).drop_nulls().to_list()
 
 
-def _decimal(tally: Tally, source: Source, notify: Notify) -> str:
+def _decimal(tally: Tally, reader: Reader, notify: Notify) -> str:
     """The decimal mark of a column in one file: by its own cells, or else by the file's habits."""
-    marks, habits = tally.marks[source], source.habits
+    marks, habits = tally.marks[reader], reader.habits
     if marks.point.count or marks.comma.count:
         return _proven_decimal(marks, tally)
     example = marks.either.first

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Literal
 import polars as pl
 
 from logitry.data.files.layout import HEAD_ROWS, Row, find_layout
-from logitry.data.files.source import Cells, Request, Source, line_numbers
+from logitry.data.files.reader import Cells, Reader, Selection, line_numbers
 from logitry.errors import InputError, suggestion
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ MAX_CELLS = 200_000_000
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError, UnicodeError)
 
 
-class Workbook(Source):
+class Workbook(Reader):
     """One sheet. It is held in memory, as a sheet has at most about a million rows."""
 
     settings = ("sheet", "header_row")
@@ -59,12 +59,12 @@ class Workbook(Source):
     def size(self) -> int:
         return int(self._grid.estimated_size())
 
-    def blocks(self, request: Request) -> Iterator[Cells]:
+    def blocks(self, selection: Selection) -> Iterator[Cells]:
         start = self._layout.header.line if self._layout.header else 0
         grid, lines = self._grid[start:], line_numbers(start + 1, self._grid.height - start)
-        if not request.keep_empty_rows:
+        if not selection.keep_empty_rows:
             grid, lines = grid.filter(self._filled[start:]), lines.filter(self._filled[start:])
-        yield self._layout.select(Cells(grid, lines), request.columns, self)
+        yield self._layout.select(Cells(grid, lines), selection.columns, self)
 
     def _choose_sheet(self, book: "ExcelReader") -> str:
         names, wanted = book.sheet_names, self.options.sheet

@@ -8,7 +8,7 @@ from typing import BinaryIO
 import polars as pl
 
 from logitry.data.files.atomic import atomic_write
-from logitry.data.spill import cache_folder
+from logitry.data.streaming.spill import cache_folder
 
 WRITABLE = (".csv", ".tsv", ".txt", ".parquet", "")
 

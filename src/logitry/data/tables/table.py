@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from logitry.data.columns import Column, Label, Labels, Numbers, from_values
-from logitry.data.frames import as_column, as_frame, columns_of, is_frame, names_of
+from logitry.data.tables.columns import Column, Label, Labels, Numbers, from_values
+from logitry.data.tables.frames import as_column, as_frame, columns_of, is_frame, names_of
 from logitry.errors import InputError, suggestion
 from logitry.matrices import Matrix, as_matrix
 from logitry.matrices.base import to_numpy

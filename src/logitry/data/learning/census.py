@@ -13,12 +13,12 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from logitry.data.bases import Distribution
-from logitry.data.calls import Mention
-from logitry.data.columns import Kind, Label, Numbers, SparseRows
-from logitry.data.request import Request
-from logitry.data.schema import fractions, proportions, read_weights
-from logitry.data.table import Table
+from logitry.data.encoding.bases import Distribution
+from logitry.data.encoding.schema import fractions, proportions, read_weights
+from logitry.data.formulas.calls import Mention
+from logitry.data.learning.request import Request
+from logitry.data.tables.columns import Kind, Label, Numbers, SparseRows
+from logitry.data.tables.table import Table
 from logitry.errors import InputError
 
 Key = TypeVar("Key")

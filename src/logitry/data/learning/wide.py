@@ -1,6 +1,6 @@
 """A wide frame of ordinary numbers, taken as one matrix.
 
-Surveying and encoding cost some microseconds for each column, which adds up to more than the fit
+Profiling and encoding cost some microseconds for each column, which adds up to more than the fit
 when there are thousands. Two sweeps over one matrix show whether there is anything to find.
 """
 
@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.frames import gather_numbers, is_in_memory
-from logitry.data.survey import may_object
+from logitry.data.learning.profiles import may_object
+from logitry.data.tables.frames import gather_numbers, is_in_memory
 from logitry.matrices import Dense
 
 _FEWEST_COLUMNS = 256

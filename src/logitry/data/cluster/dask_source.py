@@ -16,14 +16,14 @@ import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
-from logitry.data.cluster import Job, Partitions, active_client
+from logitry.data.cluster.partitions import Job, Partitions, active_client
 from logitry.data.dataset import Dataset, merge_all
-from logitry.data.frames import names_of
-from logitry.data.memory import Budget
-from logitry.data.spill import Spill
-from logitry.data.stored import Chain
-from logitry.data.streaming import Encode, StreamedSource
-from logitry.data.table import Table, as_table, require
+from logitry.data.streaming.budget import Budget
+from logitry.data.streaming.spill import Spill
+from logitry.data.streaming.stored import Chain
+from logitry.data.streaming.streamed import Encode, StreamedSource
+from logitry.data.tables.frames import names_of
+from logitry.data.tables.table import Table, as_table, require
 from logitry.errors import InputError
 
 Result = TypeVar("Result")
@@ -50,7 +50,7 @@ class DaskSource:
 
     @property
     def budget(self) -> Budget:
-        return Budget.of(self.memory_limit)
+        return Budget(self.memory_limit) if self.memory_limit else Budget.of()
 
     def reduce(self, function: Callable[[Table], Result]) -> Result:
         return self._computed.reduce(self._on_table(function))

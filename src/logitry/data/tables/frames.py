@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.columns import (
+from logitry.data.tables.columns import (
     Column,
     Labels,
     Numbers,
@@ -223,7 +223,7 @@ def _from_polars(name: str, series: Any) -> Column:
     if dtype == pl.Enum:
         return Labels(_codes(series.to_physical()), dtype.categories.to_list(), "text", True)
     if dtype.is_nested():
-        from logitry.data.files import SPARSE, to_csr
+        from logitry.data.tables.sparse_rows import SPARSE, to_csr
 
         if dtype != SPARSE:
             raise unusable(name, f"values of type {dtype}")

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 import numpy as np
 
-from logitry.data.bases import Basis
-from logitry.data.columns import Label, SparseRows, recode
-from logitry.data.expressions import Expression
-from logitry.data.table import Table, listing
+from logitry.data.encoding.bases import Basis
+from logitry.data.formulas.expressions import Expression
+from logitry.data.tables.columns import Label, SparseRows, recode
+from logitry.data.tables.table import Table, listing
 from logitry.errors import InputError, suggestion
 
 Unknown = Literal["error", "ignore"]

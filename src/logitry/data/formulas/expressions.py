@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitry.data.table import Table
+from logitry.data.tables.table import Table
 from logitry.errors import InputError
 
 NAME = r"[^\W\d][\w.]*"

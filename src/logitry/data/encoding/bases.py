@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.calls import Mention
+from logitry.data.formulas.calls import Mention
 from logitry.errors import InputError
 
 MAX_DEGREE = 20

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from logitry.data.expressions import FUNCTIONS, NAME, PRECEDENCE, Expression
+from logitry.data.formulas.expressions import FUNCTIONS, NAME, PRECEDENCE, Expression
 from logitry.errors import InputError, suggestion
 
 MAX_LENGTH = 1_000_000

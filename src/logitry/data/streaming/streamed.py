@@ -13,10 +13,10 @@ import numpy as np
 
 from logitry.data.block import Block
 from logitry.data.dataset import Dataset, MemoryDataset, Totals
-from logitry.data.memory import Budget
-from logitry.data.spill import Spill
-from logitry.data.stored import StoredDataset, footprint, for_storing
-from logitry.data.table import Table, as_table
+from logitry.data.streaming.budget import Budget
+from logitry.data.streaming.spill import Spill
+from logitry.data.streaming.stored import StoredDataset, footprint, for_storing
+from logitry.data.tables.table import Table, as_table
 
 Result = TypeVar("Result")
 Encode = Callable[[Table], Block]

@@ -10,10 +10,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from logitry.data.calls import Mention, read_mention
-from logitry.data.expressions import Expression
-from logitry.data.table import require
-from logitry.data.tokens import Tokens, read_number
+from logitry.data.formulas.calls import Mention, read_mention
+from logitry.data.formulas.expressions import Expression
+from logitry.data.formulas.tokens import Tokens, read_number
+from logitry.data.tables.table import require
 from logitry.errors import InputError
 
 MAX_INTERACTIONS = 20_000

@@ -39,9 +39,9 @@ class Budget:
     limit: int
 
     @classmethod
-    def of(cls, limit: Any = None) -> "Budget":
-        """The limit given, or else that of `memory_limit`, or else half of the free memory."""
-        return cls(given_limit(limit) or free_memory() // 2)
+    def of(cls) -> "Budget":
+        """The limit of `limit_memory`, or else half of the free memory."""
+        return cls(given_limit() or free_memory() // 2)
 
     def holds(self, table_bytes: int) -> bool:
         """Whether a table may be read whole. Parsing and encoding it each make copies."""
@@ -80,15 +80,15 @@ def parse_size(size: Any) -> int:
     return int(float(count))
 
 
-def given_limit(limit: Any = None) -> int | None:
+def given_limit() -> int | None:
     """The limit that the user set, if any."""
-    return _limit.get() if limit is None else parse_size(limit)
+    return _limit.get()
 
 
 @contextmanager
-def memory_limit(limit: Any) -> Iterator[None]:
+def limit_memory(limit: Any) -> Iterator[None]:
     """Set the limit for all the data that is opened inside, unless it is None."""
-    token = _limit.set(given_limit(limit))
+    token = _limit.set(given_limit() if limit is None else parse_size(limit))
     try:
         yield
     finally:

@@ -8,10 +8,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from logitry.data.block import Block
-from logitry.data.columns import Label, Numbers, as_label
-from logitry.data.design import Design, PlainDesign
-from logitry.data.predictors import Factor, Features, Unknown
-from logitry.data.table import OUTCOME, WEIGHTS, Table
+from logitry.data.encoding.design import Design, PlainDesign
+from logitry.data.encoding.predictors import Factor, Features, Unknown
+from logitry.data.tables.columns import Label, Numbers, as_label
+from logitry.data.tables.table import OUTCOME, WEIGHTS, Table
 from logitry.errors import InputError
 
 # Gives each row of a table the code of its cluster.

@@ -20,7 +20,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from logitry.data.dataset import merge_all
-from logitry.data.memory import Budget
+from logitry.data.streaming.budget import Budget
 from logitry.errors import InputError
 
 Result = TypeVar("Result")

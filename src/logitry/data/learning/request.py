@@ -8,9 +8,9 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any
 
-from logitry.data.calls import Mention
-from logitry.data.formula import Formula, main_effects, parse_formula
-from logitry.data.table import require
+from logitry.data.formulas.calls import Mention
+from logitry.data.formulas.formula import Formula, main_effects, parse_formula
+from logitry.data.tables.table import require
 from logitry.errors import InputError
 
 

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
-from logitry.data.columns import as_label
-from logitry.data.expressions import Expression, spell_number
-from logitry.data.tokens import Tokens, read_call, read_expression, read_name, read_number
+from logitry.data.formulas.expressions import Expression, spell_number
+from logitry.data.formulas.tokens import Tokens, read_call, read_expression, read_name, read_number
+from logitry.data.tables.columns import as_label
 from logitry.errors import suggestion
 
 # The options of each function, in the order in which they may be given without names.

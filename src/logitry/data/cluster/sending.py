@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from logitry.data.cluster import LostRows, Partitions, Weighed, placed
+from logitry.data.cluster.partitions import LostRows, Partitions, Weighed, placed
 from logitry.data.dataset import Dataset
-from logitry.data.spill import Spill
-from logitry.data.stored import Chain, StoredDataset
-from logitry.data.streaming import Encode, StreamedSource, spill_blocks
+from logitry.data.streaming.spill import Spill
+from logitry.data.streaming.stored import Chain, StoredDataset
+from logitry.data.streaming.streamed import Encode, StreamedSource, spill_blocks
 from logitry.errors import InputError, import_extra
 
 Result = TypeVar("Result")

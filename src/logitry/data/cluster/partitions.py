@@ -19,9 +19,9 @@ from uuid import uuid4
 import numpy as np
 
 from logitry.data.block import Block
+from logitry.data.cluster.shortcut import ask_workers
 from logitry.data.dataset import Dataset, Totals, merge_all
-from logitry.data.shortcut import ask_workers
-from logitry.data.stored import Chain, StoredDataset, footprint, for_storing
+from logitry.data.streaming.stored import Chain, StoredDataset, footprint, for_storing
 from logitry.data.threads import limit_threads
 from logitry.errors import InputError
 

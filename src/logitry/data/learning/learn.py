@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.bases import learn_basis
-from logitry.data.calls import Mention
-from logitry.data.census import Census, Variables
-from logitry.data.columns import Label, as_label
-from logitry.data.design import Design, Effect, PlainDesign, effect_names
-from logitry.data.formula import main_effects
-from logitry.data.predictors import Factor, Features, Numeric, Predictor, columns_used
-from logitry.data.request import Request
-from logitry.data.schema import Schema
-from logitry.data.table import OUTCOME, Table, listing, reads_as_number
+from logitry.data.encoding.bases import learn_basis
+from logitry.data.encoding.design import Design, Effect, PlainDesign, effect_names
+from logitry.data.encoding.predictors import Factor, Features, Numeric, Predictor, columns_used
+from logitry.data.encoding.schema import Schema
+from logitry.data.formulas.calls import Mention
+from logitry.data.formulas.formula import main_effects
+from logitry.data.learning.census import Census, Variables
+from logitry.data.learning.request import Request
+from logitry.data.tables.columns import Label, as_label
+from logitry.data.tables.table import OUTCOME, Table, listing, reads_as_number
 from logitry.errors import InputError, suggestion
 
 MAX_CLASSES = 10_000

@@ -13,9 +13,9 @@ from functools import partial
 
 import numpy as np
 
-from logitry.data.columns import Column, Kind, Labels, Numbers
-from logitry.data.schema import read_weights
-from logitry.data.table import Table
+from logitry.data.encoding.schema import read_weights
+from logitry.data.tables.columns import Column, Kind, Labels, Numbers
+from logitry.data.tables.table import Table
 
 _SKETCH_SIZE = 4096
 _FEWEST_ROWS_TO_JUDGE = 10
@@ -98,27 +98,27 @@ class Profile:
 
 
 @dataclass(frozen=True)
-class Survey:
-    profiles: dict[str, Profile]
+class Profiles:
+    by_name: dict[str, Profile]
 
     @staticmethod
-    def of(table: Table, names: list[str], weights: str | None) -> Survey:
+    def of(table: Table, names: list[str], weights: str | None) -> Profiles:
         row_weights = read_weights(table, weights)
         if row_weights is not None and not row_weights.all():
             table = table.select(names).take(row_weights != 0)
-        return Survey({name: _profile(name, table[name]) for name in names})
+        return Profiles({name: _profile(name, table[name]) for name in names})
 
-    def __add__(self, other: Survey) -> Survey:
-        return Survey({name: mine + other.profiles[name] for name, mine in self.profiles.items()})
+    def __add__(self, other: Profiles) -> Profiles:
+        return Profiles({name: mine + other.by_name[name] for name, mine in self.by_name.items()})
 
     def left_out(self) -> dict[str, str]:
         """The columns that should not predict, each with the reason."""
-        objections = {name: profile.objection(name) for name, profile in self.profiles.items()}
+        objections = {name: profile.objection(name) for name, profile in self.by_name.items()}
         return {name: reason for name, reason in objections.items() if reason}
 
 
 def may_object(names: list[str], low: np.ndarray, high: np.ndarray, count: int) -> bool:
-    """Whether a survey could leave out any of some complete columns of numbers, by their ranges."""
+    """Whether profiles could leave out any of some complete columns of numbers, by their ranges."""
     whole = np.flatnonzero((low == np.floor(low)) & (high == np.floor(high)))
     is_named = any(_IDENTIFIER_NAME.search(names[place]) for place in whole)
     return is_named or bool(((low == high) | (high - low + 1 == count)).any())

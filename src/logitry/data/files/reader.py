@@ -15,8 +15,8 @@ MAX_COLUMNS = 200_000
 
 
 @dataclass(frozen=True)
-class Request:
-    """What to take from a source. Columns in `as_text` must come as they were written."""
+class Selection:
+    """What to take from a reader. Columns in `as_text` must come as they were written."""
 
     columns: Sequence[str]
     as_text: Collection[str]
@@ -46,7 +46,7 @@ class Habits:
         return self.decimal or (None if self.delimiter == ";" else ".")
 
 
-class Source(ABC):
+class Reader(ABC):
     """One file of one format. Making one reads little more than its header."""
 
     #: The fields of ReadOptions that this format uses, beyond those that all formats share.
@@ -67,7 +67,7 @@ class Source(ABC):
         """Look at the file and return the names of its columns."""
 
     @abstractmethod
-    def blocks(self, request: Request) -> Iterator[Cells]:
+    def blocks(self, selection: Selection) -> Iterator[Cells]:
         """The rows in order. A column is numeric only where no cell needs interpreting."""
 
     @property

@@ -14,11 +14,18 @@ from math import prod
 
 import numpy as np
 
-from logitry.data.columns import Label
-from logitry.data.encoding import Product, encode
-from logitry.data.formula import MAX_ORDER
-from logitry.data.predictors import Factor, Features, Numeric, Predictor, Unknown, columns_used
-from logitry.data.table import Table
+from logitry.data.encoding.predictors import (
+    Factor,
+    Features,
+    Numeric,
+    Predictor,
+    Unknown,
+    columns_used,
+)
+from logitry.data.encoding.products import Product, encode
+from logitry.data.formulas.formula import MAX_ORDER
+from logitry.data.tables.columns import Label
+from logitry.data.tables.table import Table
 from logitry.errors import InputError
 from logitry.matrices import Codes, Dense, Matrix, stack
 

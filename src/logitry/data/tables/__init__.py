@@ -1,0 +1,1 @@
+"""Rows in memory, as plain NumPy columns, whichever library they came from."""
