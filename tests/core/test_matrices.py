@@ -125,3 +125,15 @@ def test_duplicate_entries_are_added_and_the_input_is_left_alone(route):
 def test_what_is_no_matrix_is_refused(X, cause):
     with pytest.raises(InputError, match=cause):
         as_matrix(X)
+
+
+@pytest.mark.parametrize("scaled", [False, True])
+def test_grams_of_many_rows_of_numbers_beside_codes(scaled, route):
+    rng, n = np.random.default_rng(0), 70_000
+    X, weights = rng.normal(size=(n, 2)), rng.normal(size=(n, 2))
+    codes, values = rng.integers(-1, 12, (2, n)), rng.normal(size=n) if scaled else None
+    matrix = stack([Dense(X), Codes(codes[0], 12), Codes(codes[1], 12, values)])
+    first, second = codes[:, :, None] == np.arange(12)
+    Z = np.column_stack([np.ones(n), X, first, second * (values[:, None] if scaled else 1)])
+    expected = [Z.T @ (Z * weight[:, None]) for weight in weights.T]
+    np.testing.assert_allclose(matrix.grams(weights, Scaling.identity(26)), expected, atol=1e-9)

@@ -1,11 +1,14 @@
 """What a column is taken to hold."""
 
+import sys
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from sklearn.datasets import load_svmlight_file
 
+import logitry
 from logitry.data.files import Files, ReadOptions
 from logitry.data.tables.sparse_rows import to_csr
 from logitry.errors import DataWarning
@@ -189,14 +192,36 @@ def test_short_blocks_are_read_as_long_ones_are(column, monkeypatch, cells):
     assert (column(cells), column(cells, na=["gone"])) == short
 
 
-def test_an_order_that_parquet_loses_is_pointed_out(tmp_path):
-    sizes = pd.Categorical(["S", "L"], ["S", "L"], ordered=True)
-    path = tmp_path / "sizes [1].parquet"
-    pd.DataFrame({"size": sizes, "kind": pd.Categorical(["b", "a"]), "x": 1}).to_parquet(path)
-    files = Files(path)
-    files.read()
-    (notice,) = files.notices
-    assert "'size' was saved as an ordered categorical" in notice
+@pytest.fixture
+def sizes():
+    order = ["XS", "S", "M", "L"]
+    return pd.DataFrame(
+        {
+            "size": pd.Categorical(["L", "M", None, "S", "S", "L", "M"] * 6, order, ordered=True),
+            "kind": pd.Categorical(["b", "a", "a"] * 14, ["b", "a"]),
+            "y": pd.Categorical(["low", "high"] * 21, ["low", "high"], ordered=True),
+        }
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"categorical": "size"}, {"memory_limit": "1kB"}])
+@pytest.mark.filterwarnings("ignore:Dropped 6")
+def test_an_ordered_categorical_keeps_its_order_through_parquet(tmp_path, sizes, options):
+    sizes.to_parquet(path := tmp_path / "sizes [1].parquet", row_group_size=2)
+    model = logitry.fit(path, target="y", **options)
+    assert (model.classes, model.terms) == (("low", "high"), ("size[M]", "size[L]", "kind[b]"))
+    np.testing.assert_array_equal(model.predict_proba(path), model.predict_proba(sizes))
+
+
+def test_an_order_that_parquet_loses_is_pointed_out(tmp_path, sizes, monkeypatch):
+    paths = [tmp_path / "one.parquet", tmp_path / "two.parquet"]
+    sizes.to_parquet(paths[0])
+    sizes.assign(size=sizes["size"].cat.add_categories("XL")).to_parquet(paths[1])
+    with pytest.warns(DataWarning, match="do not agree on the order of the levels of 'size'"):
+        Files(paths).read()
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.warns(DataWarning, match="'size' was saved as an ordered .* Install pyarrow"):
+        Files(paths[0]).read(["size", "kind"])
 
 
 @pytest.mark.parametrize("age", ["", "unknown"])

@@ -280,3 +280,17 @@ def test_a_design_too_large_to_build_is_refused(monkeypatch):
     monkeypatch.setattr("logitry.data.encoding.products.free_memory", lambda: 10**8)
     with pytest.raises(logitry.InputError, match="do not fit in memory"):
         dense(design_of("bs(x, 90):bs(z, 90)", data), data)
+
+
+@pytest.mark.parametrize(
+    "term", ['I(a == "p")', "I('p' != a)", 'I(x * (a == "x"))', 'I(a > "2020-01-01")']
+)
+def test_a_comparison_with_text_is_refused_as_such(term):
+    with pytest.raises(logitry.InputError, match="Only numbers can be compared, not the text"):
+        parse_formula(f"y ~ {term}", ["y", "x", "a"])
+
+
+def test_comparisons_take_columns_in_backticks_and_go_inside_a_call():
+    assert parse_formula("y ~ I(x > `a b`)", ["y", "x", "a b"]).predictors == ["x", "a b"]
+    with pytest.raises(logitry.InputError, match=r"comparison goes inside I\("):
+        parse_formula("y ~ x > 3", ["y", "x"])

@@ -213,3 +213,26 @@ def test_series_in_different_orders_are_not_paired_by_position():
 def test_a_column_may_be_named_by_a_numpy_integer():
     frame = pd.DataFrame([[0, 1.0], [1, 2], [0, 3], [1, 4]])
     assert logitry.fit(frame, target=np.int64(0)).terms == ("1",)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "is_date"),
+    [
+        *((p, True) for p in ("2020-0{}", "2020/{}", "0{}/2021", "{}-1999", "2020M0{}", "Jan-2{}")),
+        *((p, True) for p in ("March 202{}", "202{}-Sep", "2020Q{}", "Q{} 2020", "2020-W0{}")),
+        *((p, False) for p in ("1{}-20", "1000-{}", "Q{}", "decile-1{}", "market 202{}", "2{}/30")),
+    ],
+)
+def test_months_quarters_and_weeks_are_dates(pattern, is_date):
+    table = as_table({"when": [pattern.format(k) for k in (1, 2, 3) * 5]})
+    assert Profiles.of(table, ["when"], None).left_out() == ({"when": "dates"} if is_date else {})
+
+
+def test_polars_categories_of_their_own_or_shared_give_the_levels_in_use():
+    kind = pl.Categorical(pl.Categories.random())
+    others = pl.Series([f"other{k}" for k in range(5)], dtype=kind)
+    for size in (70, 7000):
+        column = as_table(pl.DataFrame({"g": pl.Series(["b", None, "a"] * size, dtype=kind)}))["g"]
+        assert [column.levels[code] for code in column.codes[[0, 2]]] == ["b", "a"]
+        assert (sorted(column.present()), column.missing.sum()) == (["a", "b"], size)
+    assert set(others) < set(kind.categories)

@@ -14,14 +14,14 @@ import polars as pl
 
 from logitry.data.encoding.design import Design
 from logitry.data.encoding.schema import Schema
-from logitry.data.source import Source, column_names, open_source
-from logitry.data.tables.table import Table, is_labelled
+from logitry.data.tables.table import Table
 from logitry.errors import InputError
 from logitry.inference import MAX_COEFFICIENTS, Inference, rows
 from logitry.inference.collinearity import Basis
 from logitry.inference.refits import Profile, reduced_fit
 from logitry.matrices import Array
 from logitry.model import effects
+from logitry.model.sources import open_rows_to_average
 
 if TYPE_CHECKING:
     from logitry.model.model import Model
@@ -96,7 +96,7 @@ def marginal_effects(model: Model, data: Any, level: float) -> pl.DataFrame:
     if len(changes) * len(classes) * model._parameters.size > 4 * MAX_COEFFICIENTS**2:
         raise InputError("This model has too many terms for marginal effects. Use fewer.")
     summed = partial(effects.summed_effects, schema, model._parameters)
-    weight, sums, gradients = _rows_to_average(model, data).reduce(summed)
+    weight, sums, gradients = open_rows_to_average(schema, data).reduce(summed)
     if not weight > 0:
         raise InputError("There is no complete row to average the effects over.")
     estimates = sums.reshape(len(changes), len(classes)) / weight
@@ -267,12 +267,3 @@ def _containing(schema: Schema) -> dict[str, tuple[str, ...]]:
         return dict.fromkeys(design.variables, ())
     parts = dict(zip(design.variables, (set(e.predictors) for e in design.effects), strict=True))
     return {name: tuple(n for n in parts if own < parts[n]) for name, own in parts.items()}
-
-
-def _rows_to_average(model: Model, data: Any) -> Source:
-    """The outcome, weights and clusters pick and weigh rows as in the fit, where they are given."""
-    names, schema = column_names(data), model.schema
-    if names is None or is_labelled(data):
-        return model._source(data)
-    needed, kinds = schema.kinds(), schema.kinds(labelled=True)
-    return open_source(data, {n: kind for n, kind in kinds.items() if n in needed or n in names})

@@ -13,9 +13,7 @@ from logitry.errors import DataWarning, warn
 
 def open_rows(schema: Schema, data: Any, labelled: bool) -> Source:
     """The columns that predictions need and, if `labelled`, the outcomes and weights too."""
-    data = locate(dict(data) if is_one_row(data) else data)
-    if is_files(data):
-        data.read_as_fitted(schema)
+    data = _located(schema, data)
     names = column_names(data)
     if names is None:
         return open_source(data, {})
@@ -29,3 +27,20 @@ def open_rows(schema: Schema, data: Any, labelled: bool) -> Source:
     if schema.cluster is not None and schema.cluster not in names:
         schema = replace(schema, cluster=None)
     return open_source(data, schema.kinds(labelled=True))
+
+
+def open_rows_to_average(schema: Schema, data: Any) -> Source:
+    """The outcome, weights and clusters pick and weigh rows as in the fit, where they are given."""
+    data = _located(schema, data)
+    names = column_names(data)
+    if names is None or is_labelled(data):
+        return open_rows(schema, data, labelled=True)
+    needed, kinds = schema.kinds(), schema.kinds(labelled=True)
+    return open_source(data, {n: kind for n, kind in kinds.items() if n in needed or n in names})
+
+
+def _located(schema: Schema, data: Any) -> Any:
+    data = locate(dict(data) if is_one_row(data) else data)
+    if is_files(data):
+        data.read_as_fitted(schema)
+    return data

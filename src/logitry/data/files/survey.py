@@ -31,6 +31,7 @@ class Survey:
         self.name = name
         self._kind = "number" if name in options.numeric and kind in (None, "category") else kind
         self._levels = None if isinstance(kind, str | None) else list(kind)
+        self._reread = reread
         self._force_text = reread or kind == "text" or self._levels is not None
         self.as_text = self._force_text or self._kind not in (None, "number")
         self._tally = Tally(name, options)
@@ -101,6 +102,11 @@ class Survey:
             return column if values is None else values
         if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
             return column
+        if dtype == pl.Enum and self._reread:
+            reader.notify(
+                f"The files do not agree on the order of the levels of {self.name!r}, so those "
+                "were sorted. Save the column with the same categories in each."
+            )
         if self._force_text or isinstance(dtype, pl.Null | pl.Categorical):
             return column.cast(pl.String)
         if dtype == pl.Enum:  # It stays one, to keep its order.

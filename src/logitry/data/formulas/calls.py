@@ -116,7 +116,7 @@ def _read_scalar(tokens: Tokens) -> Any:
     token = tokens.peek()
     if token.kind == "name":
         return _TRUTH.get(tokens.next().text, token.text)
-    return tokens.next().text if token.kind == "quoted" else as_label(read_number(tokens))
+    return tokens.next().text if token.kind in ("quoted", "text") else as_label(read_number(tokens))
 
 
 def _spell(value: Any) -> str:

@@ -59,8 +59,9 @@ _OPERATIONS: dict[str, tuple[Function, ...]] = {
     "!=": _comparison(np.not_equal),
 }
 
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 # How tightly each operator binds, as in R.
-PRECEDENCE = dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), 1) | {
+PRECEDENCE = dict.fromkeys(COMPARISONS, 1) | {
     "+": 2,
     "-": 2,
     "*": 3,

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from logitry.data.formulas.expressions import FUNCTIONS, NAME, PRECEDENCE, Expression
+from logitry.data.formulas.expressions import COMPARISONS, FUNCTIONS, NAME, PRECEDENCE, Expression
 from logitry.errors import InputError, suggestion
 
 MAX_LENGTH = 1_000_000
@@ -15,7 +15,8 @@ MAX_NESTING = 100
 _TOKEN = re.compile(
     rf"""(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
        | (?P<name>{NAME})
-       | (?P<quoted>`(?:[^`]|``)*+`|"(?:[^"]|"")*+"|'(?:[^']|'')*+')
+       | (?P<quoted>`(?:[^`]|``)*+`)
+       | (?P<text>"(?:[^"]|"")*+"|'(?:[^']|'')*+')
        | (?P<symbol>\*\*|[<>=!]=|[-+*/:^~(),=.<>\[\]])
        | (?P<stray>\S)""",
     re.VERBOSE,
@@ -84,6 +85,8 @@ class Tokens:
         token = self.peek()
         found = "the end" if token.kind == "end" else repr(token.text[:40])
         hint = f" {_QUOTE_IT}" if token.kind in ("name", "number", "stray") else ""
+        if self.at(*COMPARISONS):
+            hint = " A comparison goes inside I(...), as in I(age >= 65)."
         return self.error(f"Expected {wanted} but found {found}.{hint}")
 
     def error(self, problem: str) -> InputError:
@@ -94,7 +97,7 @@ class Tokens:
 
 def _token(match: re.Match[str]) -> Token:
     kind, text = match.lastgroup or "", match.group()
-    if kind == "quoted":
+    if kind in ("quoted", "text"):
         text = text[1:-1].replace(text[0] * 2, text[0])
     elif text == "**":
         text = "^"
@@ -111,6 +114,7 @@ def parse_expression(text: str) -> Expression:
 def read_expression(tokens: Tokens, level: int = 1) -> Expression:
     """Read operands while the operators between them bind at least as tightly as `level`."""
     with tokens.nested():
+        _refuse_compared_text(tokens)
         left = _read_operand(tokens)
         while tokens.peek().kind == "symbol" and PRECEDENCE.get(tokens.peek().text, 0) >= level:
             symbol = tokens.next().text
@@ -145,7 +149,7 @@ def read_name(tokens: Tokens) -> str:
     if tokens.function() == "Q":
         with tokens.nested():
             return read_call(tokens).value
-    if tokens.peek().kind not in ("name", "quoted"):
+    if tokens.peek().kind not in ("name", "quoted", "text"):
         raise tokens.unexpected("a column name")
     return tokens.next().text
 
@@ -155,6 +159,17 @@ def read_number(tokens: Tokens) -> float:
     if tokens.peek().kind != "number" or not math.isfinite(float(tokens.peek().text)):
         raise tokens.unexpected("a finite number")
     return sign * float(tokens.next().text)
+
+
+def _refuse_compared_text(tokens: Tokens) -> None:
+    """Elsewhere quotes name a column. In `job == "nurse"` they would be taken for one too."""
+    token = tokens.peek()
+    if token.kind == "text" and any(tokens.at(*COMPARISONS, ahead=side) for side in (-1, 1)):
+        raise tokens.error(
+            f"Only numbers can be compared, not the text {token.text[:40]!r}. Use the column of "
+            "labels itself, which gives each level a term, or add a true/false column to the data. "
+            "To compare with a column of this name, put it in backticks."
+        )
 
 
 def _read_operand(tokens: Tokens) -> Expression:

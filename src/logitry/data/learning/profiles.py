@@ -26,13 +26,24 @@ _IDENTIFIER_NAME = re.compile(
     r"|^id[\W_]|^unnamed|^$)|[a-z]I[Dd]$"
 )
 _NUMERAL = re.compile(r"-?(0|[1-9]\d*)([.,]\d+)?")
-_MONTH = "(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*[.]?"
+_MONTH = (
+    "(?i:jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    "|oct(ober)?|nov(ember)?|dec(ember)?)[.]?"
+)
+_YEAR, _MONTH_NUMBER = r"(1[89]|20)\d\d", "(0?[1-9]|1[0-2])"
 _DAYS = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?",
     r"\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d|\d\d[-.]\d\d[-.]\d\d",
     rf"\d\d?[-/. ]?{_MONTH}[-/. ]?\d\d(\d\d)?|{_MONTH} \d\d?,? \d{{4}}",
 )
-_DATE = re.compile(rf"({'|'.join(_DAYS)})(,?[ T]\d\d?:\d\d.*)?|\d\d?:\d\d:\d\d")
+# Months, quarters and weeks. Excel shows a month as Jan-20.
+_PERIODS = (
+    rf"{_YEAR}([-/M]{_MONTH_NUMBER}|[-/ ]?({_MONTH}|Q[1-4]|W[0-5]\d))",
+    rf"({_MONTH_NUMBER}[-/]|({_MONTH}|Q[1-4])[-/ ]?){_YEAR}|{_MONTH}-\d\d",
+)
+_DATE = re.compile(
+    rf"({'|'.join(_DAYS)})(,?[ T]\d\d?:\d\d.*)?|\d\d?:\d\d:\d\d|{'|'.join(_PERIODS)}"
+)
 
 
 @dataclass(frozen=True, eq=False)
