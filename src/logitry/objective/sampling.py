@@ -1,6 +1,7 @@
-"""Seeded samples of rows, reweighted so that their sums estimate the sums over all rows.
+"""Seeded samples of rows, most of them reweighted so that their sums estimate those of all rows.
 
-Samples only ever supply a starting point or a preconditioner. A poor one costs time, not accuracy.
+Samples only ever supply a starting point, a preconditioner or a looser bound. A poor one costs
+time, not accuracy.
 """
 
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 from logitry.data.block import Block
 from logitry.data.dataset import Dataset, MemoryDataset, Totals
 from logitry.matrices import Array
-from logitry.matrices.base import to_numpy
+from logitry.matrices.base import pass_work, to_numpy
 
 # A block this large goes through the compiled kernels.
 BLOCK_CELLS = 250_000
@@ -38,6 +39,10 @@ def sample_by_class(block: Block, rates: Array) -> list[Block]:
     ]
 
 
+def thin(block: Block, share: float) -> list[Block]:
+    return [block.rows(draw(np.full(len(block), share))[0])]
+
+
 def runs_of_rows(dataset: Dataset, totals: Totals, n_rows: int) -> Dataset | None:
     """Return evenly spread runs of rows, which need no copy, if those would be a fair sample."""
     share, shares = n_rows / totals.n_rows, totals.class_weights / totals.class_weights.mean()
@@ -58,7 +63,7 @@ def regroup(blocks: list[Block]) -> list[Block]:
     """Join neighbouring blocks until each is large enough for the compiled kernels."""
     groups: list[list[Block]] = [[]]
     for block in blocks:
-        if sum(member.X.n_cells + 16 * len(member) for member in groups[-1]) >= BLOCK_CELLS:
+        if sum(pass_work(len(member), member.X.n_cells) for member in groups[-1]) >= BLOCK_CELLS:
             groups.append([])
         groups[-1].append(block)
     return [Block.join(group) for group in groups]
