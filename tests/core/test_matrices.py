@@ -141,3 +141,13 @@ def test_grams_of_many_rows_of_numbers_beside_codes(scaled, route):
     Z = np.column_stack([np.ones(n), X, first, second * (values[:, None] if scaled else 1)])
     expected = [Z.T @ (Z * weight[:, None]) for weight in weights.T]
     np.testing.assert_allclose(matrix.grams(weights, Scaling.identity(26)), expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("sizes", [(3, 5, 7), (4, 90, 80, 2), (3, 5000)])
+def test_plain_products_of_many_rows_of_several_variables(sizes, monkeypatch):
+    monkeypatch.setattr(base, "KERNEL_WORK", 10**18)
+    rng, n = np.random.default_rng(0), 40_000
+    matrix = stack([Codes(rng.integers(-1, size, n), size + 1) for size in sizes])
+    V, R, X = rng.normal(size=(matrix.shape[1], 2)), rng.normal(size=(n, 2)), matrix.to_sparse()
+    np.testing.assert_allclose(matrix.dot(V), X @ V, atol=1e-12)
+    np.testing.assert_allclose(matrix.tdot(R), X.T @ R, atol=1e-10)

@@ -86,8 +86,8 @@ def fit(
             settings = replace(settings, alpha=curve.best if alpha == "cv" else curve.one_se)
         with kernels_if(problem.repays_kernels):
             result = estimate(problem.dataset, settings, problem.names)
-        figures = training_figures(problem.dataset, result.coefficients)
-        return problem.model(result, settings.alpha, validation=curve, **figures)
+            figures = training_figures(problem.dataset, result.coefficients)
+            return problem.model(result, settings.alpha, validation=curve, **figures)
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """Categorical variables as integer codes: one column for each level, and none of them stored."""
 
 from collections.abc import Iterator
+from functools import cached_property, reduce
+from operator import iadd
 from typing import Any
 
 import numpy as np
@@ -8,6 +10,8 @@ from numpy.typing import DTypeLike
 
 from logitry.matrices.base import Array, Rows, Scaling, Storage, frozen
 from logitry.matrices.scattered import Scattered
+
+_COMBINATIONS = 4096
 
 
 class Codes(Scattered):
@@ -37,6 +41,8 @@ class Codes(Scattered):
         return self.codes.size
 
     def dot(self, V: Array) -> Array:
+        if not self.is_large() and self._groups:
+            return reduce(iadd, (table.dot(V).take(rows, axis=0) for rows, table in self._groups))
         result = np.zeros((self.shape[0], V.shape[1]))
         # Code -1 picks the last row. A row of zeros there costs too much if levels outnumber rows.
         is_padded = self.shape[1] < self.shape[0]
@@ -49,6 +55,10 @@ class Codes(Scattered):
         return result
 
     def _plain_tdot(self, R: Array) -> Array:
+        if self._groups:
+            return reduce(
+                iadd, (table._plain_tdot(_summed(R, rows, table)) for rows, table in self._groups)
+            )
         result = np.zeros((R.shape[1], 1 + self.shape[1]))
         for bins, values in self._variables():
             for sums, residual in zip(result, R.T, strict=True):
@@ -106,6 +116,31 @@ class Codes(Scattered):
         values = np.empty((0, 0)) if self.values is None else self.values
         return Storage(codes=(frozen(self.codes), frozen(values), self.shape[1]))
 
+    @cached_property
+    def _groups(self) -> list[tuple[Array, "Codes"]]:
+        """Variables with few levels, taken together so that NumPy visits the rows once for all.
+
+        A group is a table of every combination of its levels, and each row's place in that table.
+        """
+        if self.values is not None or self.codes.shape[1] < 2 or self.shape[0] < 8 * _COMBINATIONS:
+            return []
+        groups: list[tuple[Array, Array]] = []
+        for bins, _ in self._variables():
+            levels = np.flatnonzero(np.bincount(bins))
+            places = np.zeros(levels[-1] + 1, np.intp)
+            places[levels] = np.arange(len(levels))
+            if len(levels) > _COMBINATIONS:
+                return []
+            rows, table = places.take(bins), levels[:, None] - 1
+            if groups and len(groups[-1][1]) * len(levels) <= _COMBINATIONS:
+                earlier_rows, earlier = groups.pop()
+                rows += earlier_rows * len(levels)
+                table = np.hstack(
+                    [earlier.repeat(len(levels), 0), np.tile(table, (len(earlier), 1))]
+                )
+            groups.append((rows, table))
+        return [(rows, Codes(table, self.shape[1])) for rows, table in groups]
+
     def _variables(self) -> Iterator[tuple[Array, Any]]:
         """Yield each variable's bins for counting, where 0 is no column, and its values or None."""
         for k, codes in enumerate(self.codes.T):
@@ -116,6 +151,11 @@ class Codes(Scattered):
 
     def _values(self) -> Array:
         return np.broadcast_to(1.0, self.codes.shape) if self.values is None else self.values
+
+
+def _summed(R: Array, rows: Array, table: Codes) -> Array:
+    """Add up the rows of R that have the same place in the table."""
+    return np.column_stack([np.bincount(rows, each, table.shape[0]) for each in R.T])
 
 
 def _as_table(array: Array, dtype: type) -> Array:
