@@ -294,3 +294,9 @@ def test_comparisons_take_columns_in_backticks_and_go_inside_a_call():
     assert parse_formula("y ~ I(x > `a b`)", ["y", "x", "a b"]).predictors == ["x", "a b"]
     with pytest.raises(logitry.InputError, match=r"comparison goes inside I\("):
         parse_formula("y ~ x > 3", ["y", "x"])
+
+
+@pytest.mark.parametrize("power", ["-1", "-0"])
+def test_a_negative_power_goes_inside_a_call(power):
+    with pytest.raises(logitry.InputError, match="Write this power inside"):
+        parse_formula(f"y ~ x^{power}", ["y", "x"])

@@ -168,8 +168,8 @@ class _Parser:
         mention = read_mention(self.tokens)
         # R reads `x^2` as `x` crossed with itself, which is `x`. Nobody means that.
         if self.tokens.accept("^"):
-            power = read_number(self.tokens)
-            if mention.function or power < 0:
+            is_negative, power = self.tokens.at("-"), read_number(self.tokens)
+            if mention.function or is_negative:
                 raise self.tokens.error("Write this power inside I(...).")
             self.tokens.check_nesting(2 * (mention.expression.depth + 2))
             raised = Expression("^", (mention.expression, Expression("number", value=power)))
