@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 
 import logitry
-from logitry import InputError
+from logitry import DataWarning, InputError
 from logitry.data.files import Files, delimited
 from logitry.data.tables.table import as_table
 
@@ -102,7 +102,7 @@ def test_the_command_reads_a_large_file_once_and_compiles_nothing(frame, tmp_pat
         "chunks, reads = Files.chunks, []\n"
         "Files.chunks = lambda *args, **options: reads.append(1) or chunks(*args, **options)\n"
         "ahead = Files.read_ahead\n"
-        "Files.read_ahead = lambda *args: reads.append(0) or ahead(*args)\n"
+        "Files.read_ahead = lambda *args, **named: reads.append(0) or ahead(*args, **named)\n"
         "main(sys.argv[1:], standalone_mode=False); print(reads, 'numba' in sys.modules)"
     )
     command = [sys.executable, "-c", script, "fit", path, "-t", "y", "--categorical", "group"]
@@ -118,3 +118,11 @@ def test_marginal_effects_keep_the_missing_markers_of_the_fit(frame, tmp_path):
     complete = frame[:500].filter(~pl.int_range(500).is_in([3, 4]))
     found, wanted = (model.marginal_effects(rows)["estimate"] for rows in (path, complete))
     np.testing.assert_allclose(found, wanted, rtol=1e-12)
+
+
+def test_reading_ahead_gives_its_notices_and_serves_only_the_same_request(saved):
+    files, done = Files(saved("a,b\n1,yes\n2,YES\n")), []
+    with pytest.warns(DataWarning, match="several ways"):
+        files.read_ahead({"a": None, "b": None}, meanwhile=lambda: done.append(True))
+    assert done
+    assert files.read(["a", "b"], {"a": "text", "b": None})["a"].to_list() == ["1", "2"]

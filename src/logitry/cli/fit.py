@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -100,13 +101,10 @@ def _fit(
 
 def _read_while_importing(files: "Files", keywords: dict[str, Any]) -> None:
     """Polars parses without the interpreter, which can load the solvers in the meantime."""
-    from concurrent.futures import ThreadPoolExecutor
-
     from logitry.data.learning.request import Request
 
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(import_module, "logitry.fitting.likelihood")  # A failure comes again later.
-        files.read_ahead(Request.of(files.columns, keywords).kinds())
+    load = partial(import_module, "logitry.fitting.likelihood")  # A failure comes again later.
+    files.read_ahead(Request.of(files.columns, keywords).kinds(), meanwhile=load)
 
 
 def _check_usage(

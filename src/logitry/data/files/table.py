@@ -1,7 +1,8 @@
 """One table from one or many files, whole or in chunks."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -35,7 +36,8 @@ class Files:
         self.notices: list[str] = []
         names = expand(sources)
         self.paths = [Path(name) for name in names if name != "-"]
-        self._readers = open_readers(names, self.options, _Notices(self.notices))
+        self._notify = _Notices(self.notices)
+        self._readers = open_readers(names, self.options, self._notify)
         self.columns = list(dict.fromkeys(c for reader in self._readers for c in reader.columns))
         self._require(self.options.numeric)
         self._percent_columns: set[str] = set()
@@ -93,9 +95,14 @@ class Files:
         chunks = list(self.chunks(columns, kinds, keep_empty_rows=keep_empty_rows, spill=False))
         return pl.concat(chunks)
 
-    def read_ahead(self, kinds: Mapping[str, Kind | None]) -> None:
-        """Read now what the next `read` is expected to ask for."""
-        self._ahead = (list(kinds), kinds, False), self.read(list(kinds), kinds)
+    def read_ahead(self, kinds: Mapping[str, Kind | None], meanwhile: Callable[[], object]) -> None:
+        """Read now what the next `read` is expected to ask for, while a thread does other work.
+
+        The notices wait for that thread, because it may be changing the filters of warnings.
+        """
+        with self._notify.held_back(), ThreadPoolExecutor(1) as pool:
+            pool.submit(meanwhile)
+            self._ahead = (list(kinds), kinds, False), self.read(list(kinds), kinds)
 
     def chunks(
         self,
@@ -133,7 +140,7 @@ class Files:
                     raise InputError(f"Column {min(mixed)!r} has a different type in each file.")
                 reread |= mixed
                 stack.close()
-            converters = [survey.converter(self._readers[0].notify) for survey in surveys]
+            converters = [survey.converter(self._notify) for survey in surveys]
             self._percent_columns |= {survey.name for survey in surveys if survey.is_percent}
             for frame, reader in shelf:
                 pairs = zip(converters, frame, strict=True)
@@ -189,8 +196,20 @@ class _Notices:
 
     def __init__(self, issued: list[str]) -> None:
         self._issued = issued
+        self._is_held = False
 
     def __call__(self, message: str) -> None:
         if message not in self._issued:
             self._issued.append(message)
-            warn(message, DataWarning)
+            if not self._is_held:
+                warn(message, DataWarning)
+
+    @contextmanager
+    def held_back(self) -> Iterator[None]:
+        self._is_held, first = True, len(self._issued)
+        try:
+            yield
+        finally:
+            self._is_held = False
+            for message in self._issued[first:]:
+                warn(message, DataWarning)
