@@ -38,7 +38,24 @@ class LBFGS(Solver):
             raise InputError(f"memory must be a whole number of at least 1, not {self.memory!r}.")
 
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
-        model = _Model(objective, self.memory, *first_point(objective, start, self))
+        return self.for_path().iterates(objective, start, tol)
+
+    def for_path(self, polish: bool = True) -> Solver:
+        return _Workspace(self)
+
+
+class _Workspace(Solver):
+    """Hands the preconditioner on from one penalty to the next, while it serves well."""
+
+    name, max_iter = LBFGS.name, LBFGS.max_iter
+
+    def __init__(self, solver: LBFGS) -> None:
+        self.solver = solver
+        self.last: _Model | None = None
+
+    def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
+        point, first = self._start(objective, start)
+        model = self.last = _Model(objective, self.solver.memory, point, first)
         while True:
             direction = model.direction()
             yield Iterate(model.point, model.gap, partial(model.verify, tol))
@@ -55,23 +72,40 @@ class LBFGS(Solver):
             else:
                 model.rebuild()
 
+    def _start(
+        self, objective: Objective, start: Array | None
+    ) -> tuple[Point, Preconditioner | None]:
+        last, self.last = self.last, None
+        if last and start is not None and last.would_serve(objective):
+            return objective.evaluate(start), last.preconditioner
+        point, sample = first_point(objective, start, self.solver)
+        hessian = WholeHessian(sample.curvature(point.theta), rough=True) if sample else None
+        return point, hessian if hessian and hessian.cholesky.smallest_pivot > 0 else None
+
 
 class _Model:
     """The inverse Hessian as L-BFGS knows it, and how well it has been doing."""
 
     def __init__(
-        self, objective: Objective, memory: int, point: Point, sample: Objective | None
+        self, objective: Objective, memory: int, point: Point, first: Preconditioner | None
     ) -> None:
         self.objective, self.memory, self.point = objective, memory, point
         self.effort, self.plan = 1, Plan.of(objective)
-        first = sample and WholeHessian(sample.curvature(point.theta), rough=True)
-        if first and first.cholesky.smallest_pivot > 0:
+        if first:
             self._adopt(first)
             self.is_fresh, self.built_at = False, np.inf
         else:
             self.rebuild()
 
+    def would_serve(self, objective: Objective) -> bool:
+        """Say whether the preconditioner was quick for this penalty, and suits another."""
+        built_for = self.preconditioner.objective.penalty.l2.max()
+        wanted = objective.penalty.l2.max()
+        is_quick = len(self.decrements) <= 3 + self.plan.passes / 3
+        return is_quick and wanted / 3 <= built_for <= 3 * wanted
+
     def rebuild(self) -> None:
+        vars(self).update(preconditioner=None, inverse=None)  # Frees the old one first.
         self._adopt(self.plan.build(self.objective, self.point.theta))
         self.is_fresh, self.built_at = True, self.point.value
 

@@ -25,15 +25,10 @@ class Certifier:
     def __init__(self, objective: Objective) -> None:
         self._data = objective
 
-    def shortcut(self, objective: Objective, point: Point, tol: float, working: WorkingSet) -> Gap:
+    def shortcut(self, objective: Objective, point: Point, working: WorkingSet) -> Gap:
         """Try the second-order gap that the working set expects, and tell it the outcome."""
-        # The step moves every gradient a little, so those near their limit must be held too.
-        slack = self._column_sizes * np.sqrt(tol * point.value) / 2
-        is_tight = (point.theta != 0) | (np.abs(point.gradient) + slack >= objective.penalty.l1)
-        repaired = np.zeros(len(is_tight), dtype=bool)
-        repaired[working.rows] = is_tight[working.rows].any(axis=1)
-        repair = working.repair_at(point.theta)
-        gap = certified_gap(objective, point, self._column_sizes, repaired, repair)
+        repair = working.repair_at(point.theta[working.rows])
+        gap = certified_gap(objective, point, self._column_sizes, repair)
         working.calibrate(gap)
         return _as_gap(objective, gap)
 
@@ -47,22 +42,22 @@ class Certifier:
     ) -> Gap:
         """Compute the plain gap, or if `thorough` first the second-order one from all rows."""
         unpenalised = (objective.penalty.l1 + objective.penalty.l2)[:, 0] == 0
-        in_use = point.theta.any(axis=1)
+        in_use = np.count_nonzero(point.theta, axis=1) > 0
+        if thorough:  # A repair moves every gradient a little, so those near their limit count too.
+            slack = self._column_sizes * np.sqrt(tol * point.value) / 2
+            in_use |= (np.abs(point.gradient) + slack >= objective.penalty.l1).any(axis=1)
         narrow, rows = objective, np.arange(objective.shape[0])
         if working and in_use[working.rows].sum() == in_use.sum():
             narrow, rows = working.objective, working.rows
 
         gap, costs = np.inf, Costs.of(objective)
-        for repaired in [unpenalised | in_use, unpenalised] if thorough else [unpenalised]:
+        for repaired in [in_use, unpenalised] if thorough else [unpenalised]:
             if gap > tol * point.value and costs.can_hold((repaired.sum() * costs.width) ** 2):
                 # Off memory, the sharper bound is worth another reading only as a last resort.
                 is_sharp = costs.in_memory or repaired is unpenalised
                 pearson = mean_pearson(narrow, point.theta[rows]) if is_sharp else np.nan
-                repair = Repair(narrow, rows, point.theta, repaired[rows])
-                bound = certified_gap(
-                    objective, point, self._column_sizes, repaired, repair, pearson
-                )
-                gap = min(gap, bound)
+                repair = Repair(narrow, rows, point.theta[rows], repaired[rows])
+                gap = min(gap, certified_gap(objective, point, self._column_sizes, repair, pearson))
         return _as_gap(objective, gap)
 
     @cached_property

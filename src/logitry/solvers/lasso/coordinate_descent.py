@@ -17,9 +17,9 @@ from logitry.objective.costs import Costs
 from logitry.objective.duality import rough_gap
 from logitry.solvers.driver import Iterate, Solver
 from logitry.solvers.lasso.certificate import Certifier
-from logitry.solvers.lasso.trail import Trail
 from logitry.solvers.lasso.working_set import Goal, WorkingSet
 from logitry.solvers.preconditioning import Plan
+from logitry.solvers.trail import Trail
 from logitry.solvers.warm_start import first_point
 
 # Where a pass takes under this many ns, we go this far beyond tol, for the coefficients' sake.
@@ -36,16 +36,20 @@ class CoordinateDescent(Solver):
     patience = 5
 
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
-        return Workspace().iterates(objective, start, tol)
+        return self.for_path().iterates(objective, start, tol)
+
+    def for_path(self, polish: bool = True) -> Solver:
+        return _Workspace(polish)
 
 
-class Workspace(Solver):
+class _Workspace(Solver):
     """The solver's state, which a path keeps from one penalty to the next on the same data."""
 
     name, max_iter = CoordinateDescent.name, CoordinateDescent.max_iter
     handles_l1, patience = True, CoordinateDescent.patience
 
-    def __init__(self) -> None:
+    def __init__(self, polish: bool) -> None:
+        self.polish = polish
         self.working: WorkingSet | None = None
         self.last: tuple[Objective, Point] | None = None
         self.certifier: Certifier | None = None
@@ -58,22 +62,20 @@ class Workspace(Solver):
         # Off memory a Hessian costs no more than any other pass, and proves far more.
         is_remote = not costs.in_memory and Plan.of(objective).kind == "whole"
         enough = max(tol, tol**0.5 / 30) if is_remote else tol
-        aim = tol * (POLISH if costs.one_pass < QUICK_PASS else 0.7)
+        aim = tol * (POLISH if self.polish and costs.one_pass < QUICK_PASS else 0.7)
         previous_gap = previous_value = np.inf
         while True:
             self.last, previous = (objective, point), self.working
-            gap = rough_gap(objective.penalty, point)
-            # Rounding can keep the plain bound from ever getting within tol.
-            is_stuck = gap > previous_gap / 2 and point.value > previous_value * (1 - 1e-9)
             certify = partial(certifier.gap, objective, point, tol, previous)
-            if is_stuck or gap <= enough * point.value:
-                yield Iterate(point, 0, partial(certify, is_stuck or is_remote))
-            elif previous and previous_gap < np.inf and previous.is_done(objective, point, aim):
-                yield Iterate(
-                    point, 0, partial(certifier.shortcut, objective, point, tol, previous)
-                )
+            if previous_gap < np.inf and previous and previous.is_done(objective, point, aim):
+                yield Iterate(point, 0, partial(certifier.shortcut, objective, point, previous))
+                gap = rough_gap(objective.penalty, point)
             else:
-                yield Iterate(point, gap, partial(certify, is_remote))
+                gap = rough_gap(objective.penalty, point)
+                # Rounding can keep the plain bound from ever getting within tol.
+                is_stuck = gap > previous_gap / 2 and point.value > previous_value * (1 - 1e-9)
+                is_due = is_stuck or gap <= enough * point.value
+                yield Iterate(point, 0 if is_due else gap, partial(certify, is_stuck or is_remote))
             previous_gap, previous_value = gap, point.value
 
             working, is_complete = self._choose(objective, point)
@@ -82,7 +84,8 @@ class Workspace(Solver):
             is_final = is_complete and (
                 is_cheap or working is previous or working.is_all(objective)
             )
-            goal = Goal(min(0.6 * enough * point.value, gap / 3), aim * point.value, not is_final)
+            plain_gap = min(0.6 * enough * point.value, gap / 3)
+            goal = Goal(gap, plain_gap, aim * point.value, not is_final)
             rows = working.rows
             before = point._replace(theta=point.theta[rows], gradient=point.gradient[rows])
             after, forecast = working.minimize(before, goal, forecast and forecast.rows(rows)), None

@@ -12,9 +12,9 @@ from logitry.objective.costs import Costs
 from logitry.objective.duality import Repair, rough_gap
 from logitry.solvers.lasso.columns import Columns
 from logitry.solvers.lasso.quadratic import HessianProducts, StoredHessian
-from logitry.solvers.lasso.trail import Forecast
 from logitry.solvers.line_search import proximal_search
 from logitry.solvers.preconditioning import Plan
+from logitry.solvers.trail import Forecast
 
 MAX_INNER_STEPS = 30
 # A stored Hessian is worth this many passes, or this many ns, against sweeping the columns.
@@ -24,8 +24,9 @@ STALEST = 4
 
 
 class Goal(NamedTuple):
-    """Steps on a working set end at whichever of these comes first."""
+    """Steps on a working set end when either kind of gap is small enough."""
 
+    first_gap: float
     plain_gap: float
     second_order_gap: float
     is_rough: bool  # Stop once steps gain little, since the set may still lack columns.
@@ -66,7 +67,7 @@ class WorkingSet:
     def minimize(self, point: Point, goal: Goal, forecast: Forecast | None) -> Point:
         """Take proximal Newton steps until the gap on these rows is about the goal."""
         objective, is_stored, first_value = self.objective, self.is_stored, point.value
-        gap, gain, target = rough_gap(objective.penalty, point), point.value, goal.plain_gap
+        gap, gain, target = goal.first_gap, point.value, goal.plain_gap
         for _ in range(MAX_INNER_STEPS):
             if is_stored:
                 lower, forecast = self._stored_step(point, target / gap, forecast), None
@@ -98,7 +99,7 @@ class WorkingSet:
         return np.count_nonzero(violates) == np.count_nonzero(violates[self.rows])
 
     def repair_at(self, theta: Array) -> Repair:
-        """Return the Hessian that proves the second-order gap, at a θ of the whole objective."""
+        """Return the Hessian that proves the second-order gap."""
         if not (self.repair and self.repair.move_to(theta) <= STALEST):
             share = self._witness_share
             part = self.objective.thinned(share) if share < 1 else self.objective
@@ -151,9 +152,15 @@ class WorkingSet:
         """Build a rough Hessian if an exact one is dear, unless a rough one has failed here."""
         objective, costs = self.objective, self.costs
         has_moved = abs(point.value - self.built_at) > 1e-6 * point.value
-        self.is_rough = has_moved and (bool(self.sample) or costs.hessian(costs.n_rows) > 5e6)
+        # Where the certificate needs the Hessian of all rows, one serves for both.
+        is_shared = self._witness_share == 1 and costs.in_memory
+        is_dear = costs.hessian(costs.n_rows) > (STORED_TIME if is_shared else 2e6)
+        self.is_rough = has_moved and (bool(self.sample) or is_dear)
         source, self.sample = self.sample, None
         self.built_at, self.steps_since_hessian = np.inf if source else point.value, 0
+        if is_shared and not self.is_rough:
+            self.repair = None
+            return StoredHessian(objective, self.repair_at(point.theta).hessian.copy())
         if not self.is_rough:
             return StoredHessian(objective, objective.curvature(point.theta).matrix())
         n_rows = None if source else self.plan.n_rows

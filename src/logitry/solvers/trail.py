@@ -6,6 +6,7 @@ one whose gradient is known without a pass. Where a coefficient enters or leaves
 kink, but θ and its gradient kink together, so the pair stays true to the loss.
 """
 
+import math
 from collections import deque
 from typing import NamedTuple
 
@@ -50,9 +51,9 @@ class Trail:
             [np.prod([(place - b) / (a - b) for b in places if b != a]) for a in places]
         )
         weights[-1] -= 1
-        move = sum(map(np.multiply, weights, thetas))
-        return Forecast(move, sum(map(np.multiply, weights, gradients)) + penalty.l2 * move)
+        move, change = (np.tensordot(weights, each, 1) for each in (thetas, gradients))
+        return Forecast(move, change + penalty.l2 * move)
 
 
 def _place(penalty: Penalty) -> float:
-    return float(np.log(penalty.l1.max()))
+    return math.log(penalty.l1.max() or penalty.l2.max() or 1)
