@@ -233,3 +233,11 @@ def test_an_incomplete_first_row_does_not_make_the_next_one_the_header(saved, ag
 
 def test_rows_that_end_in_empty_cells_are_not_one_column(saved):
     assert Files(saved("a\tb\tc\n20\tx\t\n3\t\t\n4\t\t\n")).columns == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("chunk_bytes", [20, 40, 4000])
+def test_json_numbers_among_labels_keep_their_spelling_in_every_block(saved, chunk_bytes):
+    cells = ["1", "2.5", "1", "1", "2.5", "1", *['"x"'] * 30]
+    files = Files(saved("".join(f'{{"a":{cell}}}\n' for cell in cells)))
+    found = pl.concat(files.chunks(kinds={"a": "category"}, chunk_bytes=chunk_bytes))["a"]
+    assert found.to_list() == [cell.strip('"') for cell in cells]

@@ -1,7 +1,7 @@
 """JSON Lines: one object a line, whose keys name the columns."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -27,14 +27,14 @@ class JsonLines(Reader):
         return self.stream.size
 
     def blocks(self, selection: Selection) -> Iterator[Cells]:
-        for cells in self._all_blocks(selection.block_bytes):
+        for cells in self._all_blocks(selection.block_bytes, selection.as_text):
             absent = pl.repeat(None, len(cells.lines), dtype=pl.String, eager=True)
             columns = [
                 cells.frame.get_column(c, default=absent).alias(c) for c in selection.columns
             ]
             yield Cells(pl.DataFrame([_number_or_text(c) for c in columns]), cells.lines)
 
-    def _all_blocks(self, size: int) -> Iterator[Cells]:
+    def _all_blocks(self, size: int, as_text: Collection[str] = ()) -> Iterator[Cells]:
         first = 1
         for block in self._lines(size):
             self._limit_separators(block, b":")
@@ -46,7 +46,7 @@ class JsonLines(Reader):
             if b"[" not in block and block.count(b"{") == len(numbers):
                 with suppress(pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError):
                     frame = pl.read_ndjson(block, infer_schema_length=None)
-            if frame is None or frame.height != len(numbers):
+            if frame is None or frame.height != len(numbers) or _respells(frame, as_text):
                 frame = _table([self._record(lines[number - first], number) for number in numbers])
             yield Cells(frame, pl.Series(numbers, dtype=pl.Int64))
             first += len(lines)
@@ -63,6 +63,11 @@ class JsonLines(Reader):
                 'JSON Lines has a whole record on each line, such as {"age": 41, "job": "nurse"}.'
             )
         return record
+
+
+def _respells(frame: pl.DataFrame, as_text: Collection[str]) -> bool:
+    """Whether some label became a float, as 1 does in a block that also holds 2.5."""
+    return any(frame.schema.get(name) == pl.Float64 for name in as_text)
 
 
 def _table(records: list[dict[str, Any]]) -> pl.DataFrame:
