@@ -1,15 +1,23 @@
 """What a column is taken to hold."""
 
+import sys
+
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 from sklearn.datasets import load_svmlight_file
 
-from logitry.data.files import Files, ReadOptions, to_csr
+import logitry
+from logitry.data.files import Files, ReadOptions
+from logitry.data.tables.sparse_rows import to_csr
 from logitry.errors import DataWarning
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitry.errors.DataWarning")
+
+
+def uncoded(series):
+    return series.cast(pl.String) if isinstance(series.dtype, pl.Categorical) else series
 
 
 @pytest.fixture
@@ -21,6 +29,7 @@ def column(saved):
         files = Files(saved("\n".join(lines)), ReadOptions(**options))
         whole = files.read(kinds={"x": kind})["x"]
         chunked = pl.concat(files.chunks(kinds={"x": kind}, chunk_bytes=4000))["x"]
+        whole, chunked = map(uncoded, (whole, chunked))
         assert chunked.equals(whole, check_dtypes=True)
         return whole.to_list(), " ".join(files.notices)
 
@@ -163,7 +172,6 @@ def test_svmlight_agrees_with_scikit_learn(saved):
     frame = Files(path).read()
     X, y = load_svmlight_file(str(path), zero_based=True)
     np.testing.assert_array_equal(to_csr(frame["features"]).toarray(), X.toarray())
-    np.testing.assert_array_equal(to_csr(frame["features"], 5).toarray(), X[:, :5].toarray())
     np.testing.assert_array_equal(frame["label"], y)
 
 
@@ -184,14 +192,36 @@ def test_short_blocks_are_read_as_long_ones_are(column, monkeypatch, cells):
     assert (column(cells), column(cells, na=["gone"])) == short
 
 
-def test_an_order_that_parquet_loses_is_pointed_out(tmp_path):
-    sizes = pd.Categorical(["S", "L"], ["S", "L"], ordered=True)
-    path = tmp_path / "sizes [1].parquet"
-    pd.DataFrame({"size": sizes, "kind": pd.Categorical(["b", "a"]), "x": 1}).to_parquet(path)
-    files = Files(path)
-    files.read()
-    (notice,) = files.notices
-    assert "'size' was saved as an ordered categorical" in notice
+@pytest.fixture
+def sizes():
+    order = ["XS", "S", "M", "L"]
+    return pd.DataFrame(
+        {
+            "size": pd.Categorical(["L", "M", None, "S", "S", "L", "M"] * 6, order, ordered=True),
+            "kind": pd.Categorical(["b", "a", "a"] * 14, ["b", "a"]),
+            "y": pd.Categorical(["low", "high"] * 21, ["low", "high"], ordered=True),
+        }
+    )
+
+
+@pytest.mark.parametrize("options", [{}, {"categorical": "size"}, {"memory_limit": "1kB"}])
+@pytest.mark.filterwarnings("ignore:Dropped 6")
+def test_an_ordered_categorical_keeps_its_order_through_parquet(tmp_path, sizes, options):
+    sizes.to_parquet(path := tmp_path / "sizes [1].parquet", row_group_size=2)
+    model = logitry.fit(path, target="y", **options)
+    assert (model.classes, model.terms) == (("low", "high"), ("size[M]", "size[L]", "kind[b]"))
+    np.testing.assert_array_equal(model.predict_proba(path), model.predict_proba(sizes))
+
+
+def test_an_order_that_parquet_loses_is_pointed_out(tmp_path, sizes, monkeypatch):
+    paths = [tmp_path / "one.parquet", tmp_path / "two.parquet"]
+    sizes.to_parquet(paths[0])
+    sizes.assign(size=sizes["size"].cat.add_categories("XL")).to_parquet(paths[1])
+    with pytest.warns(DataWarning, match="do not agree on the order of the levels of 'size'"):
+        Files(paths).read()
+    monkeypatch.setitem(sys.modules, "pyarrow", None)
+    with pytest.warns(DataWarning, match="'size' was saved as an ordered .* Install pyarrow"):
+        Files(paths[0]).read(["size", "kind"])
 
 
 @pytest.mark.parametrize("age", ["", "unknown"])
@@ -203,3 +233,11 @@ def test_an_incomplete_first_row_does_not_make_the_next_one_the_header(saved, ag
 
 def test_rows_that_end_in_empty_cells_are_not_one_column(saved):
     assert Files(saved("a\tb\tc\n20\tx\t\n3\t\t\n4\t\t\n")).columns == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("chunk_bytes", [20, 40, 4000])
+def test_json_numbers_among_labels_keep_their_spelling_in_every_block(saved, chunk_bytes):
+    cells = ["1", "2.5", "1", "1", "2.5", "1", *['"x"'] * 30]
+    files = Files(saved("".join(f'{{"a":{cell}}}\n' for cell in cells)))
+    found = pl.concat(files.chunks(kinds={"a": "category"}, chunk_bytes=chunk_bytes))["a"]
+    assert found.to_list() == [cell.strip('"') for cell in cells]

@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 import logitry
-from logitry.data.bases import MAX_DISTINCT, Distribution
-from logitry.data.census import Census, Request
-from logitry.data.formula import parse_formula
-from logitry.data.learning import learn_schema
-from logitry.data.table import as_table
-from logitry.data.tokens import parse_expression
+from logitry.data.encoding.bases import MAX_DISTINCT, Distribution
+from logitry.data.formulas.formula import parse_formula
+from logitry.data.formulas.tokens import parse_expression
+from logitry.data.learning.census import Census
+from logitry.data.learning.learn import learn_schema
+from logitry.data.learning.request import Request
+from logitry.data.tables.table import as_table
 
 # predict(basis, c(-1, 2, 7.25, 11)) in R 4.2, with the basis built on KNOWN_X.
 KNOWN_X = [0.3, 1.2, 1.9, 2.4, 2.4, 3.8, 4.1, 5.7, 6.6, 8.0, 9.5]
@@ -276,6 +277,26 @@ def test_a_design_too_large_to_build_is_refused(monkeypatch):
         design_of("C(x):C(z)", data)
     with pytest.raises(logitry.InputError, match="limit of 10,000 curves"):
         design_of("bs(x, 200):bs(z, 200)", data)
-    monkeypatch.setattr("logitry.data.encoding.free_memory", lambda: 10**8)
+    monkeypatch.setattr("logitry.data.encoding.products.free_memory", lambda: 10**8)
     with pytest.raises(logitry.InputError, match="do not fit in memory"):
         dense(design_of("bs(x, 90):bs(z, 90)", data), data)
+
+
+@pytest.mark.parametrize(
+    "term", ['I(a == "p")', "I('p' != a)", 'I(x * (a == "x"))', 'I(a > "2020-01-01")']
+)
+def test_a_comparison_with_text_is_refused_as_such(term):
+    with pytest.raises(logitry.InputError, match="Only numbers can be compared, not the text"):
+        parse_formula(f"y ~ {term}", ["y", "x", "a"])
+
+
+def test_comparisons_take_columns_in_backticks_and_go_inside_a_call():
+    assert parse_formula("y ~ I(x > `a b`)", ["y", "x", "a b"]).predictors == ["x", "a b"]
+    with pytest.raises(logitry.InputError, match=r"comparison goes inside I\("):
+        parse_formula("y ~ x > 3", ["y", "x"])
+
+
+@pytest.mark.parametrize("power", ["-1", "-0"])
+def test_a_negative_power_goes_inside_a_call(power):
+    with pytest.raises(logitry.InputError, match="Write this power inside"):
+        parse_formula(f"y ~ x^{power}", ["y", "x"])

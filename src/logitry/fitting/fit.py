@@ -1,20 +1,22 @@
 """Tables in, model out."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Literal, overload
 
 import numpy as np
 
-from logitry.data.spill import closing_spills
+from logitry.data.streaming.budget import limit_memory
+from logitry.data.streaming.spill import closing_spills
 from logitry.data.threads import limit_threads
 from logitry.errors import InputError, recorded_warnings
 from logitry.fitting.estimate import estimate
 from logitry.fitting.models import training_figures
 from logitry.fitting.options import DEFAULT_COV, Options
 from logitry.fitting.preparation import prepare
-from logitry.matrices.base import kernels_for
+from logitry.matrices.base import kernels_if
 from logitry.model import Model
 from logitry.solvers import Solver
 
@@ -74,7 +76,7 @@ def fit(
         encoding, sheet, header_row, na, numeric, keep_case.
     """
     options = Options.of(locals())
-    with limit_threads(threads), closing_spills(), recorded_warnings() as notices:
+    with _limits(options), recorded_warnings() as notices:
         problem = prepare(data, options, notices)
         settings, curve = problem.settings, None
         if options.is_validated:
@@ -82,10 +84,16 @@ def fit(
 
             curve = validation_curve(problem.dataset, settings)
             settings = replace(settings, alpha=curve.best if alpha == "cv" else curve.one_se)
-        with kernels_for(problem.dataset.work):
+        with kernels_if(problem.repays_kernels):
             result = estimate(problem.dataset, settings, problem.names)
-        figures = training_figures(problem.dataset, result.coefficients)
-        return problem.model(result, settings.alpha, validation=curve, **figures)
+            figures = training_figures(problem.dataset, result.coefficients)
+            return problem.model(result, settings.alpha, validation=curve, **figures)
+
+
+@contextmanager
+def _limits(options: Options) -> Iterator[None]:
+    with limit_threads(options.threads), limit_memory(options.memory_limit), closing_spills():
+        yield
 
 
 @dataclass(frozen=True, repr=False)
@@ -135,7 +143,7 @@ def fit_path(
     arguments = inspect.signature(fit).bind(data, formula, alpha=1.0, **options)
     arguments.apply_defaults()
     checked = Options.of(arguments.arguments)
-    with limit_threads(checked.threads), closing_spills(), recorded_warnings() as notices:
+    with _limits(checked), recorded_warnings() as notices:
         problem = prepare(data, checked, notices)
         if grid is None:
             grid = alpha_grid(problem.dataset, problem.settings, n_alphas or 100)

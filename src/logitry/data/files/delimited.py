@@ -6,7 +6,9 @@ it cannot vouch for goes to Python's csv module instead.
 """
 
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from itertools import islice
 
@@ -16,11 +18,12 @@ import polars as pl
 from logitry.data.files import numbers
 from logitry.data.files.dialect import Records, declared_delimiter, detect_delimiter, quote_error
 from logitry.data.files.layout import HEAD_ROWS, Row, find_layout
-from logitry.data.files.source import Cells, Request, Source, line_numbers
+from logitry.data.files.reader import Cells, Reader, Selection, line_numbers
 from logitry.data.files.streams import MAX_LINE_BYTES
 from logitry.errors import InputError
 
 _HEAD_BYTES = 1 << 20
+_AHEAD_BYTES = 3 << 20
 _WHOLE = re.compile(r"[-+]?[0-9]{1,18}")
 _PLAIN = re.compile(r"[-+]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:[eE][-+]?[0-9]+)?")
 
@@ -28,7 +31,7 @@ _PLAIN = re.compile(r"[-+]?(?:[0-9]+[.]?[0-9]*|[.][0-9]+)(?:[eE][-+]?[0-9]+)?")
 Guesses = dict[int, tuple[type[pl.DataType], str | None]]
 
 
-class Delimited(Source):
+class Delimited(Reader):
     settings = ("delimiter", "encoding", "header_row")
 
     def _open(self) -> list[str]:
@@ -70,27 +73,51 @@ class Delimited(Source):
         self._limit_separators(head, (self.options.delimiter or "").encode() or present)
         return head.decode()
 
-    def blocks(self, request: Request) -> Iterator[Cells]:
+    def blocks(self, selection: Selection) -> Iterator[Cells]:
         positions = self._layout.positions
-        guesses = self._guesses([positions[c] for c in request.columns if c not in request.as_text])
+        guesses = self._guesses(
+            [positions[c] for c in selection.columns if c not in selection.as_text]
+        )
         line, rest = self._skip + 1, b""
-        for block in self._body(request.block_bytes):
-            self._limit_separators(block, self._delimiter.encode())
-            block, rest = _cut_outside_quotes(rest + block)
+        for whole, parsed in self._parsed_ahead(selection.block_bytes, guesses):
+            block, rest = _cut_outside_quotes(rest + whole)
             n_lines = _count(block, "\n")
-            cells = self._parse_quickly(block, line, n_lines, guesses, request)
+            parsed = parsed if block is whole else None
+            cells = self._parse_quickly(block, parsed, line, n_lines, guesses, selection)
             if cells is None:
-                cells, used = self._parse_carefully(block, line, request)
+                cells, used = self._parse_carefully(block, line, selection)
                 rest, n_lines = block.split(b"\n", used)[used] + rest, used
             line += n_lines
             if len(rest) > MAX_LINE_BYTES:
                 break
-            yield self._layout.select(cells, request.columns, self)
+            yield self._layout.select(cells, selection.columns, self)
         if rest:
-            cells, used = self._parse_carefully(rest, line, request)
+            cells, used = self._parse_carefully(rest, line, selection)
             if unclosed := rest.split(b"\n", used)[used]:
                 raise quote_error(self.name, line + used, unclosed.partition(b"\n")[0].decode())
-            yield self._layout.select(cells, request.columns, self)
+            yield self._layout.select(cells, selection.columns, self)
+
+    def _parsed_ahead(
+        self, size: int, guesses: Guesses
+    ) -> Iterator[tuple[bytes, pl.DataFrame | None]]:
+        """Each block, with what Polars made of it while the one before was in hand, if anything."""
+        waiting: deque[tuple[bytes, Guesses, Future[pl.DataFrame | None] | None]] = deque()
+
+        def oldest() -> tuple[bytes, pl.DataFrame | None]:
+            block, used, future = waiting.popleft()
+            return block, future.result() if future and used == guesses else None
+
+        with ThreadPoolExecutor(2, "logitry-reader") as pool:
+            for block in self._body(size):
+                self._limit_separators(block, self._delimiter.encode())
+                used, is_long = dict(guesses), len(block) >= _AHEAD_BYTES and self._delimiter != " "
+                waiting.append(
+                    (block, used, pool.submit(self._polars, block, used) if is_long else None)
+                )
+                if len(waiting) > (2 if is_long else 0):
+                    yield oldest()
+            while waiting:
+                yield oldest()
 
     def _body(self, size: int) -> Iterator[bytes]:
         skip = self._skip
@@ -121,13 +148,19 @@ class Delimited(Source):
         return guesses
 
     def _parse_quickly(
-        self, block: bytes, line: int, n_lines: int, guesses: Guesses, request: Request
+        self,
+        block: bytes,
+        frame: pl.DataFrame | None,
+        line: int,
+        n_lines: int,
+        guesses: Guesses,
+        selection: Selection,
     ) -> Cells | None:
         quoted = b'"' in block
         loosely_quoted = quoted and (f'{self._delimiter} "'.encode() in block or b'\n "' in block)
         if loosely_quoted or self._delimiter == " " or block.startswith(b' "'):
             return None
-        frame = self._polars(block, guesses)
+        frame = self._polars(block, guesses) if frame is None else frame
         if frame is None and guesses and (frame := self._polars(block, {})) is not None:
             self._guess_again(frame, guesses)
         if frame is None:
@@ -148,7 +181,7 @@ class Delimited(Source):
                 return None
             breaks = text.select(pl.sum_horizontal(pl.all().str.count_matches("\n"))).to_series()
             lines += breaks.cum_sum() - breaks
-        if request.keep_empty_rows or (filled := _filled_rows(frame)).all():
+        if selection.keep_empty_rows or (filled := _filled_rows(frame)).all():
             return Cells(frame, lines)
         if any(marker for _, marker in guesses.values()):
             return None  # A row of NA now looks empty, but must be counted among the dropped.
@@ -163,6 +196,7 @@ class Delimited(Source):
                 block,
                 has_header=False,
                 separator=self._delimiter,
+                quote_char='"' if b'"' in block else None,
                 schema=schema,
                 null_values=markers or None,
             )
@@ -181,7 +215,7 @@ class Delimited(Source):
                 markers = filter(None, cells.filter(values.is_null()))
                 guesses[position] = type(values.dtype), next(markers, marker)
 
-    def _parse_carefully(self, block: bytes, line: int, request: Request) -> tuple[Cells, int]:
+    def _parse_carefully(self, block: bytes, line: int, selection: Selection) -> tuple[Cells, int]:
         width = self._layout.width
         records = Records(block.decode(), self._delimiter, line, self.name)
         rows = []
@@ -190,7 +224,7 @@ class Delimited(Source):
                 if row.width != width:
                     raise self._ragged(row)
                 rows.append(row)
-            elif request.keep_empty_rows and max(row.width, 1) == width:
+            elif selection.keep_empty_rows and max(row.width, 1) == width:
                 rows.append(Row(row.line, [""] * width))
         columns = list(zip(*(row.cells for row in rows), strict=True)) or [()] * width
         frame = pl.DataFrame([pl.Series(str(k), c, pl.String) for k, c in enumerate(columns)])

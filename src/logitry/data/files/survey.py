@@ -8,10 +8,10 @@ import polars as pl
 
 from logitry.data.files import labels, numbers
 from logitry.data.files.options import ReadOptions
-from logitry.data.files.source import Source
+from logitry.data.files.reader import Reader
 from logitry.data.files.streams import Notify
 from logitry.data.files.tally import Converter, Example, Tally, trim
-from logitry.data.files.to_labels import missing_markers, to_booleans, to_text
+from logitry.data.files.to_labels import missing_markers, to_booleans, to_text, unchanged
 from logitry.data.files.to_numbers import to_numbers
 from logitry.errors import InputError
 
@@ -31,18 +31,24 @@ class Survey:
         self.name = name
         self._kind = "number" if name in options.numeric and kind in (None, "category") else kind
         self._levels = None if isinstance(kind, str | None) else list(kind)
+        self._reread = reread
         self._force_text = reread or kind == "text" or self._levels is not None
         self.as_text = self._force_text or self._kind not in (None, "number")
         self._tally = Tally(name, options)
         self._stored: set[pl.DataType] = set()  # The types of the blocks that are not text.
         self._declared_text = False
+        self._coded: pl.Categorical | None = None
 
-    def add(self, column: pl.Series, lines: pl.Series, source: Source) -> pl.Series:
+    def add(self, column: pl.Series, lines: pl.Series, reader: Reader) -> pl.Series:
         """Note what is in a block, and return it in the form to keep for the converter."""
-        self._declared_text |= source.typed and column.dtype in (pl.String, pl.Categorical)
-        column = self._storable(column, source)
+        self._declared_text |= reader.typed and isinstance(column.dtype, pl.String | pl.Categorical)
+        column = self._storable(column, reader)
         if column.dtype == pl.String:
-            self._tally.add(column, lines, source)
+            if self._kind != "verbatim" and self._tally.is_worth_coding(column):
+                # Each cell is looked up once. All that follows counts and moves its code.
+                self._coded = self._coded or pl.Categorical(pl.Categories.random())
+                column = column.cast(self._coded)
+            self._tally.add(column, lines, reader)
         else:
             self._stored.add(column.dtype)
         return column
@@ -62,6 +68,17 @@ class Survey:
         return "%" in self._tally.units and not self._tally.words.count
 
     def converter(self, notify: Notify) -> Converter:
+        """Labels that were coded, and need no tidying, stay `Categorical`."""
+        convert, coded = self._converter(notify), self._coded
+        if coded is None:
+            return convert
+        if convert is unchanged:
+            return lambda column, _: column.cast(coded)
+        return lambda column, reader: convert(
+            column.cast(pl.String) if column.dtype == coded else column, reader
+        )
+
+    def _converter(self, notify: Notify) -> Converter:
         tally = self._tally
         if other := next((dtype for dtype in self._stored if not dtype.is_numeric()), None):
             return lambda column, _: column.cast(other, strict=False)
@@ -76,16 +93,21 @@ class Survey:
             return to_booleans(tally, missing)
         return to_text(tally, self._levels, missing, notify)
 
-    def _storable(self, column: pl.Series, source: Source) -> pl.Series:
+    def _storable(self, column: pl.Series, reader: Reader) -> pl.Series:
         dtype = column.dtype
         if dtype == pl.String:
-            if self.as_text or source.typed or self._tally.words.count:
+            if self.as_text or reader.typed or self._tally.words.count:
                 return column
-            values = numbers.as_plain_numbers(column, source.habits.likely_decimal)
+            values = numbers.as_plain_numbers(column, reader.habits.likely_decimal)
             return column if values is None else values
         if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
             return column
-        if self._force_text or dtype in (pl.Null, pl.Categorical):
+        if dtype == pl.Enum and self._reread:
+            reader.notify(
+                f"The files do not agree on the order of the levels of {self.name!r}, so those "
+                "were sorted. Save the column with the same categories in each."
+            )
+        if self._force_text or isinstance(dtype, pl.Null | pl.Categorical):
             return column.cast(pl.String)
         if dtype == pl.Enum:  # It stays one, to keep its order.
             return column.set(column.cast(pl.String).is_in(self._tally.options.na or [""]), None)
@@ -135,7 +157,7 @@ class Survey:
         value, more = example.value[:60], self._tally.words.count - 1
         others = f" (nor are {more:,} more of its cells)" * (more > 1)
         labelled = f", or --categorical {self.name!r} if these are labels" * (not self._kind)
-        near_top = not self._kind and example.line <= 3 and "header_row" in example.source.settings
+        near_top = not self._kind and example.line <= 3 and "header_row" in example.reader.settings
         header = f" If the column names are here, give --header-row {example.line}." * near_top
         return InputError(
             f"{example.place(self.name)}: {value!r} is not a number{others}. Correct it; or give "

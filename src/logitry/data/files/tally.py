@@ -4,22 +4,24 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
+import numpy as np
 import polars as pl
 
 from logitry.data.files import numbers
 from logitry.data.files.options import ReadOptions
-from logitry.data.files.source import Source
+from logitry.data.files.reader import Reader
 
 #: Past this many different labels a column is passed on as written.
 MAX_LABELS = 200_000
 _FEW = 50
+_FEW_LABELS = 1000
 # Up to here Python counts a block's cells in less time than Polars takes to plan a query.
 _SHORT_BLOCK = 10_000
 # Spaces, and the invisible characters that exports leave around a cell.
 _PADDING = " \t\n\r\0\u00a0\u200b\u202f\u3000\ufeff"
 
 #: From a block of a column, as it was kept, to its final type.
-Converter = Callable[[pl.Series, Source], pl.Series]
+Converter = Callable[[pl.Series, Reader], pl.Series]
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,11 @@ class Example:
     """A cell, and where the user can find it."""
 
     value: str
-    source: Source
+    reader: Reader
     line: int
 
     def place(self, column: str) -> str:
-        return f"{self.source.name}, {self.source.unit} {self.line}, column {column!r}"
+        return f"{self.reader.name}, {self.reader.unit} {self.line}, column {column!r}"
 
 
 @dataclass
@@ -42,14 +44,14 @@ class Sort:
     first: Example | None = None
     values: set[str] = field(default_factory=set)
 
-    def add(self, cells: pl.DataFrame, source: Source) -> None:
+    def add(self, cells: pl.DataFrame, reader: Reader) -> None:
         if cells.height:
             values = cells["cell"].head(_FEW).to_list()
-            self.note(values, int(cells["count"].sum()), source, cells[0, "line"])
+            self.note(values, int(cells["count"].sum()), reader, cells[0, "line"])
 
-    def note(self, values: Sequence[str], count: int, source: Source, first_line: int) -> None:
+    def note(self, values: Sequence[str], count: int, reader: Reader, first_line: int) -> None:
         self.count += count
-        self.first = self.first or Example(values[0], source, first_line)
+        self.first = self.first or Example(values[0], reader, first_line)
         if len(self.values) < _FEW:
             self.values.update(values[:_FEW])
 
@@ -69,7 +71,7 @@ class Tally:
     def __init__(self, name: str, options: ReadOptions) -> None:
         self.name, self.options = name, options
         self.numbers, self.words = Sort(), Sort()
-        self.marks: dict[Source, Marks] = {}
+        self.marks: dict[Reader, Marks] = {}
         self.units: dict[str, Sort] = {}
         self.labels: Counter[str] | None = Counter()
         self.whole = True  # Every number is an integer.
@@ -80,11 +82,11 @@ class Tally:
         self.markers_seen = False
         self.lengths: set[int] = set()
 
-    def add(self, column: pl.Series, lines: pl.Series, source: Source) -> None:
-        marks = self.marks.setdefault(source, Marks())
-        if len(column) <= _SHORT_BLOCK and self._add_words(column.to_list(), lines, source):
+    def add(self, column: pl.Series, lines: pl.Series, reader: Reader) -> None:
+        marks = self.marks.setdefault(reader, Marks())
+        if self._add_words(column, lines, reader):
             return
-        cells = _distinct(column, lines)
+        cells = _distinct(column.cast(pl.String), lines)
         self.untidy |= bool(cells["untidy"].any())
         self._count_labels(cells.select("cell", "count").iter_rows(), cells.height)
         missing = cells["marker"]
@@ -94,20 +96,20 @@ class Tally:
             self.markers_seen = self.markers_seen or any(cells["cell"].filter(missing))
             cells = cells.filter(~missing)
         if not cells["numeric"].any():
-            self.words.add(cells, source)
+            self.words.add(cells, reader)
             return
         cell = cells["cell"]
         point, comma = (cell.str.contains(numbers.PATTERNS[mark]) for mark in ".,")
-        self.words.add(cells.filter(~(point | comma)), source)
-        marks.point.add(cells.filter(point & ~comma), source)
-        marks.comma.add(cells.filter(comma & ~point), source)
-        marks.either.add(cells.filter(point & comma & cell.str.contains("[.,]")), source)
-        self._add_numbers(cells.filter(point | comma), source)
+        self.words.add(cells.filter(~(point | comma)), reader)
+        marks.point.add(cells.filter(point & ~comma), reader)
+        marks.comma.add(cells.filter(comma & ~point), reader)
+        marks.either.add(cells.filter(point & comma & cell.str.contains("[.,]")), reader)
+        self._add_numbers(cells.filter(point | comma), reader)
 
-    def _add_words(self, cells: list[str | None], lines: pl.Series, source: Source) -> bool:
-        """The shortcut that wide files need. It declines a block with numbers or padding."""
-        counts = {cell: count for cell, count in Counter(cells).items() if cell is not None}
-        if any(cell != cell.strip(_PADDING) or numbers.is_number(cell) for cell in counts):
+    def _add_words(self, column: pl.Series, lines: pl.Series, reader: Reader) -> bool:
+        """The shortcut for the usual labels. It declines a block with numbers or padding."""
+        counts = self._quick_counts(column)
+        if counts is None or any(c != c.strip(_PADDING) or numbers.is_number(c) for c in counts):
             return False
         self.untidy |= bool(counts.pop("", 0))
         self._count_labels(counts.items(), len(counts))
@@ -116,13 +118,33 @@ class Tally:
         self.markers_seen |= len(words) < len(counts)
         if words:
             count = sum(counts[word] for word in words)
-            self.words.note(words, count, source, lines[cells.index(words[0])])
+            first = (
+                self.words.first.line
+                if self.words.first
+                else lines[column.to_list().index(words[0])]
+            )
+            self.words.note(words, count, reader, first)
         return True
 
-    def _add_numbers(self, cells: pl.DataFrame, source: Source) -> None:
+    def _quick_counts(self, column: pl.Series) -> dict[str, int] | None:
+        """Count a short block in order, or a coded one that brings no new label in any order."""
+        if len(column) <= _SHORT_BLOCK:
+            return {cell: n for cell, n in Counter(column.to_list()).items() if cell is not None}
+        if not isinstance(column.dtype, pl.Categorical):
+            return None
+        counts = np.bincount(column.drop_nulls().to_physical().to_numpy()).tolist()
+        found = {str(c): n for c, n in zip(column.dtype.categories, counts, strict=False) if n}
+        return found if found.keys() <= (self.labels or {}).keys() else None
+
+    def is_worth_coding(self, column: pl.Series) -> bool:
+        """Whether this is a long block of what has so far been a few tidy labels."""
+        is_few = 0 < len(self.labels or ()) <= _FEW_LABELS
+        return len(column) > _SHORT_BLOCK and is_few and not (self.numbers.count or self.untidy)
+
+    def _add_numbers(self, cells: pl.DataFrame, reader: Reader) -> None:
         if cells.is_empty():
             return
-        self.numbers.add(cells, source)
+        self.numbers.add(cells, reader)
         cell = cells["cell"]
         plain = not numbers.parse_plain(cell, whole=False).has_nulls()
         self.plain &= plain
@@ -136,7 +158,7 @@ class Tally:
         cells = cells.filter(cell.str.contains("[1-9]"))
         signs = pl.lit("") if plain else numbers.units(cells["cell"])
         for (unit,), group in cells.with_columns(unit=signs).group_by("unit", maintain_order=True):
-            self.units.setdefault(unit, Sort()).add(group, source)
+            self.units.setdefault(unit, Sort()).add(group, reader)
 
     def _count_labels(self, counts: Iterable[tuple[str, int]], n_labels: int) -> None:
         if self.labels is None or max(len(self.labels), n_labels) > MAX_LABELS:

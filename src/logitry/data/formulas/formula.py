@@ -10,10 +10,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from logitry.data.calls import Mention, read_mention
-from logitry.data.expressions import Expression
-from logitry.data.table import require
-from logitry.data.tokens import Tokens, read_number
+from logitry.data.formulas.calls import Mention, read_mention
+from logitry.data.formulas.expressions import Expression
+from logitry.data.formulas.tokens import Tokens, read_number
+from logitry.data.tables.table import require
 from logitry.errors import InputError
 
 MAX_INTERACTIONS = 20_000
@@ -43,6 +43,12 @@ class Formula:
         """The columns that the terms use."""
         names = (name for mention in self.mentions for name in mention.expression.columns)
         return list(dict.fromkeys(names))
+
+
+def main_effects(outcome: str, predictors: Iterable[str]) -> Formula:
+    """The formula in which each of some columns is a term."""
+    terms = tuple((Mention.of_column(name),) for name in predictors)
+    return Formula(Mention.of_column(outcome), terms)
 
 
 def parse_formula(text: str, columns: Sequence[str], reserved: Iterable[str] = ()) -> Formula:
@@ -162,8 +168,8 @@ class _Parser:
         mention = read_mention(self.tokens)
         # R reads `x^2` as `x` crossed with itself, which is `x`. Nobody means that.
         if self.tokens.accept("^"):
-            power = read_number(self.tokens)
-            if mention.function or power < 0:
+            is_negative, power = self.tokens.at("-"), read_number(self.tokens)
+            if mention.function or is_negative:
                 raise self.tokens.error("Write this power inside I(...).")
             self.tokens.check_nesting(2 * (mention.expression.depth + 2))
             raised = Expression("^", (mention.expression, Expression("number", value=power)))

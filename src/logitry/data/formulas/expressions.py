@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitry.data.table import Table
+from logitry.data.tables.table import Table
 from logitry.errors import InputError
 
 NAME = r"[^\W\d][\w.]*"
@@ -59,8 +59,9 @@ _OPERATIONS: dict[str, tuple[Function, ...]] = {
     "!=": _comparison(np.not_equal),
 }
 
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 # How tightly each operator binds, as in R.
-PRECEDENCE = dict.fromkeys(("<", "<=", ">", ">=", "==", "!="), 1) | {
+PRECEDENCE = dict.fromkeys(COMPARISONS, 1) | {
     "+": 2,
     "-": 2,
     "*": 3,

@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.bases import learn_basis
-from logitry.data.calls import Mention
-from logitry.data.census import Census, Request, Variables
-from logitry.data.columns import Label, as_label
-from logitry.data.design import Design, Effect, PlainDesign, effect_names
-from logitry.data.formula import Formula
-from logitry.data.predictors import Factor, Features, Numeric, Predictor, columns_used
-from logitry.data.schema import Schema
-from logitry.data.table import OUTCOME, Table, listing, reads_as_number
+from logitry.data.encoding.bases import learn_basis
+from logitry.data.encoding.design import Design, Effect, PlainDesign, effect_names
+from logitry.data.encoding.predictors import Factor, Features, Numeric, Predictor, columns_used
+from logitry.data.encoding.schema import Schema
+from logitry.data.formulas.calls import Mention
+from logitry.data.formulas.formula import main_effects
+from logitry.data.learning.census import Census, Variables
+from logitry.data.learning.request import Request
+from logitry.data.tables.columns import Label, as_label
+from logitry.data.tables.table import OUTCOME, Table, listing, reads_as_number
 from logitry.errors import InputError, suggestion
 
 MAX_CLASSES = 10_000
@@ -58,8 +59,7 @@ def learn_design(
 ) -> Design:
     """A design in which every column of a table is a term, and none may miss a value."""
     table.refuse_missing(table.columns)
-    terms = tuple((Mention.of_column(name),) for name in table.columns)
-    request = Request(Formula(Mention.of_column(OUTCOME), terms))
+    request = Request(main_effects(OUTCOME, table.columns))
     variables = Variables.of(table, request, None if weights is None else weights > 0, None)
     return _design(variables, request, lambda name, columns: every_level)
 
