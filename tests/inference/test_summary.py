@@ -56,6 +56,13 @@ def test_a_long_latex_table_is_continued_on_further_pages():
     assert [row.split()[0] for row in rows] == terms
 
 
+def test_latex_spells_out_what_it_would_merge_or_refuse():
+    model = logitry.Model.from_coefficients([1, 2, 3], 0, terms=["a--b", "Δx≥1", "e\u0301'"])
+    latex = model.summary().to_latex()
+    for name in (r"a-\kern0pt -b", r"$\Delta$x$\geq$1", r"é\textquotesingle{}"):
+        assert f"\n{name} & " in latex
+
+
 def test_names_stay_text():
     name = "<b>|a_b & $5%\\input{x}\n\x1b[a](b)"
     summary = logitry.fit(

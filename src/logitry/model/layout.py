@@ -9,10 +9,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+_SYMBOLS = "±≤≥≠≈∞αβγδεζηθκλμνξπρστφχψωΓΔΘΛΠΣΦΨΩ"
+_SYMBOL_NAMES = (
+    "pm leq geq neq approx infty alpha beta gamma delta varepsilon zeta eta theta kappa lambda mu "
+    "nu xi pi rho sigma tau varphi chi psi omega Gamma Delta Theta Lambda Pi Sigma Phi Psi Omega"
+)
 _LATEX = {
     **{sign: "\\" + sign for sign in "&%$#_{}"},
     "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
+    "~": r"$\sim$",
     "^": r"\textasciicircum{}",
     "<": r"\textless{}",
     ">": r"\textgreater{}",
@@ -20,8 +25,13 @@ _LATEX = {
     "[": "{[}",  # After a line break, a bracket would be read as an optional argument.
     "]": "{]}",
     "*": "{*}",
+    "'": r"\textquotesingle{}",  # Bare quotes curl, and join each other or a ! in ligatures.
+    "`": r"\textasciigrave{}",
+    '"': r"\texttt{\char34}",
     "²": r"\textsuperscript{2}",
-    "±": r"$\pm$",
+    # What names often hold, and pdfLaTeX has only in mathematics.
+    **{sign: rf"$\{name}$" for sign, name in zip(_SYMBOLS, _SYMBOL_NAMES.split(), strict=True)},
+    "−": "$-$",
 }
 _NUMBER = re.compile(r"([-+±<]?)(?:(inf)|([\d.]+)(?:e([-+]\d+))?)")
 
@@ -108,7 +118,9 @@ def markdown(text: str) -> str:
 
 
 def latex(text: str) -> str:
-    return "".join(_LATEX.get(sign, sign) for sign in one_line(text))
+    signs = unicodedata.normalize("NFC", one_line(text))  # pdfLaTeX has no combining accents.
+    escaped = "".join(_LATEX.get(sign, sign) for sign in signs)
+    return re.sub(r"([-,])(?=\1)", r"\1\\kern0pt ", escaped)  # Doubled, these would merge.
 
 
 def _latex_number(cell: str) -> str:
