@@ -126,6 +126,30 @@ print(os.wait()[1])
 
 
 @posix_only
+def test_a_child_forked_after_polars_ran_works_or_says_why_not(tmp_path):
+    (tmp_path / "rows.csv").write_text("x,y\n1,0\n2,1\n3,0\n4,1\n")
+    script = f"""
+import os, signal, warnings, logitry
+warnings.simplefilter("ignore")
+path, rows = {str(tmp_path / "rows.csv")!r}, dict(x=[1, 2, 3, 4], y=[0, 1, 0, 1])
+logitry.fit(path, target="y")
+if os.fork() == 0:
+    signal.alarm(60)
+    model = logitry.fit(rows, target="y")
+    print("Intercept" in str(model.summary()), model.evaluate(rows).auc, flush=True)
+    try:
+        print("spawn is not needed:", logitry.fit(path, target="y").n_rows, flush=True)
+    except logitry.LogitryError as error:
+        print(error, flush=True)
+    os._exit(0)
+os.wait()
+"""
+    first, second = run(script).splitlines()
+    assert first == "True 0.75"
+    assert "spawn" in second
+
+
+@posix_only
 def test_ctrl_c_ends_a_long_fit():
     script = """
 fit()

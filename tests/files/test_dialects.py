@@ -12,7 +12,8 @@ import pytest
 import xlsxwriter
 from polars.testing import assert_frame_equal
 
-from logitry.data.files import Files, ReadOptions
+from logitry.data.files import Files, ReadOptions, delimited
+from logitry.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitry.errors.DataWarning")
 
@@ -204,6 +205,21 @@ def test_one_column_of_decimal_commas(saved):
 def test_an_inch_sign_is_not_a_quote(saved):
     frame = Files(saved('size,n\n5" disk,1\n"a\nb",2\n8" disk,3\n')).read()
     assert frame.rows() == [('5" disk', 1), ("a\nb", 2), ('8" disk', 3)]
+
+
+@pytest.mark.parametrize("size", [64, 1000])
+def test_a_quoted_cell_may_span_many_blocks_but_must_close(saved, size):
+    cell, rows = "a\n" * 900 + "b", "c,1\n" * 700
+    chunks = Files(saved(f'text,n\n{rows}"{cell}",2\n{rows}')).chunks(chunk_bytes=size)
+    assert pl.concat(chunks).rows() == [("c", 1)] * 700 + [(cell, 2)] + [("c", 1)] * 700
+    with pytest.raises(InputError, match="line 702: a quoted cell is not closed"):
+        list(Files(saved(f'text,n\n{rows}"{cell},2\n{rows}')).chunks(chunk_bytes=size))
+
+
+def test_long_lines_after_an_inch_sign_are_all_read(saved, monkeypatch):
+    monkeypatch.setattr(delimited, "MAX_LINE_BYTES", 500)
+    text = 'size,n\n5" disk,0\n' + f"{'x' * 90},1\n" * 100
+    assert len(pl.concat(Files(saved(text)).chunks(chunk_bytes=2000))) == 101
 
 
 def test_a_workbook_keeps_every_digit_and_offers_its_sheets(tmp_path):

@@ -216,3 +216,12 @@ def test_the_script_saves_each_blocks_figure_under_the_next_image(ax, tmp_path):
     small, wide = runpy.run_path(str(ROOT / "docs/figures.py"))["draw"](page, tmp_path)
     assert (small.name, wide.name) == ("small.png", "wide.png")
     assert plt.imread(wide).shape[1] == 2 * plt.imread(small).shape[1]
+
+
+@pytest.mark.filterwarnings("ignore::logitry.DataWarning")
+def test_a_file_is_drawn_as_it_was_read_for_the_fit(tmp_path, ax):
+    rows = "1,2,a 2,1,a 3,3,b 2,3,a 1,3,b 3,1,a 2,2,b -99,2,b"
+    (tmp_path / "rows.csv").write_text("\n".join(["u,v,y", *rows.split()]))
+    model = logitry.fit(tmp_path / "rows.csv", target="y", alpha=0.1, na=["-99"])
+    plot.decision_regions(model, tmp_path / "rows.csv", ax=ax)
+    assert ax.get_xlim()[0] > -5

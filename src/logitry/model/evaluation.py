@@ -145,7 +145,7 @@ class Totals:
         ordered = [scores.in_order() for scores in self.scores]
         scored = dict(zip(classes[-len(ordered) :], ordered, strict=True))
         per_class = _per_class(classes, confusion, ordered)
-        auc, ks, slope = per_class.select("auc", "ks", "calibration_slope").mean().row(0)
+        auc, ks, slope = (_mean(per_class[name]) for name in ("auc", "ks", "calibration_slope"))
         predicted = {f"predicted_{label}": confusion[:, k] for k, label in enumerate(classes)}
         cost = None if rule.costs is None else float((confusion * rule.costs).sum()) / total
         return Evaluation(
@@ -238,6 +238,11 @@ def _per_class(
             "calibration_slope": slope,
         }
     return pl.DataFrame({"class": list(classes), **figures}, nan_to_null=True)
+
+
+def _mean(column: pl.Series) -> float | None:
+    known = [value for value in column.to_list() if value is not None]
+    return sum(known) / len(known) if known else None
 
 
 def _curves(points: dict[Any, tuple[np.ndarray, ...]], names: list[str]) -> pl.DataFrame:

@@ -13,7 +13,7 @@ from logitry.errors import DataWarning, warn
 
 def open_rows(schema: Schema, data: Any, labelled: bool) -> Source:
     """The columns that predictions need and, if `labelled`, the outcomes and weights too."""
-    data = _located(schema, data)
+    data = locate_as_fitted(schema, data)
     names = column_names(data)
     if names is None:
         return open_source(data, {})
@@ -31,7 +31,7 @@ def open_rows(schema: Schema, data: Any, labelled: bool) -> Source:
 
 def open_rows_to_average(schema: Schema, data: Any) -> Source:
     """The outcome, weights and clusters pick and weigh rows as in the fit, where they are given."""
-    data = _located(schema, data)
+    data = locate_as_fitted(schema, data)
     names = column_names(data)
     if names is None or is_labelled(data):
         return open_rows(schema, data, labelled=True)
@@ -39,7 +39,8 @@ def open_rows_to_average(schema: Schema, data: Any) -> Source:
     return open_source(data, {n: kind for n, kind in kinds.items() if n in needed or n in names})
 
 
-def _located(schema: Schema, data: Any) -> Any:
+def locate_as_fitted(schema: Schema, data: Any) -> Any:
+    """`locate` data, so that files are read with the options of the fit."""
     data = locate(dict(data) if is_one_row(data) else data)
     if is_files(data):
         data.read_as_fitted(schema)

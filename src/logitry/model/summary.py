@@ -6,6 +6,7 @@ import html
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import polars as pl
 
 from logitry.data.tables.table import OUTCOME
@@ -89,22 +90,25 @@ class Summary:
 
 
 def summary(model: Model, level: float) -> Summary:
+    # No Polars query is run here, since those hang in a forked child.
     table, notes = model.coefficients(level), _notes(model)
+    shown = np.arange(len(table))
     if model.alpha and model.l1_ratio and len(table) > 50:
-        used = table.filter((pl.col("estimate") != 0) | (pl.col("term") == "Intercept"))
-        if n_zeros := len(table) - len(used):
-            table, notes = used, [f"{n_zeros:,} coefficients are zero and not shown.", *notes]
-    if len(table) > MAX_ROWS:
-        notes.insert(0, f"These are {MAX_ROWS} of {len(table):,} rows; coefficients() has all.")
-    table = table.head(MAX_ROWS)
-    if len(table) and not table["estimate"].is_finite().any():
-        table = table.select("class", "term", "estimate")
-    elif table["std_error"].null_count() == len(table):
-        table = table.select("class", "term", "estimate", "odds_ratio")
-    if model.schema.width > 1 and model.inference is None:  # No class is the reference.
-        table = table.drop("odds_ratio", strict=False)
-    if len(model.classes) == 2:
-        table = table.drop("class")
+        cells = zip(table["term"].to_list(), table["estimate"].to_list(), strict=True)
+        shown = np.flatnonzero([term == "Intercept" or bool(estimate) for term, estimate in cells])
+        if n_zeros := len(table) - len(shown):
+            notes.insert(0, f"{n_zeros:,} coefficients are zero and not shown.")
+    if len(shown) > MAX_ROWS:
+        notes.insert(0, f"These are {MAX_ROWS} of {len(shown):,} rows; coefficients() has all.")
+    columns = {column.name: column.gather(shown[:MAX_ROWS]) for column in table}
+    wanted = list(columns)
+    if len(shown) and not columns["estimate"].is_finite().any():
+        wanted = ["class", "term", "estimate"]
+    elif columns["std_error"].null_count() == len(columns["term"]):
+        wanted = ["class", "term", "estimate", "odds_ratio"]
+    is_unreferenced = model.schema.width > 1 and model.inference is None
+    unwanted = {"odds_ratio": is_unreferenced, "class": len(model.classes) == 2}
+    table = pl.DataFrame([columns[name] for name in wanted if not unwanted.get(name)])
     names = {"ci_low": f"{100 * level:g}% low", "ci_high": f"{100 * level:g}% high"}
     grid = _grid(table, _HEADINGS | names, _remarks(model))
     return Summary(_title(model), tuple(_facts(model).items()), grid, tuple(notes))

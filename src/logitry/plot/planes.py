@@ -17,6 +17,7 @@ from logitry.data.tables.table import OUTCOME, Table, as_table, listing
 from logitry.errors import InputError, suggestion
 from logitry.geometry.classifier import Classifier
 from logitry.matrices import Array
+from logitry.model.sources import locate_as_fitted
 from logitry.plot.style import padded
 
 Limits = Sequence[Sequence[float]]
@@ -107,7 +108,7 @@ def _rows(classifier: Classifier, X: Any, y: Any) -> tuple[Table | None, Array |
             raise InputError("y gives the classes of the rows of X, so it needs X.")
         return None, None
     design, schema = classifier.design, getattr(classifier.fitted, "schema", None)
-    X, outcome = locate(X), OUTCOME
+    X, outcome = locate_as_fitted(schema, X) if schema else locate(X), OUTCOME
     columns = column_names(X)
     if columns is None or (schema is None and design == PlainDesign(design.n_columns)):
         values = design.matrix(as_table(X if columns is None else np.asarray(X))).to_dense()

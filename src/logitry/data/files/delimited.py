@@ -78,24 +78,29 @@ class Delimited(Reader):
         guesses = self._guesses(
             [positions[c] for c in selection.columns if c not in selection.as_text]
         )
-        line, rest = self._skip + 1, b""
+        line, rest, is_open = self._skip + 1, b"", False  # Whether `rest` ends inside a quote.
         for whole, parsed in self._parsed_ahead(selection.block_bytes, guesses):
-            block, rest = _cut_outside_quotes(rest + whole)
+            if is_open and len(rest) > MAX_LINE_BYTES:
+                break
+            if is_open and b'"' not in whole:
+                rest += whole
+                continue
+            (block, rest), is_open = _cut_outside_quotes(rest + whole), False
             n_lines = _count(block, "\n")
             parsed = parsed if block is whole else None
             cells = self._parse_quickly(block, parsed, line, n_lines, guesses, selection)
             if cells is None:
                 cells, used = self._parse_carefully(block, line, selection)
+                is_open = used < n_lines and not rest
                 rest, n_lines = block.split(b"\n", used)[used] + rest, used
             line += n_lines
-            if len(rest) > MAX_LINE_BYTES:
-                break
+            yield self._layout.select(cells, selection.columns, self)
+        if rest and not is_open:
+            cells, used = self._parse_carefully(rest, line, selection)
+            line, rest = line + used, rest.split(b"\n", used)[used]
             yield self._layout.select(cells, selection.columns, self)
         if rest:
-            cells, used = self._parse_carefully(rest, line, selection)
-            if unclosed := rest.split(b"\n", used)[used]:
-                raise quote_error(self.name, line + used, unclosed.partition(b"\n")[0].decode())
-            yield self._layout.select(cells, selection.columns, self)
+            raise quote_error(self.name, line, rest.partition(b"\n")[0].decode())
 
     def _parsed_ahead(
         self, size: int, guesses: Guesses

@@ -16,6 +16,7 @@ from logitry.data.files.reader import Reader, Selection, line_numbers
 from logitry.data.files.shelf import Shelf
 from logitry.data.files.streams import PathLike, expand
 from logitry.data.files.survey import Kind, Survey
+from logitry.data.tables.forks import require_polars
 from logitry.errors import DataWarning, InputError, suggestion, warn
 
 # Large enough to keep Polars' threads busy, small enough that its memory is reused.
@@ -32,6 +33,7 @@ class Files:
     def __init__(
         self, sources: PathLike | Sequence[PathLike], options: ReadOptions | None = None
     ) -> None:
+        require_polars()
         self.options = options or ReadOptions()
         self.notices: list[str] = []
         names = expand(sources)

@@ -79,7 +79,10 @@ class Tokens:
 
     def check_nesting(self, depth: int) -> None:
         if depth > MAX_NESTING:
-            raise self.error(f"It is nested deeper than the limit of {MAX_NESTING} levels.")
+            raise self.error(
+                f"It is nested deeper than the limit of {MAX_NESTING} brackets, or of "
+                f"{MAX_NESTING // 2} operations inside a function."
+            )
 
     def unexpected(self, wanted: str) -> InputError:
         token = self.peek()

@@ -17,6 +17,7 @@ from logitry.data.tables.columns import (
     from_values,
     unusable,
 )
+from logitry.data.tables.forks import require_polars
 from logitry.data.threads import ordered_map
 from logitry.errors import InputError
 
@@ -55,7 +56,10 @@ def as_frame(data: Any) -> Any:
         return {name: [row.get(name) for row in data] for name in names}
     if isinstance(data, np.ndarray):
         return {name: data[name] for name in data.dtype.names or ()}
-    if isinstance(data, Mapping) or _is(data, "pandas", "DataFrame") or _library(data) == "polars":
+    if isinstance(data, Mapping) or _is(data, "pandas", "DataFrame"):
+        return data
+    require_polars()
+    if _library(data) == "polars":
         return data
     import polars as pl
 
