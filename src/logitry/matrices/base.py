@@ -111,6 +111,10 @@ class Matrix(ABC):
         """Return a rough centre and unit. Kinds that would lose their zeros to it keep (0, 1)."""
         return Scaling.identity(self.shape[1])
 
+    def peaks(self) -> Array:
+        """Return roughly the largest |z| in each column, which `scaling` makes about one."""
+        return np.ones(self.shape[1])
+
     def for_fitting(self) -> "Matrix":
         """Return the same values, stored so that sums of squares are accurate."""
         return self

@@ -55,6 +55,11 @@ class Scattered(Matrix):
         sums, squared = self.tdot(weights), self.squared()
         return np.stack([sums, sums if squared is self else squared.tdot(weights)], axis=1)
 
+    def peaks(self) -> Array:
+        cells, peaks = self.to_sparse(), np.zeros(self.shape[1])
+        np.maximum.at(peaks, cells.indices, np.abs(cells.data, dtype=np.float64))
+        return peaks
+
     def row_squares(self, scaling: Scaling, factors: Array) -> Array:
         return self.squared().dot(factors[:, None])[:, 0]
 

@@ -153,6 +153,9 @@ class Stack(Matrix):
             self._in_place([scaling.unit for scaling in each]),
         )
 
+    def peaks(self) -> Array:
+        return self._in_place([part.peaks() for part in self.parts])
+
     def for_fitting(self) -> Matrix:
         parts = [part.for_fitting() for part in self.parts]
         if parts == self.parts:

@@ -1,5 +1,6 @@
 """The spread of each column, for penalties that should not depend on units."""
 
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -26,6 +27,23 @@ def standard_deviations(objective: Objective) -> Array:
     means, squares = column_moments(objective)
     variances = squares - means**2
     return np.sqrt(np.where(variances > 1e-14 * squares, variances, 0))
+
+
+def column_peaks(objective: Objective) -> Array:
+    """Return (1 + p, 1): roughly the most that a unit of each θ moves any row's activation."""
+    return np.append(1, objective.dataset.reduce(_Peaks.of).sizes)[:, None]
+
+
+@dataclass(frozen=True)
+class _Peaks:
+    sizes: Array
+
+    @classmethod
+    def of(cls, block: Block) -> "_Peaks":
+        return cls(block.X.peaks())
+
+    def merge(self, other: "_Peaks") -> "_Peaks":
+        return _Peaks(np.maximum(self.sizes, other.sizes))
 
 
 def common_columns(curvature: Curvature, most: int) -> Array:

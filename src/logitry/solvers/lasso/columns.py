@@ -44,13 +44,6 @@ class Columns:
         return cls(sparse.csc_array(matrix))
 
     @cached_property
-    def peaks(self) -> Array:
-        """(1 + p, 1): the largest size of a value in each column."""
-        starts = self.matrix.indptr
-        peaks = np.maximum.reduceat(np.append(np.abs(self.matrix.data), 0), starts[:-1])
-        return np.where(np.diff(starts) > 0, peaks, 0)[:, None]
-
-    @cached_property
     def twins(self) -> tuple[Array, Any]:
         """(2, pairs) distinct rows of θ, and the (pairs, n) products of their columns."""
         from scipy import sparse

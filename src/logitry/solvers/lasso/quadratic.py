@@ -5,19 +5,11 @@ correlated. A linear solve on the non-zero ones has the opposite virtues. So the
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
-from logitry.data.dataset import MemoryDataset
 from logitry.matrices import Array
-from logitry.matrices.scattered import compressed
 from logitry.objective import Objective, Penalty, Point
-from logitry.objective.cholesky import SubsetCholesky
-from logitry.objective.preconditioners import CentredDiagonal, stiffen_shifts
-from logitry.solvers.lasso.columns import Columns, TwinBlocks
-from logitry.solvers.newton_cg import conjugate_gradients
 
 # No coefficient, on its own, should move an activation further than this in one step.
 LONGEST_MOVE = 4
@@ -125,15 +117,14 @@ class Quadratic(ABC):
         return moved, slope + length * change, length == 0 or first == 1
 
 
-def damping(penalty: Penalty, point: Point, diagonal: Array, columns: Columns | None) -> Array:
+def damping(penalty: Penalty, point: Point, diagonal: Array, peaks: Array) -> Array:
     """Return the curvature that each coefficient lacks for its move to stay within bounds.
 
     A rare column whose rows are confidently wrong has almost none, and would be flung.
     """
-    theta, squares = point.theta, np.maximum(diagonal - penalty.l2, 0).sum(axis=1, keepdims=True)
-    pulls = np.abs(point.gradient + penalty.l1 * np.sign(theta)) - penalty.l1 * (theta == 0)
-    sizes = columns.peaks if columns else np.sqrt(squares / max(squares[0, 0], 1e-300))
-    return np.maximum(pulls * sizes / LONGEST_MOVE - diagonal, 0)
+    theta, l1 = point.theta, penalty.l1
+    pulls = np.abs(point.gradient + l1 * np.sign(theta)) - l1 * (theta == 0)
+    return np.maximum(pulls * peaks / LONGEST_MOVE - diagonal, 0)
 
 
 def _lowest_point(slope: float, bend: float, kinks: Array, jumps: Array) -> float:
@@ -144,128 +135,3 @@ def _lowest_point(slope: float, bend: float, kinks: Array, jumps: Array) -> floa
     lowest = np.minimum(-slopes / max(bend, 1e-300), np.append(starts[1:], 1))
     # The answer is in the last piece that starts downhill.
     return float(lowest[lowest > starts].max(initial=0))
-
-
-class StoredHessian(Quadratic):
-    """For few coefficients. It needs no rows once built, and secant updates keep it current."""
-
-    rounds, solves_cheaply = 100, True
-
-    def __init__(self, objective: Objective, matrix: Array) -> None:
-        self.objective, self.matrix = objective, np.ascontiguousarray(matrix)
-        stiffen_shifts(self.matrix, objective.balanced)
-        self.cholesky = SubsetCholesky(self.matrix)
-
-    @property
-    def diagonal(self) -> Array:  # type: ignore[override]
-        return self.matrix.diagonal().reshape(self.objective.shape)
-
-    def serve(self, objective: Objective) -> None:
-        """Serve the same loss under another penalty."""
-        change = objective.penalty.l2 - self.objective.penalty.l2
-        if change.any():
-            self.matrix.flat[:: len(self.matrix) + 1] += np.repeat(change, objective.shape[1])
-            self.cholesky.forget()
-        self.objective = objective
-
-    def damp(self, point: Point, columns: Columns | None) -> None:
-        """Add `damping`, which later updates can take away again."""
-        extra = damping(self.objective.penalty, point, self.diagonal, columns)
-        if extra.any():
-            self.matrix.flat[:: len(self.matrix) + 1] += extra.ravel()
-            self.cholesky.forget()
-
-    def learn(self, before: Point, after: Point) -> None:
-        """Make the BFGS update, if the change in gradient is believable and not rounding."""
-        s, y = (after.theta - before.theta).ravel(), (after.gradient - before.gradient).ravel()
-        expected = self.matrix @ s
-        seen, foreseen = s @ y, s @ expected
-        if foreseen > 1e-26 * after.value and 0.1 * foreseen < seen < 10 * foreseen:
-            self.cholesky.exchange(y / np.sqrt(seen), expected / np.sqrt(foreseen))
-
-    def decrement_after(self, before: Point, after: Point) -> float:
-        """Estimate it from that of the last step, and from how much smaller the violation is."""
-        last = np.vdot(after.theta - before.theta, after.gradient - before.gradient)
-        old, new = (self.violation(point.theta, point.gradient) for point in (before, after))
-        return abs(float(last)) * new / old if new < old else np.inf
-
-    def product(self, direction: Array) -> Array:
-        return (self.matrix @ direction.ravel()).reshape(direction.shape)
-
-    def sweep(self, theta: Array, slope: Array, wanted: Array) -> tuple[Array, Array]:
-        from logitry.matrices.kernels.descent import sweep_gram
-
-        theta, slope = theta.copy(), slope.copy()
-        l1 = np.repeat(self.objective.penalty.l1, theta.shape[1])
-        sweep_gram(self.matrix, l1, wanted.ravel(), 20, theta.ravel(), slope.ravel())
-        return theta, slope
-
-    def solve(self, theta: Array, support: Array, slope: Array, share: float) -> Array:
-        return -self.cholesky.solve(support.ravel(), slope.ravel()).reshape(slope.shape)
-
-
-class HessianProducts(Quadratic):
-    """For many coefficients. Sweeps read the columns if those are in memory."""
-
-    rounds, solves_cheaply = 5, False
-
-    def __init__(self, objective: Objective, point: Point, columns: Columns | None) -> None:
-        self.objective, self.columns = objective, columns
-        exact, penalty = objective.curvature(point.theta), objective.penalty
-        l2 = penalty.l2 + damping(penalty, point, exact.diagonal, columns).max(1, keepdims=True)
-        self.curvature = exact.serving(replace(objective, penalty=Penalty(penalty.l1, l2)))
-        self.diagonal = self.curvature.diagonal
-
-    def product(self, direction: Array) -> Array:
-        return self.curvature.product(direction)
-
-    @cached_property
-    def _rows(self) -> tuple[Array, Array]:
-        """The rows' curvature values, (width, n), with and without their shares of the weight."""
-        assert isinstance(self.curvature.blocks, MemoryDataset)
-        rows = [block.curvature for block in self.curvature.blocks.blocks]
-        values = np.ascontiguousarray(np.concatenate([each.values for each in rows]).T)
-        weights = 1 if rows[0].weights is None else np.concatenate([each.weights for each in rows])
-        return values * (weights / self.objective.total_weight), values
-
-    def sweep(self, theta: Array, slope: Array, wanted: Array) -> tuple[Array, Array]:
-        if self.columns is None:
-            return self._shrink_all(theta, slope, wanted)
-        from logitry.matrices.kernels.descent import sweep_columns
-
-        objective, (h, shares) = self.curvature.objective, self._rows
-        shares = shares if theta.shape[1] > 1 else shares[:0]
-        bend = self.diagonal * wanted
-        l1, l2, moved = objective.penalty.l1.ravel(), objective.penalty.l2.ravel(), theta.copy()
-        sweep_columns(*compressed(self.columns.matrix), h, shares, l1, l2, bend, slope, 3, moved)
-        return moved, slope + self.product(moved - theta)
-
-    def _shrink_all(self, theta: Array, slope: Array, wanted: Array) -> tuple[Array, Array]:
-        """Take every coordinate's step at once, as short as it must be to descend."""
-        penalty, usable = self.objective.penalty, wanted & (self.diagonal > 0)
-        for length in 0.25 ** np.arange(12):
-            rates = np.divide(length, self.diagonal, np.zeros(theta.shape), where=usable)
-            moved = theta - rates * slope
-            moved = np.sign(moved) * np.maximum(np.abs(moved) - rates * penalty.l1, 0)
-            change = self.product(moved - theta)
-            if np.vdot(moved - theta, slope + change / 2) + penalty.lasso_change(theta, moved) < 0:
-                return moved, slope + change
-        return theta, slope
-
-    def solve(self, theta: Array, support: Array, slope: Array, share: float) -> Array:
-        # Redundant columns leave flat directions, on which conjugate gradients would run away. The
-        # brake holds each move to about twice its coefficient, and fades at the optimum.
-        own = self.curvature.objective
-        is_bounded = (theta != 0) & (own.penalty.l1 > 0)
-        brake = np.abs(np.divide(slope, 2 * theta, np.zeros(theta.shape), where=is_bounded))
-        # With the signs held the lasso is a tilt. Shifts of all classes are left to `_shifted`.
-        smooth = Penalty(np.zeros(own.penalty.l1.shape), own.penalty.l2 + brake)
-        held = self.curvature.serving(replace(own, penalty=smooth, free=support))
-        preconditioner = CentredDiagonal(held)
-        if self.columns:
-            (pairs, products), h = self.columns.twins, self._rows[0].T
-            cross = products @ h - preconditioner.means[pairs[0]] * held.intercept_row[pairs[1]]
-            if h.shape[1] > 1:  # A class's own curvature is p - p².
-                cross -= products @ (h * self._rows[1].T)
-            preconditioner.common = TwinBlocks(pairs, cross, preconditioner.inverse)
-        return conjugate_gradients(held, preconditioner, slope, share, 60).direction

@@ -10,8 +10,10 @@ from logitry.matrices import Array
 from logitry.objective import Objective, Point
 from logitry.objective.costs import Costs
 from logitry.objective.duality import Repair, rough_gap
+from logitry.objective.moments import column_peaks
 from logitry.solvers.lasso.columns import Columns
-from logitry.solvers.lasso.quadratic import HessianProducts, StoredHessian
+from logitry.solvers.lasso.products import HessianProducts
+from logitry.solvers.lasso.stored import StoredHessian
 from logitry.solvers.line_search import proximal_search
 from logitry.solvers.preconditioning import Plan
 from logitry.solvers.trail import Forecast
@@ -26,7 +28,7 @@ STALEST = 4
 class Goal(NamedTuple):
     """Steps on a working set end when either kind of gap is small enough."""
 
-    first_gap: float
+    first_gap: float  # The plain one, before any step.
     plain_gap: float
     second_order_gap: float
     is_rough: bool  # Stop once steps gain little, since the set may still lack columns.
@@ -54,29 +56,25 @@ class WorkingSet:
         self.costs, self.plan = Costs.of(self.objective), Plan.of(self.objective)
 
     @cached_property
-    def is_stored(self) -> bool:
+    def _is_stored(self) -> bool:
         """Say whether the Hessian is kept whole, or else only multiplied by."""
         costs = self.costs
         affordable = max(STORED_PASSES * costs.one_pass, STORED_TIME)
         return costs.can_hold(costs.n_coefficients**2) and costs.hessian(costs.n_rows) <= affordable
-
-    @cached_property
-    def columns(self) -> Columns | None:
-        return Columns.of(self.objective)
 
     def is_all(self, objective: Objective) -> bool:
         return len(self.rows) == objective.shape[0]
 
     def minimize(self, point: Point, goal: Goal, forecast: Forecast | None) -> Point:
         """Take proximal Newton steps until the gap on these rows is about the goal."""
-        objective, is_stored, first_value = self.objective, self.is_stored, point.value
+        objective, is_stored, first_value = self.objective, self._is_stored, point.value
         gap, gain, target = goal.first_gap, point.value, goal.plain_gap
         for _ in range(MAX_INNER_STEPS):
             if is_stored:
                 lower, forecast = self._stored_step(point, target / gap, forecast), None
             else:
                 share = min(0.02, max(abs(gain) / point.value, (0.3 * target / gap) ** 2))
-                model = HessianProducts(objective, point, self.columns)
+                model = HessianProducts(objective, point, self._columns, self._peaks)
                 lower = proximal_search(objective, point, model.minimize(point, share))
             if not lower:
                 break
@@ -113,6 +111,14 @@ class WorkingSet:
         seen = np.clip(gap / max(self._expected_gap, 1e-300), 1e-2, 1e4)
         self.caution, self.decrement = max(self.caution * seen**0.5, 1), np.inf
 
+    @cached_property
+    def _columns(self) -> Columns | None:
+        return Columns.of(self.objective)
+
+    @cached_property
+    def _peaks(self) -> Array:
+        return column_peaks(self.objective)
+
     @property
     def _expected_gap(self) -> float:
         return self.caution * self.decrement / self._witness_share
@@ -137,7 +143,7 @@ class WorkingSet:
         model, start, self.decrement = self.hessian, point, np.inf
         model.serve(self.objective)
         if not self.costs.is_dense:
-            model.damp(point, self.columns)
+            model.damp(point, self._peaks)
         if forecast:
             bend = forecast.change - model.product(forecast.move)
             start = point._replace(gradient=point.gradient + bend)
