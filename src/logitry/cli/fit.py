@@ -101,8 +101,10 @@ def _fit(
 
 def _read_while_importing(files: "Files", keywords: dict[str, Any]) -> None:
     """Polars parses without the interpreter, which can load the solvers in the meantime."""
+    from logitry.data.dataset import keep_freed_memory
     from logitry.data.learning.request import Request
 
+    keep_freed_memory()
     load = partial(import_module, "logitry.fitting.likelihood")  # A failure comes again later.
     files.read_ahead(Request.of(files.columns, keywords).kinds(), meanwhile=load)
 

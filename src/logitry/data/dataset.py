@@ -114,7 +114,7 @@ class MemoryDataset(Dataset):
     @classmethod
     def of(cls, block: Block, n_classes: int) -> "MemoryDataset":
         """Split rows into blocks, which share their memory."""
-        _keep_freed_memory()
+        keep_freed_memory()
         block = replace(block, X=block.X.for_fitting())
         count = _count_blocks(block, n_classes)
         edges = [i * len(block) // count for i in range(count + 1)]
@@ -139,12 +139,12 @@ class MemoryDataset(Dataset):
 
 
 @cache
-def _keep_freed_memory() -> None:
-    """Spare each pass the page faults of its temporary arrays, which can take a fifth of a fit.
+def keep_freed_memory() -> None:
+    """Spare temporary arrays their page faults, which can take a fifth of a fit.
 
     glibc hands every large array back to the system, until it has seen a larger one freed.
     """
-    np.empty(16 << 20, dtype=np.uint8)
+    np.empty(24 << 20, dtype=np.uint8)
 
 
 def _count_blocks(block: Block, n_classes: int) -> int:

@@ -75,8 +75,9 @@ class CrossEntropy:
             sign = 1 - 2 * xp.astype(labels, A.dtype)[:, None]
             wrongness = sign * A
             size = xp.abs(wrongness)
-            losses = (size + wrongness) / 2 + xp.log1p(xp.exp(-size))
-            residual = -sign * xp.expm1(-losses)
+            small = xp.exp(-size)
+            losses = (size + wrongness) / 2 + xp.log1p(small)
+            residual = sign * xp.maximum(small, xp.sign(wrongness)) / (1 + small)
         else:
             log_p, is_label = log_probabilities(A), _is_class(labels, A)
             losses = -xp.sum(xp.where(is_label, log_p, xp.zeros_like(A)), axis=1, keepdims=True)
