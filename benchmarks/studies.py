@@ -46,7 +46,7 @@ def memory():
 
 
 def first_call():
-    for problem in ("spam", "tall_raw", "letters", "text", "text_l1"):
+    for problem in ("spam", "tall_raw", "letters", "text", "text_l1", "letters_l1"):
         with tempfile.TemporaryDirectory() as cache:
             start = partial(Worker, ours.Fit, problem, {"NUMBA_CACHE_DIR": cache})
             with start() as worker:

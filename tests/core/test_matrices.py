@@ -2,17 +2,21 @@
 
 import numpy as np
 import pytest
+from numba import njit
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from logitry.data.block import Block
 from logitry.errors import InputError
 from logitry.matrices import Codes, Dense, Scaling, Sparse, as_matrix, base, stack
-from logitry.matrices.kernels.elementary import exp_in_place, log1p_in_place
+from logitry.matrices.kernels import elementary
 from logitry.objective import blockwise
 from logitry.objective.losses import CROSS_ENTROPY
 
 N = 301
+# Called from Python, these would not be compiled.
+exp_in_place = njit(lambda values: elementary.exp_in_place(values))
+log1p_in_place = njit(lambda values: elementary.log1p_in_place(values))
 
 
 def kinds():

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from logitry.matrices.base import Array
-from logitry.matrices.kernels import kernel, ordered_kernel
+from logitry.matrices.kernels import inner, kernel, ordered_inner
 from logitry.matrices.kernels.lanes import add_scaled
 
 
-@ordered_kernel
+@ordered_inner
 def forward(matrix: Any, start: int, v: Array, a: Array) -> None:
     codes, values, _ = matrix
     for variable in range(codes.shape[1]):
@@ -29,7 +29,7 @@ def backward(matrix: Any, start: int, r: Array, g: Array) -> None:
                 g[np.uint32(code)] += r[i] * (values[start + i, variable] if len(values) else 1.0)
 
 
-@kernel
+@inner
 def forward_wide(matrix: Any, start: int, V: Array, A: Array) -> None:
     codes, values, _ = matrix
     width, step = V.shape[1], A.shape[1]

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from logitry.matrices.base import Array
-from logitry.matrices.kernels import kernel, ordered_kernel
+from logitry.matrices.kernels import inner, kernel, ordered_inner, ordered_kernel
 from logitry.matrices.kernels.lanes import LANES, panel_1x1, panel_4x2, panel_4x3, panel_8x1
 
 
-@kernel
+@inner
 def _dot_lines(flat: Array, first: int, step: int, vector: Array, out: Array) -> None:
     """out[i] += line i · vector."""
     length, quarter = np.uint64(len(vector)), len(out) // 4
@@ -40,7 +40,7 @@ def _dot_lines(flat: Array, first: int, step: int, vector: Array, out: Array) ->
         out[i] += sum_a
 
 
-@kernel
+@inner
 def _add_lines(flat: Array, first: int, step: int, factors: Array, out: Array) -> None:
     """out += Σ factors[i] × line i."""
     length, quarter = np.uint64(len(out)), len(factors) // 4
@@ -60,7 +60,7 @@ def _add_lines(flat: Array, first: int, step: int, factors: Array, out: Array) -
             out[j] += fa * flat[a + j]
 
 
-@kernel
+@inner
 def forward(matrix: Any, start: int, v: Array, a: Array) -> None:
     """a += X v, for the len(a) rows from `start`."""
     flat, step, _, by_rows = matrix
@@ -70,7 +70,7 @@ def forward(matrix: Any, start: int, v: Array, a: Array) -> None:
         _add_lines(flat, start, step, v, a)
 
 
-@kernel
+@inner
 def backward(matrix: Any, start: int, r: Array, g: Array) -> None:
     """g += Xᵀ r, for the len(r) rows from `start`."""
     flat, step, _, by_rows = matrix
@@ -80,7 +80,7 @@ def backward(matrix: Any, start: int, r: Array, g: Array) -> None:
         _dot_lines(flat, start, step, r, g)
 
 
-@kernel
+@inner
 def _multiply(flat: Array, first: int, down: int, along: int, B: Array, C: Array) -> None:
     """C += A B, where A[i, j] is flat[first + i * down + j * along]. Widths are whole vectors."""
     (height, width), length = C.shape, len(B)
@@ -98,7 +98,7 @@ def _multiply(flat: Array, first: int, down: int, along: int, B: Array, C: Array
             panel_1x1(flat, first + i * down, down, along, length, B, k, C, i * width + k, width)
 
 
-@kernel
+@inner
 def forward_wide(matrix: Any, start: int, V: Array, A: Array) -> None:
     """A += X V, with the classes padded to a multiple of `LANES`."""
     flat, step, _, by_rows = matrix
@@ -106,7 +106,7 @@ def forward_wide(matrix: Any, start: int, V: Array, A: Array) -> None:
     _multiply(flat, start * down, down, along, V, A)
 
 
-@kernel
+@inner
 def backward_wide(matrix: Any, start: int, R: Array, G: Array) -> None:
     """G += Xᵀ R, with the classes padded to a multiple of `LANES`."""
     flat, step, _, by_rows = matrix
@@ -138,7 +138,7 @@ def add_moments(
             squares[j] += total_square
 
 
-@ordered_kernel
+@ordered_inner
 def _scaled(value: float, center: float, unit: float) -> float:
     return (value - center) * unit
 

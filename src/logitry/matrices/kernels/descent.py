@@ -3,10 +3,10 @@
 import numpy as np
 
 from logitry.matrices.base import Array
-from logitry.matrices.kernels import kernel, ordered_kernel
+from logitry.matrices.kernels import kernel, ordered_inner, ordered_kernel
 
 
-@ordered_kernel
+@ordered_inner
 def _best(value: float, slope: float, bend: float, l1: float) -> float:
     """Minimise slope (x - value) + bend (x - value)² / 2 + l1 |x|."""
     pull = bend * value - slope

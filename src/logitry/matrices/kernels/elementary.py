@@ -8,7 +8,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from logitry.matrices.base import Array
-from logitry.matrices.kernels import ordered_kernel
+from logitry.matrices.kernels import ordered_inner
 
 # ln 2 in two parts, the first with few enough digits that its multiples are exact.
 LN2_HIGH = math.ldexp(round(math.ldexp(math.log(2), 32)), -32)
@@ -37,7 +37,7 @@ _bits = _reinterpret(types.float64, types.int64)
 _float = _reinterpret(types.int64, types.float64)
 
 
-@ordered_kernel
+@ordered_inner
 def exp_in_place(values: Array) -> None:
     """Replace each x ≤ 0 by e^x = 2^k e^r, where |r| ≤ ln(2)/2 makes a short series exact."""
     c = EXP_SERIES
@@ -57,7 +57,7 @@ def exp_in_place(values: Array) -> None:
         values[i] = 0.0 if x < UNDERFLOW else series * power
 
 
-@ordered_kernel
+@ordered_inner
 def log1p_in_place(values: Array) -> None:
     """Replace each x ≥ 0 by log(1 + x) = k ln 2 + 2 atanh(s), with s small and exact near 0."""
     c = ATANH_SERIES

@@ -7,7 +7,7 @@ from numba import types
 from numba.extending import overload
 
 from logitry.matrices.base import Array, Matrix, frozen
-from logitry.matrices.kernels import kernel
+from logitry.matrices.kernels import inner, kernel
 from logitry.matrices.kernels.passes import many_classes, tile_rows, two_classes
 
 # Compiled code does not notice Ctrl-C, so it returns after about this many multiplications.
@@ -93,7 +93,7 @@ def _descend(
         _move(walk, step.ravel(), rates[t], momentum, shares[t])
 
 
-@kernel
+@inner
 def _coefficients(theta: Array, frame: Any, V: Array) -> None:
     places, centers, units = frame
     for k in range(theta.shape[1]):
@@ -104,7 +104,7 @@ def _coefficients(theta: Array, frame: Any, V: Array) -> None:
         V[0, k] -= shift
 
 
-@kernel
+@inner
 def _collect(
     G: Array, G_anchor: Array, scale: float, theta: Array, frame: Any, pull: Any, gradient: Array
 ) -> None:
@@ -132,7 +132,7 @@ def _solve(metric: Any, gradient: Array, step: Array) -> None:
         step[0, k] -= shift
 
 
-@kernel
+@inner
 def _move(walk: Any, step: Array, rate: float, momentum: float, share: float) -> None:
     theta, velocity, average = walk[0].ravel(), walk[1].ravel(), walk[2].ravel()
     for i in range(len(step)):

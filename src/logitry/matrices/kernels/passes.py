@@ -12,7 +12,7 @@ import numpy as np
 from logitry.matrices.base import Array, Matrix, frozen
 from logitry.matrices.kernels import codes as code_tiles
 from logitry.matrices.kernels import dense as dense_tiles
-from logitry.matrices.kernels import kernel, rows
+from logitry.matrices.kernels import inner, kernel, rows
 from logitry.matrices.kernels import sparse as sparse_tiles
 from logitry.matrices.kernels.lanes import LANES, add_scaled
 
@@ -35,7 +35,7 @@ def fused_pass(
     storage, width = X.storage(), coefficients.shape[1]
     assert storage is not None
     places = slice(None) if X.order is None else np.append(0, 1 + X.order)
-    V = np.ascontiguousarray(coefficients[places])
+    V = np.require(coefficients[places], float, ["C", "W"])
     nothing = np.empty((0, width))
     G = nothing if len(labels) and curvature is not None else np.zeros(V.shape)
     offset = frozen(nothing if offset is None else offset)
@@ -43,9 +43,9 @@ def fused_pass(
     weights = frozen(np.empty(0) if weights is None else weights)
     shared = (*storage, X.shape[0], tile_rows(storage.dense, width), frozen(labels), weights)
     if width == 1:
-        loss = two_classes(*shared, offset.ravel(), curvature.ravel(), frozen(V.ravel()), G.ravel())
+        loss = two_classes(*shared, offset.ravel(), curvature.ravel(), V.ravel(), G.ravel())
     else:
-        loss = many_classes(*shared, offset, curvature, frozen(V), G)
+        loss = many_classes(*shared, offset, curvature, V, G)
     if X.order is not None and len(G):
         G[places] = G.copy()
     return loss, G
@@ -60,7 +60,7 @@ def tile_rows(dense: Any, width: int) -> int:
     return min(max(50_000 // (1 + n_columns) // 16 * 16, 16), 1024) if by_rows else 1024
 
 
-@kernel
+@inner
 def _ends(dense: Any, sparse: Any) -> tuple[int, int]:
     """Return where the dense and the sparse columns end, in coefficients led by the intercept."""
     dense_end = 1
@@ -132,7 +132,7 @@ def two_classes(
     return loss
 
 
-@kernel
+@inner
 def _add(source: Array, target: Array, width: int) -> None:
     """Add the first `width` columns of one array to those of another."""
     for i in range(len(target)):

@@ -6,11 +6,11 @@ Each function overwrites the activations with the derivative of the loss. `work`
 import numpy as np
 
 from logitry.matrices.base import Array
-from logitry.matrices.kernels import kernel, ordered_kernel
+from logitry.matrices.kernels import inner, ordered_inner
 from logitry.matrices.kernels.elementary import exp_in_place, log1p_in_place
 
 
-@ordered_kernel
+@ordered_inner
 def logistic(a: Array, labels: Array, losses: Array, curvature: Array, work: Array) -> None:
     for i in range(len(a)):
         losses[i] = -abs(a[i])
@@ -27,7 +27,7 @@ def logistic(a: Array, labels: Array, losses: Array, curvature: Array, work: Arr
         losses[i] += work[i]
 
 
-@ordered_kernel
+@ordered_inner
 def softmax(A: Array, labels: Array, losses: Array, P: Array, work: Array) -> None:
     """A may have spare columns, and `work` has a row for each class and three more.
 
@@ -71,7 +71,7 @@ def softmax(A: Array, labels: Array, losses: Array, P: Array, work: Array) -> No
         losses[i] += top[i]
 
 
-@kernel
+@inner
 def softmax_curvature(D: Array, P: Array) -> None:
     """D ← (diag p - p pᵀ) D, row by row."""
     for i in range(len(D)):

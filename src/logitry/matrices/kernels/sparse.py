@@ -6,11 +6,11 @@ import numpy as np
 from numba.extending import register_jitable
 
 from logitry.matrices.base import Array
-from logitry.matrices.kernels import kernel, ordered_kernel
+from logitry.matrices.kernels import inner, kernel, ordered_inner
 from logitry.matrices.kernels.lanes import add_scaled, prefetch
 
 
-@ordered_kernel  # Rows are short, and a vector gather would cost more than it saves.
+@ordered_inner  # Rows are short, and a vector gather would cost more than it saves.
 def forward(matrix: Any, start: int, v: Array, a: Array) -> None:
     values, indices, starts, _ = matrix
     for i in range(len(a)):
@@ -37,7 +37,7 @@ def _fetch_ahead(indices: Array, cell: Any, V: Array) -> None:
         prefetch(V, position)
 
 
-@kernel
+@inner
 def forward_wide(matrix: Any, start: int, V: Array, A: Array) -> None:
     values, indices, starts, _ = matrix
     width, step = V.shape[1], A.shape[1]
