@@ -9,7 +9,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import joblib
-import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -189,14 +188,14 @@ import tempfile
 def refuse(*arguments, **options):
     raise PermissionError("read-only")
 tempfile.TemporaryFile = refuse  # How Numba tests a folder. Permissions would not stop root.
-from logitry.matrices.kernels.elementary import exp_in_place
+from logitry.matrices.kernels.triangular import solve_lower
 import numpy as np
-values = np.array([-1.0])
-exp_in_place(values)
-print(values[0], exp_in_place.stats.cache_path)
+values = np.array([1.0])
+solve_lower(np.array([[4.0]]), values)
+print(values[0], solve_lower.stats.cache_path)
 """
     value, cache = run(script).split()
-    assert (float(value), cache) == (pytest.approx(np.exp(-1)), "None")
+    assert (float(value), cache) == (0.25, "None")
 
 
 def test_a_later_process_compiles_nothing():

@@ -1,6 +1,7 @@
 """The routes that only large data takes: samples, class blocks, wide preconditioners."""
 
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,9 +12,10 @@ from core.test_properties import SEEDS
 from core.truth import draw, largest_violation
 from logitry.data.block import Block
 from logitry.data.dataset import MemoryDataset
-from logitry.fitting.estimate import Settings, estimate
+from logitry.fitting.estimate import Settings, estimate, unit_penalty
 from logitry.matrices import Codes, Dense, as_matrix, stack
 from logitry.objective import Objective, costs
+from logitry.objective.bordered import BorderedDiagonal
 from logitry.solvers import newton_cg, preconditioning
 from logitry.solvers.lasso import columns
 
@@ -148,6 +150,35 @@ def test_standardised_rare_levels_reach_the_optimum(seed, l1_ratio):
     coefficients[1:] *= deviations[:, None]
     standardised = X @ sparse.diags_array(1 / np.where(deviations > 0, deviations, 1))
     assert largest_violation(standardised, y, coefficients, alpha, l1_ratio) < 0.1
+
+
+def test_one_factor_of_many_levels_is_eliminated_exactly():
+    rng = np.random.default_rng(5)
+    codes, x = rng.integers(1500, size=20_000), rng.normal(size=(20_000, 2)) * [1, 300] + 900
+    X = stack([Codes(codes, 1500), Dense(x), Codes(codes % 7, 7)])
+    dataset = MemoryDataset.of(Block(X, rng.integers(2, size=20_000)), 2)
+    objective = Objective.of(dataset)
+    objective = replace(objective, penalty=unit_penalty(objective, Settings()).times(1e-4))
+    curvature = objective.curvature(0.3 * rng.normal(size=objective.shape))
+    step = rng.normal(size=objective.shape)
+    assert_allclose(BorderedDiagonal.of(curvature).solve(curvature.product(step)), step, atol=1e-8)
+
+    X, y = words(2, 12_000, 3000)
+    objective = Objective.of(MemoryDataset.of(Block(as_matrix(X), y), 2))
+    objective = replace(objective, penalty=unit_penalty(objective, Settings()))
+    assert BorderedDiagonal.of(objective.curvature(objective.origin())) is None
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_nested_factors_with_a_few_rare_levels_take_few_passes(weighted):
+    rng = np.random.default_rng(6)
+    codes, towns = rng.integers(3000, size=30_000), (60 ** rng.random(30_000) ** 4).astype(int)
+    X = stack([Codes(codes, 3000), Codes(codes % 7, 7), Codes(towns, 60)])
+    y = (rng.normal(size=3000)[codes] + rng.logistic(size=30_000) > 0).astype(int)
+    weights = np.full(30_000, 3.0) if weighted else None
+    fitted = estimate(MemoryDataset.of(Block(X, y, weights), 2), Settings(1e-5, tol=1e-13), None)
+    assert fitted.report.passes < 110
+    assert largest_violation(X.to_sparse(), y, fitted.coefficients, 1e-5, 0) < 1e-3
 
 
 def test_a_million_levels_fit_under_ridge():

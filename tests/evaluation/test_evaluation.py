@@ -66,7 +66,7 @@ def test_ks_and_calibration():
     model, X, y, _ = problem(2)
     found, a = model.evaluate((X, y)), model.activations(X)
     assert found.ks == pytest.approx(ks_2samp(a[y == 0], a[y == 1]).statistic)
-    line = LogisticRegression(C=1e12, tol=1e-12).fit(a[:, None], y)
+    line = LogisticRegression(C=1e12, tol=1e-12, solver="newton-cholesky").fit(a[:, None], y)
     assert found.calibration_slope == pytest.approx(line.coef_.item(), rel=1e-5)
     curve = found.calibration
     assert curve["observed"].dot(curve["weight"]) == pytest.approx(y.sum())

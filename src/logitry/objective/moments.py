@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from logitry.data.block import Block
-from logitry.matrices import Array, Scaling
+from logitry.matrices import Array, Matrix, Scaling
 from logitry.objective.blockwise import CurvedBlock
 from logitry.objective.curvature import Curvature
 from logitry.objective.objective import Objective
@@ -54,9 +55,14 @@ def common_columns(curvature: Curvature, most: int) -> Array:
     return np.sort(columns[: 0 if counts[columns[most:]].max(initial=0) > n_rows / 2 else most])
 
 
+def some_rows(X: Matrix) -> Any:
+    """Return evenly spread rows with about 100,000 cells, as a SciPy array."""
+    return X.rows(np.arange(0, X.shape[0], 1 + X.n_cells // 100_000)).to_sparse()
+
+
 def _count_non_zeros(block: CurvedBlock) -> tuple[Array, int]:
-    sample = block.X.rows(np.arange(0, block.X.shape[0], 1 + block.X.n_cells // 100_000))
-    return np.bincount(sample.to_sparse().indices, minlength=sample.shape[1]), sample.shape[0]
+    sample = some_rows(block.X)
+    return np.bincount(sample.indices, minlength=sample.shape[1]), sample.shape[0]
 
 
 def _sums(block: Block, scaling: Scaling) -> Array:

@@ -13,13 +13,14 @@ from scipy.linalg import blas, eigvalsh_tridiagonal
 
 from logitry.matrices import Array
 from logitry.objective import Curvature, Objective, Point
+from logitry.objective.bordered import BorderedDiagonal
 from logitry.objective.costs import Costs
 from logitry.objective.preconditioners import CentredDiagonal, CommonColumns, Preconditioner
 from logitry.solvers.driver import Gap, Iterate, Solver
 from logitry.solvers.line_search import line_search
 
-# With an eigenvalue below this, the products saved repay a better preconditioner.
-HARD = 0.04
+# With an eigenvalue below these, the products saved repay an exact, or a better, preconditioner.
+UNEVEN, HARD = 0.25, 0.04
 # Beyond this relative gap, a Newton step may overshoot badly.
 FAR = 1e-2
 
@@ -81,15 +82,21 @@ class NewtonCG(Solver):
 
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
         point: Point | None = objective.evaluate(objective.origin() if start is None else start)
-        common = preconditioner = None
-        softest, built_at, common_at = 1.0, np.inf, np.inf
+        common = bordered = None
+        preconditioner: Preconditioner | None = None
+        softest, built_at, common_at, bordered_at = 1.0, np.inf, np.inf, np.inf
         while point:
             curvature = objective.curvature(point.theta)
             # Each part of the preconditioner is built again only when the fit has moved on.
-            if (objective.shape[1] > 1 or softest < HARD) and point.value < common_at / 1.5:
+            if softest < UNEVEN and point.value < bordered_at / 1.05:
+                bordered = BorderedDiagonal.of(curvature)
+                bordered_at, built_at = point.value if bordered else 0, np.inf
+            is_hard = objective.shape[1] > 1 or softest < HARD
+            if is_hard and not bordered and point.value < common_at / 1.5:
                 common, common_at, built_at = CommonColumns.of(curvature), point.value, np.inf
             if not preconditioner or point.value < built_at / 1.01:
-                preconditioner, built_at = CentredDiagonal(curvature, common), point.value
+                preconditioner = bordered or CentredDiagonal(curvature, common)
+                built_at = point.value
             # g·H⁻¹g / 2 is at most this, if no direction is softer than those seen so far.
             gap = float(np.vdot(point.gradient, preconditioner.solve(point.gradient))) / 2 / softest
             yield Iterate(point, gap, partial(estimate_gap, curvature, preconditioner, point, tol))
@@ -99,6 +106,7 @@ class NewtonCG(Solver):
                 share = min(0.1, max(distance**0.5, 0.3 * tol / distance))
             else:  # The careful estimate has found something that this one missed.
                 share, common_at, built_at = _careful_share(objective), np.inf, np.inf
+                bordered_at = np.inf if bordered else bordered_at
             direction, seen = conjugate_gradients(curvature, preconditioner, point.gradient, share)
             softest = min(seen, 4 * softest)
             tamed = _tamed_step(curvature, point, direction) if distance > FAR else None

@@ -88,6 +88,27 @@ def add_gram(values: Array, indices: Array, starts: Array, weights: Array, half:
 
 
 @kernel
+def add_border(matrix: Any, weights: Array, places: Array, border: Array, diagonal: Array) -> None:
+    """border[j] += Σ w x_j (1, x_common) and diagonal[j] += Σ w m x_j², for each rare column j.
+
+    m counts a row's rare columns. `places` numbers the common ones from 1, and the rare from -1.
+    """
+    values, indices, starts = matrix
+    for i in range(len(weights)):
+        for cell in range(starts[i], starts[i + 1]):
+            j = -1 - places[indices[cell]]
+            if j < 0:
+                continue
+            weighted = weights[i] * values[cell]
+            border[j, 0] += weighted
+            for other in range(starts[i], starts[i + 1]):
+                if places[indices[other]] > 0:
+                    border[j, places[indices[other]]] += weighted * values[other]
+                else:
+                    diagonal[j] += weighted * values[cell]
+
+
+@kernel
 def has_duplicates(indices: Array, starts: Array, n_columns: int) -> bool:
     """Say whether any row names a column twice, without sorting the rows."""
     last_row = np.full(n_columns, -1)
