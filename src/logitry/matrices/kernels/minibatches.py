@@ -132,7 +132,7 @@ def _solve(metric: Any, gradient: Array, step: Array) -> None:
         step[0, k] -= shift
 
 
-@inner
+@kernel  # ravel may allocate.
 def _move(walk: Any, step: Array, rate: float, momentum: float, share: float) -> None:
     theta, velocity, average = walk[0].ravel(), walk[1].ravel(), walk[2].ravel()
     for i in range(len(step)):
