@@ -22,6 +22,10 @@ class MissingExtraError(LogitryError, ImportError):
     """An optional dependency is not installed."""
 
 
+class BuildError(LogitryError, ImportError):
+    """The compiled core is missing, or older than its sources."""
+
+
 class LogitryWarning(UserWarning):
     """The base of every warning that logitry issues."""
 

@@ -39,7 +39,7 @@ def test_a_small_fit_imports_nothing_heavy(run):
     script = (
         "import sys; from logitry.cli import main\n"
         "main(['fit', 'penguins.csv', '--target', 'sex'], standalone_mode=False)\n"
-        "heavy = 'numba sklearn pandas matplotlib dask jinja2 scipy.stats scipy.optimize'.split()\n"
+        "heavy = 'sklearn pandas matplotlib dask jinja2 scipy.stats scipy.optimize'.split()\n"
         "print([name for name in heavy if name in sys.modules])"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, check=True)

@@ -1,9 +1,9 @@
 import pytest
 
-from logitry.matrices import base
+from logitry.core import library
 
 
-@pytest.fixture(params=["plain", "compiled"])
-def route(request, monkeypatch):
-    """Send data of any size down the plain array path, or through the kernels."""
-    monkeypatch.setattr(base, "KERNEL_WORK", 0 if request.param == "compiled" else 10**18)
+@pytest.fixture(params=library.usable_instruction_sets())
+def instruction_set(request, monkeypatch):
+    """Run on each build of the core that this processor can."""
+    monkeypatch.setattr(library, "active", library.load(request.param))

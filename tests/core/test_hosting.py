@@ -1,4 +1,4 @@
-"""Living in someone else's process: threads, forks, limits, Ctrl-C and read-only installs."""
+"""Living in someone else's process: threads, forks, limits and Ctrl-C."""
 
 import os
 import signal
@@ -182,39 +182,12 @@ except KeyboardInterrupt:
     assert run(script).strip() == "True"
 
 
-def test_kernels_work_where_no_cache_can_be_written():
-    script = """
-import tempfile
-def refuse(*arguments, **options):
-    raise PermissionError("read-only")
-tempfile.TemporaryFile = refuse  # How Numba tests a folder. Permissions would not stop root.
-from logitry.matrices.kernels.triangular import solve_lower
-import numpy as np
-values = np.array([1.0])
-solve_lower(np.array([[4.0]]), values)
-print(values[0], solve_lower.stats.cache_path)
-"""
-    value, cache = run(script).split()
-    assert (float(value), cache) == (0.25, "None")
-
-
-def test_a_later_process_compiles_nothing():
-    script = """
-from numba.core import event
-with event.install_recorder("numba:compile") as recorder:
-    fit()
-print(len(recorder.buffer))
-"""
-    run(SETUP + "fit()")
-    assert run(SETUP + script).strip() == "0"
-
-
 def test_a_small_fit_imports_nothing_heavy():
     example = Path(__file__).parents[2] / "examples" / "penguins.csv"
     script = f"""
 import sys, logitry
 logitry.fit({str(example)!r}, target="sex").summary()
-heavy = ["numba", "sklearn", "pandas", "matplotlib", "dask", "scipy.stats"]
+heavy = ["sklearn", "pandas", "matplotlib", "dask", "scipy.stats"]
 print([name for name in heavy if name in sys.modules])
 """
     assert run(script).strip() == "[]"

@@ -20,7 +20,7 @@ def penalised(problem, **options):
 
 
 @pytest.mark.parametrize("n_classes", [2, 4])
-def test_derivatives_match_finite_differences(n_classes, route):
+def test_derivatives_match_finite_differences(n_classes, instruction_set):
     rng = np.random.default_rng(0)
     problem = draw(0, 90, 3, n_classes, alpha=0.1, weights=rng.random(90))
     problem = problem.but(
@@ -77,7 +77,7 @@ def test_standard_deviations_count_weights_as_rows(storage):
 @pytest.mark.parametrize("storage", STORAGE)
 @pytest.mark.parametrize("n_classes", [2, 3])
 @pytest.mark.parametrize("value", [np.nan, -np.inf])
-def test_a_bad_cell_is_named(storage, n_classes, value, route):
+def test_a_bad_cell_is_named(storage, n_classes, value, instruction_set):
     problem = draw(3, 100, 6, n_classes, alpha=0.1)
     problem.X[71, 2] = value
     with pytest.raises(InputError, match="row 71, column 2"):

@@ -95,7 +95,7 @@ def test_huge_integers_in_pieces_stay_exact():
     assert table["code"].labels.levels == [2**60, 2**60 + 1]
 
 
-def test_the_command_reads_a_large_file_once_and_compiles_nothing(frame, tmp_path):
+def test_the_command_reads_a_large_file_once(frame, tmp_path):
     pl.concat([frame] * 8).write_csv(path := tmp_path / "long.csv")
     script = (
         "import sys; from logitry.cli import main; from logitry.data.files import Files\n"
@@ -103,12 +103,12 @@ def test_the_command_reads_a_large_file_once_and_compiles_nothing(frame, tmp_pat
         "Files.chunks = lambda *args, **options: reads.append(1) or chunks(*args, **options)\n"
         "ahead = Files.read_ahead\n"
         "Files.read_ahead = lambda *args, **named: reads.append(0) or ahead(*args, **named)\n"
-        "main(sys.argv[1:], standalone_mode=False); print(reads, 'numba' in sys.modules)"
+        "main(sys.argv[1:], standalone_mode=False); print(reads)"
     )
     command = [sys.executable, "-c", script, "fit", path, "-t", "y", "--categorical", "group"]
     output = subprocess.check_output(command, text=True)
     assert "480,000" in output
-    assert output.endswith("[0, 1] False\n")
+    assert output.endswith("[0, 1]\n")
 
 
 @pytest.mark.filterwarnings("ignore:Dropped")

@@ -176,7 +176,7 @@ def test_a_tall_fit_takes_at_most_ten_passes(tall, options):
 def test_wide_splines_are_encoded_within_the_limit(tall):
     """These rows would take 120 MB once encoded."""
     formula, options = "y ~ bs(column_0, df=50)", {"alpha": 0.1, "memory_limit": "30MB"}
-    logitry.fit(pl.read_parquet(tall, n_rows=50_000), formula, **options)  # Loads the kernels.
+    logitry.fit(pl.read_parquet(tall, n_rows=50_000), formula, **options)  # Makes the imports.
     tracemalloc.start()
     try:
         logitry.fit(tall, formula, **options)

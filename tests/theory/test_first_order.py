@@ -218,24 +218,25 @@ def test_noise_is_not_called_divergence():
 @pytest.mark.parametrize(("kind", "n_classes"), [("stack", 2), ("dense", 3)])
 @pytest.mark.parametrize("few", [0, 600])
 @pytest.mark.parametrize("solver", [SGD(momentum=0.5), SGD(1e-10, 50, average=True)], ids=repr)
-def test_the_kernel_takes_the_steps_of_the_array_path(kind, n_classes, few, solver, monkeypatch):
+def test_the_core_takes_the_steps_of_the_array_path(kind, n_classes, few, solver, monkeypatch):
     monkeypatch.setattr(first_order, "FEW_COEFFICIENTS", few)
     objective = objective_of(block_of(kind, n_classes, extras=True), 1e-3)
-    plain = solve(objective, solver, max_iter=2).point.theta
-    monkeypatch.setattr(minibatches, "MANY_STEPS", 0)
+    with monkeypatch.context() as patch:
+        patch.setattr(minibatches, "Hosted", ())  # Now no matrix is one.
+        plain = solve(objective, solver, max_iter=2).point.theta
     whole = solve(objective, solver, max_iter=2).point.theta
     assert_allclose(whole, plain, rtol=1e-6, atol=1e-9)
     # Returning to Python between steps, to let Ctrl-C in, changes nothing.
-    monkeypatch.setattr("logitry.matrices.kernels.minibatches._CALL_WORK", 5000)
+    monkeypatch.setattr("logitry.core.passes.WORK_PER_CALL", 5000)
     assert_allclose(solve(objective, solver, max_iter=2).point.theta, whole, rtol=1e-12)
 
 
-def test_a_small_problem_compiles_nothing():
+def test_a_small_problem_imports_nothing_heavy():
     script = (
         "import sys; from logitry import theory\n"
         "risk = theory.Risk(range(300), [i % 3 > 0 for i in range(300)])\n"
         "theory.minimize(risk, 'sgd'); theory.minimize(risk, 'gd')\n"
-        "assert not {'numba', 'sklearn', 'matplotlib'} & set(sys.modules)"
+        "assert not {'sklearn', 'matplotlib'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
 

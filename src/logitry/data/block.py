@@ -59,4 +59,4 @@ class Block:
 
 def linear_map(X: Matrix, coefficients: Array) -> Array:
     """Return (1, X) V: (n, width)."""
-    return X.dot(coefficients[1:]) + X.beside(coefficients[0])
+    return X.dot(coefficients[1:], coefficients[0])

@@ -170,7 +170,7 @@ def _predict_rows(
 ) -> Array:
     X = matrix if rows is None else matrix.rows(rows)
     with np.errstate(over="ignore", invalid="ignore"):
-        A = X.dot(slopes) + X.beside(intercept)
+        A = X.dot(slopes, intercept)
     xp = namespace(A)
     if not xp.all(xp.isfinite(A)):
         row = int(np.isfinite(to_numpy(A)).all(axis=1).argmin()) + (rows.start if rows else 0)

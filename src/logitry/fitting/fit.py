@@ -16,7 +16,6 @@ from logitry.fitting.estimate import estimate
 from logitry.fitting.models import training_figures
 from logitry.fitting.options import DEFAULT_COV, Options
 from logitry.fitting.preparation import prepare
-from logitry.matrices.base import kernels_if
 from logitry.model import Model
 from logitry.solvers import Solver
 
@@ -84,10 +83,9 @@ def fit(
 
             curve = validation_curve(problem.dataset, settings)
             settings = replace(settings, alpha=curve.best if alpha == "cv" else curve.one_se)
-        with kernels_if(problem.repays_kernels):
-            result = estimate(problem.dataset, settings, problem.names)
-            figures = training_figures(problem.dataset, result.coefficients)
-            return problem.model(result, settings.alpha, validation=curve, **figures)
+        result = estimate(problem.dataset, settings, problem.names)
+        figures = training_figures(problem.dataset, result.coefficients)
+        return problem.model(result, settings.alpha, validation=curve, **figures)
 
 
 @contextmanager

@@ -36,13 +36,7 @@ from logitry.fitting.factors import PenaltyFactors
 from logitry.fitting.models import as_model
 from logitry.fitting.notices import describe_left_out, warn_of_dropped_rows
 from logitry.fitting.options import Options
-from logitry.matrices.base import KERNEL_WORK
 from logitry.model import Model
-
-# The work, over all passes, on which kernels save as much time as it takes to load them.
-_LOADING_WORK = 500_000_000
-_USUAL_PASSES = 10
-_FEW_TERMS = 300  # With more, the Hessian needs a kernel anyway.
 
 
 @dataclass(frozen=True)
@@ -54,23 +48,10 @@ class Problem:
     settings: Settings
     facts: Mapping[str, Any]
     notices: list[str]  # It grows while the fit runs.
-    defers_kernels: bool
 
     @property
     def names(self) -> Names:
         return Names(self.schema.design.terms, self.schema.classes)
-
-    def repays_kernels(self) -> bool:
-        """Loading Numba takes a second, which later fits of rows in memory are likely to share.
-
-        Files are parsed anew for each fit. They use plain array code until the time lost that way
-        would have paid for the loading. Passes are counted, not timed, so results are repeatable.
-        """
-        if self.defers_kernels:
-            return (
-                self.dataset.work * max(self.dataset.passes.count, _USUAL_PASSES) >= _LOADING_WORK
-            )
-        return self.dataset.work >= 10 * KERNEL_WORK
 
     def model(self, result: Estimate, alpha: float, **facts: Any) -> Model:
         settings, notices = replace(self.settings, alpha=alpha), tuple(dict.fromkeys(self.notices))
@@ -112,15 +93,8 @@ def prepare(data: Any, options: Options, notices: list[str]) -> Problem:
         "dropped": census.missing,
         "left_out": left_out,
     }
-    defers = is_files(data) and _can_do_without_kernels(census, schema, options)
     dataset = source.dataset(encode, len(schema.classes))
-    return Problem(schema, dataset, settings, facts, notices, defers)
-
-
-def _can_do_without_kernels(census: Census, schema: Schema, options: Options) -> bool:
-    is_smooth = options.solver == "auto" and not (options.l1_ratio or options.is_validated)
-    is_sparse = "sparse" in census.variables.kinds.values()
-    return is_smooth and not is_sparse and schema.design.n_columns <= _FEW_TERMS
+    return Problem(schema, dataset, settings, facts, notices)
 
 
 def _open(data: Any, options: Options) -> tuple[Request, Source, None]:

@@ -44,7 +44,8 @@ class Firth(Objective):
             return point._replace(value=np.inf)
         factor = in_data_units(self.coordinates, inverse_factor(cholesky, self.shape))
         summed = self.dataset.reduce(partial(_rates, self.coordinates.coefficients(theta), factor))
-        gradient = self.mean_gradient(-summed / (2 * self.total_weight), point.gradient)
+        pull = self.coordinates.gradient(-summed / (2 * self.total_weight))
+        gradient = self.mean_gradient(pull, point.gradient)
         correction = (self.ceiling - _log_determinant(cholesky)) / (2 * self.total_weight)
         return Point(theta, point.loss + correction, gradient, point.loss)
 

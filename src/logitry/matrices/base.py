@@ -6,52 +6,21 @@ because squaring a column that lies far from zero would round its variation away
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-Array = NDArray[Any]
+from logitry.core.library import Array
+from logitry.core.storage import Scaling
+
 Rows = slice | Array
-
-# Below this much work in a pass, a kernel gains little on NumPy, and nothing is compiled.
-KERNEL_WORK = 200_000
-_kernels_allowed = ContextVar("kernels_allowed", default=lambda: True)
-
-
-@dataclass(frozen=True)
-class Scaling:
-    """The change of variables z = (x - center) * unit, for each column."""
-
-    center: Array
-    unit: Array
-
-    @classmethod
-    def identity(cls, n_columns: int) -> "Scaling":
-        return cls(np.zeros(n_columns), np.ones(n_columns))
-
-    def columns(self, indices: Rows) -> "Scaling":
-        return Scaling(self.center[indices], self.unit[indices])
-
-
-class Storage(NamedTuple):
-    """A matrix as the compiled kernels see it: up to three parts, side by side."""
-
-    dense: tuple[Any, ...] | None = None
-    sparse: tuple[Any, ...] | None = None
-    codes: tuple[Any, ...] | None = None
 
 
 class Matrix(ABC):
     """One block of rows. Coefficient-sized arguments and results are NumPy float64 arrays."""
 
     shape: tuple[int, int]
-    # Where each column stands in `storage`, if not in its own place.
-    order: Array | None = None
 
     @property
     @abstractmethod
@@ -59,8 +28,8 @@ class Matrix(ABC):
         """The number of stored values."""
 
     @abstractmethod
-    def dot(self, V: Array) -> Array:
-        """Return X V, of shape (n, width), for V of shape (p, width)."""
+    def dot(self, V: Array, intercept: Array | None = None) -> Array:
+        """Return intercept + X V, of shape (n, width), for V of shape (p, width)."""
 
     @abstractmethod
     def tdot(self, R: Array) -> Array:
@@ -75,7 +44,7 @@ class Matrix(ABC):
 
     @abstractmethod
     def column_moments(self, weights: Array, scaling: Scaling) -> Array:
-        """Return Σ_i w_i z_ij and Σ_i w_i z_ij² for each of m columns of weights: (p, 2, m)."""
+        """Return Σ w_i (1, z_i) and its like for z_i², under m weights: (1 + p, 2, m)."""
 
     @abstractmethod
     def row_squares(self, scaling: Scaling, factors: Array) -> Array:
@@ -103,10 +72,6 @@ class Matrix(ABC):
 
         return csr_array(self.to_dense())
 
-    def storage(self) -> Storage | None:
-        """Return the arrays for the compiled kernels, if those can read this kind."""
-        return None
-
     def scaling(self) -> Scaling:
         """Return a rough centre and unit. Kinds that would lose their zeros to it keep (0, 1)."""
         return Scaling.identity(self.shape[1])
@@ -131,25 +96,10 @@ class Matrix(ABC):
         row = int(bad_rows[0])
         return row, int(np.isfinite(self.rows(slice(row, row + 1)).to_dense()).argmin())
 
-    def is_large(self, width: int = 1) -> bool:
-        """Say whether a pass is long enough to be worth a compiled kernel."""
-        work = pass_work(self.shape[0], self.n_cells, width)
-        return work >= KERNEL_WORK and _kernels_allowed.get()()
-
 
 def pass_work(n_rows: int, n_cells: int, width: int = 1) -> int:
     """Return the size of a pass. The loss of a row takes about as long as 16 of its cells."""
     return (n_cells + 16 * n_rows) * width
-
-
-@contextmanager
-def kernels_if(worth_loading: Callable[[], bool]) -> Iterator[None]:
-    """Around a fit that is likely to be the only one, which must repay loading Numba by itself."""
-    token = _kernels_allowed.set(worth_loading)
-    try:
-        yield
-    finally:
-        _kernels_allowed.reset(token)
 
 
 def namespace(array: Any) -> Any:
@@ -180,10 +130,3 @@ def take_rows(array: Any, rows: Rows) -> Array:
         return array[rows]
     xp = namespace(array)
     return xp.take(array, xp.asarray(rows, device=array.device), axis=0)
-
-
-def frozen(array: Array) -> Array:
-    """Return a read-only view, so that Numba compiles one kernel for both kinds of input."""
-    view = array.view()
-    view.flags.writeable = False
-    return view

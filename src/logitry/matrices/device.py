@@ -35,11 +35,12 @@ class Device(Matrix):
     def n_cells(self) -> int:
         return self.shape[0] * self.shape[1]
 
-    def dot(self, V: Array) -> Array:
+    def dot(self, V: Array, intercept: Array | None = None) -> Array:
         xp, own = self.xp, self._own_scaling
         slopes = self._like_values(V / own.unit[:, None])
         tiles = [xp.astype(Z @ slopes, xp.float64) for _, Z in self._tiles(own)]
-        return xp.concat(tiles) + self.beside(own.center @ V)
+        shift = own.center @ V if intercept is None else own.center @ V + intercept
+        return xp.concat(tiles) + self.beside(shift)
 
     def tdot(self, R: Array) -> Array:
         own = self._own_scaling
@@ -58,7 +59,9 @@ class Device(Matrix):
         return result
 
     def column_moments(self, weights: Array, scaling: Scaling) -> Array:
-        return np.stack([self._weighted_sums(weights, scaling, power) for power in (1, 2)], axis=1)
+        masses = to_numpy(self.xp.sum(weights, axis=0))
+        sums = [self._weighted_sums(weights, scaling, power) for power in (1, 2)]
+        return np.stack([np.vstack([masses, each]) for each in sums], axis=1)
 
     def row_squares(self, scaling: Scaling, factors: Array) -> Array:
         factors = self._like_values(factors)

@@ -5,20 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from logitry.errors import InputError
-from logitry.matrices.base import Array, Matrix, Rows, Scaling, Storage
+from logitry.core.storage import SparsePart, malformed
+from logitry.matrices.base import Array, Matrix, Rows
 from logitry.matrices.dense import SCALING_ROWS, Dense
-from logitry.matrices.scattered import Scattered, compressed
+from logitry.matrices.hosted import Scattered
 
 
 class Sparse(Scattered):
     def __init__(self, matrix: Any) -> None:
+        _check_indices(matrix)
         matrix = matrix.tocsr()
         if matrix.dtype not in (np.float32, np.float64):
             matrix = matrix.astype(np.float64)
         self.data, self.indices, self.indptr = matrix.data, matrix.indices, matrix.indptr
         self.shape = (int(matrix.shape[0]), int(matrix.shape[1]))
         self.__dict__["_scipy"] = matrix
+        _ = self.part  # Which checks the indices, before SciPy can follow them.
 
     @classmethod
     def _view(cls, data: Array, indices: Array, indptr: Array, n_columns: int) -> "Sparse":
@@ -28,28 +30,13 @@ class Sparse(Scattered):
         view.shape = (len(indptr) - 1, n_columns)
         return view
 
+    @cached_property
+    def part(self) -> SparsePart:
+        return SparsePart(self.data, self.indices, self.indptr, self.shape)
+
     @property
     def n_cells(self) -> int:
         return int(self.indptr[-1])
-
-    def dot(self, V: Array) -> Array:
-        return self.to_sparse() @ V
-
-    def _plain_tdot(self, R: Array) -> Array:
-        return self.to_sparse().T @ R
-
-    def column_moments(self, weights: Array, scaling: Scaling) -> Array:
-        if not self.is_large(weights.shape[1]):
-            return super().column_moments(weights, scaling)
-        from logitry.matrices.kernels.sparse import add_moments
-
-        moments = np.zeros((self.shape[1], 2, weights.shape[1]))
-        add_moments(self._compressed, np.require(weights, float, ["C", "W"]), moments)
-        return moments
-
-    def squared(self) -> "Sparse":
-        squares = np.square(self.data, dtype=np.float64)
-        return self._view(squares, self.indices, self.indptr, self.shape[1])
 
     def rows(self, rows: Rows) -> "Sparse":
         if not isinstance(rows, slice) or rows.step not in (None, 1):
@@ -79,13 +66,6 @@ class Sparse(Scattered):
 
         return Sparse(vstack([part.to_sparse() for part in (self, *below)], format="csr"))
 
-    def storage(self) -> Storage:
-        return Storage(sparse=self._compressed)
-
-    @cached_property
-    def _compressed(self) -> tuple[Any, ...]:
-        return (*compressed(self), self.shape[1])
-
     def for_fitting(self) -> Matrix:
         """Add up duplicate entries, and store densely the full columns that lie far from zero."""
         from logitry.matrices.stack import stack
@@ -99,14 +79,8 @@ class Sparse(Scattered):
         return stack(parts, np.argsort(np.concatenate([far, rest])))
 
     def _without_duplicates(self) -> "Sparse":
-        used = self.indices[: self.n_cells]
-        if len(used) and (used.min() < 0 or used.max() >= self.shape[1]):
-            raise InputError("The sparse matrix has a column index outside its shape. Rebuild it.")
-        if self.is_large():
-            from logitry.matrices.kernels.sparse import has_duplicates
-
-            if not has_duplicates(*self._compressed[1:]):
-                return self
+        if not self.part.has_duplicates():
+            return self
         copy = self.to_sparse().copy()
         copy.sum_duplicates()
         return Sparse(copy)
@@ -120,3 +94,16 @@ class Sparse(Scattered):
         full = present[counts > 0.9 * SCALING_ROWS]
         low, high = np.sort(sample[:, full].toarray(), axis=0)[[7, -8]]
         return full[(np.abs(low) > 100 * (high - low)) & (low != 1)]
+
+
+def _check_indices(matrix: Any) -> None:
+    """SciPy converts these forms to CSR without a look at their indices, and could crash."""
+    if matrix.format == "csc":
+        SparsePart.of(matrix)
+    elif matrix.format == "bsr":
+        n_rows, n_columns = np.floor_divide(matrix.shape, matrix.blocksize)
+        SparsePart(matrix.data[:, 0, 0], matrix.indices, matrix.indptr, (n_rows, n_columns))
+    elif matrix.format == "coo":
+        for indices, size in zip(matrix.coords, matrix.shape, strict=True):
+            if indices.shape != matrix.data.shape or ((indices < 0) | (indices >= size)).any():
+                raise malformed("has an index outside its shape")

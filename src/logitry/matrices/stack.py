@@ -1,16 +1,16 @@
 """Dense, sparse and coded columns side by side, as one matrix."""
 
-from collections.abc import Iterator, Sequence
-from functools import reduce
-from operator import iadd
+from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
-from logitry.matrices.base import Array, Matrix, Rows, Scaling, Storage
+from logitry.core.storage import Storage
+from logitry.matrices.base import Array, Matrix, Rows, Scaling
 from logitry.matrices.codes import Codes
-from logitry.matrices.dense import TILE_CELLS, Dense
+from logitry.matrices.dense import Dense
+from logitry.matrices.hosted import Hosted
 from logitry.matrices.sparse import Sparse
 
 
@@ -49,70 +49,22 @@ def _side_by_side(parts: list[Any]) -> Matrix:
     return Sparse(hstack([part.to_sparse() for part in parts], format="csr"))
 
 
-def _crosses(rest: Matrix, dense: Dense, scaling: Scaling, weights: Array) -> Iterator[Array]:
-    """Yield Σ w_i x_i (1, z_i)ᵀ for each column of weights, with x from `rest`."""
-
-    def cross(rows: slice, weight: Array) -> Array:
-        return rest.rows(rows).tdot(dense.design(rows, scaling, np.float64, weight))
-
-    if isinstance(rest, Codes) and not rest.is_large(1 + dense.shape[1]):
-        for weight in weights.T:
-            tiles = dense._tiles(least_rows=1 << 16)
-            yield reduce(iadd, (cross(rows, weight[rows].copy()) for rows in tiles))
-        return
-    transposed = rest.to_sparse().T
-    for weight in weights.T:
-        yield transposed @ dense.design(slice(None), scaling, np.float64, weight.copy())
-
-
-class Stack(Matrix):
+class Stack(Hosted):
     """At most one part of each kind, the dense one first. `places` are their columns here."""
 
-    def __init__(self, parts: list[Matrix], places: list[Array], order: Any = None) -> None:
+    def __init__(self, parts: list[Any], places: list[Array], order: Any = None) -> None:
         self.parts, self.places = parts, places
         self.shape = (parts[0].shape[0], sum(map(len, places)))
         self.order = np.concatenate(places) if order is None else order
 
+    @cached_property
+    def storage(self) -> Storage:
+        is_in_order = (self.order[1:] > self.order[:-1]).all()
+        return Storage([each.part for each in self.parts], None if is_in_order else self.order)
+
     @property
     def n_cells(self) -> int:
         return sum(part.n_cells for part in self.parts)
-
-    def dot(self, V: Array) -> Array:
-        return reduce(iadd, (part.dot(V[own]) for part, own in self._pieces()))
-
-    def tdot(self, R: Array) -> Array:
-        return self._in_place([part.tdot(R) for part in self.parts])
-
-    def grams(self, weights: Array, scaling: Scaling, dtype: DTypeLike = np.float64) -> Array:
-        n_rows, size = self.shape[0], 1 + self.shape[1]
-        dense = self.parts[0]
-        if not isinstance(dense, Dense):
-            return Sparse(self.to_sparse()).grams(weights, scaling, dtype)
-        if len(self.parts) == 1 or n_rows * size < TILE_CELLS:
-            return Dense(self.to_dense()).grams(weights, scaling, dtype)
-
-        rest = stack(self.parts[1:])
-        near, far = np.append(0, 1 + self.places[0]), 1 + np.concatenate(self.places[1:])
-        own_scaling = scaling.columns(self.places[0])
-        result = np.empty((weights.shape[1], size, size))
-        result[:, near[:, None], near] = dense.grams(weights, own_scaling, dtype)
-        inner = rest.grams(weights, Scaling.identity(len(far)), dtype)
-        result[:, far[:, None], far] = inner[:, 1:, 1:]
-        crosses = _crosses(rest, dense, own_scaling, weights)
-        for gram, cross in zip(result, crosses, strict=True):
-            gram[far[:, None], near], gram[near[:, None], far] = cross, cross.T
-        return result
-
-    def column_moments(self, weights: Array, scaling: Scaling) -> Array:
-        return self._in_place(
-            [part.column_moments(weights, scaling.columns(own)) for part, own in self._pieces()]
-        )
-
-    def row_squares(self, scaling: Scaling, factors: Array) -> Array:
-        sums = [
-            part.row_squares(scaling.columns(own), factors[own]) for part, own in self._pieces()
-        ]
-        return np.sum(sums, axis=0)
 
     def rows(self, rows: Rows) -> "Stack":
         return Stack([part.rows(rows) for part in self.parts], self.places, self.order)
@@ -142,10 +94,6 @@ class Stack(Matrix):
         ]
         return Stack(parts, self.places, self.order)
 
-    def storage(self) -> Storage:
-        stored = [part.storage() or Storage() for part in self.parts]
-        return Storage(*(next(filter(None, kind), None) for kind in zip(*stored, strict=True)))
-
     def scaling(self) -> Scaling:
         each = [part.scaling() for part in self.parts]
         return Scaling(
@@ -161,9 +109,6 @@ class Stack(Matrix):
         if parts == self.parts:
             return self
         return stack(parts, np.argsort(np.concatenate(self.places)))
-
-    def _pieces(self) -> "zip[tuple[Matrix, Array]]":
-        return zip(self.parts, self.places, strict=True)
 
     def _in_place(self, results: list[Array]) -> Array:
         """Put the parts' per-column results in this matrix's column order."""

@@ -1,19 +1,26 @@
-"""What one block contributes to a pass. Large blocks take the compiled route, to the same result.
+"""What one block contributes to a pass.
 
-These are pure functions of picklable arguments, so they run on any thread or worker.
-Coefficients and gradients here are in the data's own units.
+The core takes cross-entropy on rows in this process's memory. Rows on a device, and the losses that
+are only there for comparison, take the array-API path, against which the core is tested.
+
+These are pure functions of picklable arguments, so they run on any thread or worker. They take θ
+with the scaling that gives it meaning, and return sums over the rows in θ.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from logitry.core import passes
 from logitry.data.block import Block, linear_map
-from logitry.matrices import Array, Matrix
+from logitry.matrices import Array, Hosted, Matrix, Scaling
 from logitry.matrices.base import namespace, to_numpy
+from logitry.objective.coordinates import Coordinates
 from logitry.objective.losses import (
     BinaryCurvature,
     CrossEntropy,
+    EntropyCurvature,
     Loss,
     RowCurvature,
     SoftmaxCurvature,
@@ -27,43 +34,54 @@ class CurvedBlock(NamedTuple):
     curvature: RowCurvature
 
 
-def loss_and_gradient(block: Block, loss: Loss, coefficients: Array) -> tuple[float, Array]:
-    if isinstance(loss, CrossEntropy) and _suits_kernels(block.X, coefficients):
-        return _fused(block, coefficients)
-    value, residual = loss.evaluate(block.activations(coefficients), block.labels, block.weights)
-    return value, transposed_map(block.X, residual)
+def loss_and_gradient(
+    block: Block, loss: Loss, scaling: Scaling, theta: Array
+) -> tuple[float, Array]:
+    """The loss is not finite unless the gradient is too."""
+    X, labels, weights = block.X, block.labels, block.weights
+    if isinstance(X, Hosted) and isinstance(loss, CrossEntropy):
+        return passes.loss_and_gradient(X.storage, scaling, labels, weights, block.offset, theta)
+    coordinates = Coordinates(scaling)
+    activations = block.activations(coordinates.coefficients(theta))
+    value, residual = loss.evaluate(activations, labels, weights)
+    gradient = coordinates.gradient(transposed_map(X, residual))
+    return value + 0 * float(gradient.sum()), gradient
 
 
-def curved(block: Block, loss: Loss, coefficients: Array) -> CurvedBlock:
-    width = coefficients.shape[1]
-    if isinstance(loss, CrossEntropy) and _suits_kernels(block.X, coefficients):
-        values = np.empty((len(block), width))
-        _fused(block, coefficients, values)
-        kind = BinaryCurvature if width == 1 else SoftmaxCurvature
-        return CurvedBlock(block.X, kind(values, block.weights))
-    activations = block.activations(coefficients)
-    return CurvedBlock(block.X, loss.curvature(activations, block.labels, block.weights))
+def curved(block: Block, loss: Loss, scaling: Scaling, theta: Array) -> CurvedBlock:
+    X = block.X
+    if isinstance(X, Hosted) and isinstance(loss, CrossEntropy):
+        kind = BinaryCurvature if theta.shape[1] == 1 else SoftmaxCurvature
+        values = passes.row_curvature(X.storage, scaling, block.offset, theta)
+        return CurvedBlock(X, kind(values, block.weights))
+    activations = block.activations(Coordinates(scaling).coefficients(theta))
+    return CurvedBlock(X, loss.curvature(activations, block.labels, block.weights))
 
 
-def hessian_product(block: CurvedBlock, direction: Array) -> Array:
+def hessian_product(block: CurvedBlock, scaling: Scaling, direction: Array) -> Array:
     X, rows = block
-    if isinstance(rows, BinaryCurvature | SoftmaxCurvature) and _suits_kernels(X, direction):
-        from logitry.matrices.kernels.passes import fused_pass
+    if isinstance(X, Hosted) and isinstance(rows, EntropyCurvature):
+        return passes.hessian_product(X.storage, scaling, rows.values, rows.weights, direction)
+    coordinates = Coordinates(scaling)
+    change = linear_map(X, coordinates.coefficients(direction))
+    return coordinates.gradient(transposed_map(X, rows.product(change)))
 
-        return fused_pass(X, direction, weights=rows.weights, curvature=rows.values)[1]
-    return transposed_map(X, rows.product(linear_map(X, direction)))
+
+def hessian(block: CurvedBlock, scaling: Scaling, dtype: DTypeLike) -> Array:
+    """Return (1 + p, width, 1 + p, width). `dtype` is the least precision of the products."""
+    X, rows = block
+    if isinstance(X, Hosted) and isinstance(rows, EntropyCurvature):
+        return passes.hessian(X.storage, scaling, rows.values, rows.weights, dtype == np.float32)
+    return rows.hessian(X, scaling, dtype)
+
+
+def reach(block: CurvedBlock, scaling: Scaling, step: Array) -> list[float]:
+    X, rows = block
+    if isinstance(X, Hosted) and isinstance(rows, EntropyCurvature):
+        return [passes.reach(X.storage, scaling, rows.values, rows.weights, step)]
+    return [rows.reach(linear_map(X, Coordinates(scaling).coefficients(step)))]
 
 
 def transposed_map(X: Matrix, R: Array) -> Array:
     """Return (1, X)ᵀ R: (1 + p, width)."""
     return np.concatenate([to_numpy(namespace(R).sum(R, axis=0, keepdims=True)), X.tdot(R)])
-
-
-def _suits_kernels(X: Matrix, coefficients: Array) -> bool:
-    return X.is_large(coefficients.shape[1]) and X.storage() is not None
-
-
-def _fused(block: Block, coefficients: Array, keep: Array | None = None) -> tuple[float, Array]:
-    from logitry.matrices.kernels.passes import fused_pass
-
-    return fused_pass(block.X, coefficients, block.labels, block.weights, block.offset, keep)

@@ -9,8 +9,8 @@ from functools import partial
 
 import numpy as np
 
-from logitry.matrices import Array
-from logitry.matrices.scattered import compressed
+from logitry.core import passes
+from logitry.matrices import Array, Hosted
 from logitry.objective.blockwise import CurvedBlock
 from logitry.objective.cholesky import Cholesky
 from logitry.objective.costs import Costs
@@ -25,7 +25,7 @@ class BorderedDiagonal(Preconditioner):
         objective = curvature.objective
         rare = np.setdiff1d(np.arange(objective.shape[0] - 1), columns)
         self.near, self.far = np.append(0, 1 + columns), 1 + rare
-        sums, squares = curvature.blocks.reduce(partial(_border, common=columns, rare=rare))
+        sums, squares = curvature.blocks.reduce(partial(_border, common=columns))
         border = objective.coordinates.columns(columns).gradient(sums.T)
         border /= objective.total_weight
         self.inverse = 1 / (squares / objective.total_weight + objective.penalty.l2[self.far, 0])
@@ -39,8 +39,6 @@ class BorderedDiagonal(Preconditioner):
         objective, costs = curvature.objective, Costs.of(curvature.objective)
         is_plain = costs.width == 1 and objective.free is None and costs.in_memory
         if costs.is_dense or not (is_plain and costs.can_hold(COMMON_COLUMNS * costs.size)):
-            return None
-        if not objective.dataset.head().X.is_large():
             return None
         columns = common_columns(curvature, COMMON_COLUMNS)
         scaling, is_rare = objective.coordinates.scaling, np.ones(costs.size - 1, dtype=bool)
@@ -66,13 +64,9 @@ def _count_shared_rows(block: CurvedBlock, is_rare: Array) -> int:
     return max(int((counts > 1).sum()) - len(counts) // 50, 0)
 
 
-def _border(block: CurvedBlock, common: Array, rare: Array) -> tuple[Array, Array]:
+def _border(block: CurvedBlock, common: Array) -> tuple[Array, Array]:
     """Return B, in the data's own units, and D without the ridge."""
-    from logitry.matrices.kernels.sparse import add_border
-
-    places = np.empty(block.X.shape[1], np.int64)
-    places[common], places[rare] = 1 + np.arange(len(common)), -1 - np.arange(len(rare))
-    border, diagonal = np.zeros((len(rare), 1 + len(common))), np.zeros(len(rare))
-    weights = block.curvature.diagonal().flatten()
-    add_border(compressed(block.X.to_sparse()), weights, places, border, diagonal)
-    return border, diagonal
+    assert isinstance(block.X, Hosted)  # Rows on a device are dense.
+    is_rare = np.ones(block.X.shape[1], dtype=bool)
+    is_rare[common] = False
+    return passes.rare_border(block.X.storage, block.curvature.diagonal()[:, 0], is_rare)

@@ -1,8 +1,7 @@
 """The one place for centring and scaling.
 
 Solvers work on θ, of shape (1 + p, width), with activations θ_0 + Σ θ_j (x_j - center_j) unit_j.
-The data is never changed: θ is converted to the data's own units before each pass, and the
-gradient back afterwards.
+The data is never changed: each pass converts θ to the data's own units, and the gradient back.
 """
 
 from dataclasses import dataclass
@@ -19,7 +18,7 @@ class Coordinates:
 
     def coefficients(self, theta: Array) -> Array:
         """Return the intercept and slopes in the data's own units. This map is linear."""
-        if self._is_identity:
+        if self.scaling.is_identity:
             return theta
         result = theta * self.units
         result[0] -= self.scaling.center @ result[1:]
@@ -33,7 +32,7 @@ class Coordinates:
 
     def gradient(self, gradient: Array) -> Array:
         """Turn a gradient in the data's own units into the gradient in θ, in place."""
-        if not self._is_identity:
+        if not self.scaling.is_identity:
             gradient[1:] -= self.scaling.center[:, None] * gradient[0]
             gradient *= self.units
         return gradient
@@ -45,7 +44,3 @@ class Coordinates:
     def units(self) -> Array:
         """(1 + p, 1): the size of each coefficient per unit of θ."""
         return np.concatenate([[1.0], self.scaling.unit])[:, None]
-
-    @cached_property
-    def _is_identity(self) -> bool:
-        return not self.scaling.center.any() and bool((self.scaling.unit == 1).all())

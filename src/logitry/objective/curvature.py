@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import DTypeLike
 
-from logitry.data.block import linear_map
 from logitry.data.dataset import Dataset, MemoryDataset, merge_all
 from logitry.data.threads import ordered_map
 from logitry.matrices import Array, Matrix, Scaling
-from logitry.matrices.base import namespace, to_numpy
+from logitry.matrices.base import to_numpy
 from logitry.objective import blockwise, sampling
 from logitry.objective.blockwise import CurvedBlock
 
@@ -28,9 +27,10 @@ class Curvature:
 
     def product(self, direction: Array) -> Array:
         """Return H times a direction, without forming H."""
-        objective = self.objective
-        in_data_units = objective.coordinates.coefficients(direction)
-        summed = self.blocks.reduce(partial(blockwise.hessian_product, direction=in_data_units))
+        objective, scaling = self.objective, self._scaling
+        summed = self.blocks.reduce(
+            partial(blockwise.hessian_product, scaling=scaling, direction=direction)
+        )
         return objective.mean_gradient(summed, objective.penalty.l2 * direction)
 
     def matrix(self, dtype: DTypeLike = np.float64, n_rows: int | None = None) -> Array:
@@ -95,8 +95,8 @@ class Curvature:
         Below one, those probabilities are all still positive. After an exact Newton step they
         are then dual feasible, which proves that the gap is at most the Newton decrement.
         """
-        in_data_units = self.objective.coordinates.coefficients(step)
-        return float(np.max(self.blocks.reduce(partial(_reach, step=in_data_units))))
+        reaches = self.blocks.reduce(partial(blockwise.reach, scaling=self._scaling, step=step))
+        return float(np.max(reaches))
 
     def excess_over(self, other: "Curvature") -> float:
         """Return the largest ratio of a row's curvature to the other's. Both must be in memory."""
@@ -109,8 +109,7 @@ class Curvature:
 
     @cached_property
     def _moments(self) -> Array:
-        masses, moments = self.blocks.reduce(partial(_moments, scaling=self._scaling))
-        means = np.concatenate([[[masses, masses]], moments])
+        means = self.blocks.reduce(partial(_moments, scaling=self._scaling))
         means /= self.objective.total_weight
         return means
 
@@ -148,11 +147,10 @@ class _Importance:
 def _hessian(
     block: CurvedBlock, scaling: Scaling, dtype: DTypeLike, plan: _Importance | None
 ) -> Array:
-    X, curvature = block.X, block.curvature
     if plan:
         rows, factors = sampling.draw(plan.scores(block, scaling).mean(axis=1))
-        X, curvature = X.rows(rows), curvature.rows(rows, X.beside(factors))
-    return curvature.hessian(X, scaling, dtype)
+        block = CurvedBlock(block.X.rows(rows), block.curvature.rows(rows, block.X.beside(factors)))
+    return blockwise.hessian(block, scaling, dtype)
 
 
 def _class_blocks(block: CurvedBlock, scaling: Scaling, dtype: DTypeLike) -> Array:
@@ -188,15 +186,9 @@ def _gram(sample: Iterable[tuple[Matrix, Array]], scaling: Scaling, dtype: DType
     return merge_all(map(of_group, sampling.groups(sample, lambda piece: len(piece[1]), 500)))
 
 
-def _moments(block: CurvedBlock, scaling: Scaling) -> tuple[Array, Array]:
-    weights = block.curvature.diagonal()
-    masses = to_numpy(namespace(weights).sum(weights, axis=0))
-    return masses, block.X.column_moments(weights, scaling)
+def _moments(block: CurvedBlock, scaling: Scaling) -> Array:
+    return block.X.column_moments(block.curvature.diagonal(), scaling)
 
 
 def _columns(block: CurvedBlock, columns: Array) -> CurvedBlock:
     return block._replace(X=block.X.columns(columns))
-
-
-def _reach(block: CurvedBlock, step: Array) -> list[float]:
-    return [block.curvature.reach(linear_map(block.X, step))]

@@ -21,12 +21,12 @@ from functools import partial
 
 import numpy as np
 
+from logitry.core.sweeps import penalty_gap
 from logitry.data.block import Block
 from logitry.matrices import Array
 from logitry.matrices.base import namespace
-from logitry.objective.blockwise import curved
 from logitry.objective.cholesky import SubsetCholesky
-from logitry.objective.losses import CROSS_ENTROPY, weigh
+from logitry.objective.losses import probabilities, weigh
 from logitry.objective.objective import Objective, Point
 from logitry.objective.penalty import Penalty
 
@@ -120,7 +120,7 @@ def _pearson(block: Block, coefficients: Array) -> float:
         A = block.activations(coefficients)
         odds = xp.exp(A * (1 - 2 * xp.astype(block.labels, A.dtype)[:, None]))
     else:
-        P = curved(block, CROSS_ENTROPY, coefficients).curvature.values  # type: ignore[attr-defined]
+        P = probabilities(block.activations(coefficients))
         odds = 1 / xp.take_along_axis(P, xp.astype(block.labels, xp.int64)[:, None], axis=1) - 1
     return float(xp.sum(weigh(odds, block.weights)))
 
@@ -128,9 +128,7 @@ def _pearson(block: Block, coefficients: Array) -> float:
 def _gap(
     penalty: Penalty, point: Point, gradient: Array, slack: Array, decrement: float, pearson: float
 ) -> float:
-    from logitry.matrices.kernels.optimality import penalty_gap
-
-    best, theta = np.inf, np.ascontiguousarray(point.theta)
+    best, theta = np.inf, point.theta
     # An elastic net can scale its gradient as a lasso must, or pay for the excess with its ridge.
     for within_l1 in (False, True) if penalty.is_elastic else (False,):
         scale, rest = penalty_gap(theta, gradient, slack, penalty.l1, penalty.l2, within_l1)

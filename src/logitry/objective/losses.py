@@ -1,8 +1,8 @@
-"""Cross-entropy and its derivatives, computed from activations on the plain array path.
+"""Cross-entropy and its derivatives, computed from activations through the array API.
 
 Activations are (n, width). Width one means two classes, of which the first scores zero. Nothing
 here takes the logarithm of a probability or subtracts one from 1, so results keep their relative
-accuracy at any activation. The compiled kernels are tested against these functions.
+accuracy at any activation. Devices use these functions, and the core is tested against them.
 """
 
 from dataclasses import dataclass
@@ -11,12 +11,15 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import DTypeLike
 
+from logitry.core import passes
 from logitry.matrices import Array, Matrix, Scaling
-from logitry.matrices.base import Rows, namespace, take_rows, to_numpy
+from logitry.matrices.base import Rows, namespace, take_rows
 
 
 def log_probabilities(A: Array) -> Array:
     """Return (n, K) log-probabilities."""
+    if isinstance(A, np.ndarray):
+        return passes.probabilities(A, as_logarithms=True)
     xp = namespace(A)
     if A.shape[1] == 1:
         shared, size = xp.log1p(xp.exp(-xp.abs(A))), xp.abs(A)
@@ -29,6 +32,8 @@ def log_probabilities(A: Array) -> Array:
 
 def probabilities(A: Array) -> Array:
     """Return (n, K) probabilities."""
+    if isinstance(A, np.ndarray):
+        return passes.probabilities(A, as_logarithms=False)
     xp = namespace(A)
     if A.shape[1] == 1:
         with np.errstate(over="ignore"):  # 1 / (1 + inf) is the right answer.
@@ -96,7 +101,7 @@ CROSS_ENTROPY = CrossEntropy()
 
 
 @dataclass(frozen=True)
-class _Curvature:
+class EntropyCurvature:
     values: Array
     weights: Array | None
 
@@ -113,7 +118,7 @@ class _Curvature:
         )
 
 
-class BinaryCurvature(_Curvature):
+class BinaryCurvature(EntropyCurvature):
     """`values` is p(1 - p), of shape (n, 1)."""
 
     def diagonal(self) -> Array:
@@ -129,7 +134,7 @@ class BinaryCurvature(_Curvature):
         return self._largest(namespace(D).abs(D))
 
 
-class SoftmaxCurvature(_Curvature):
+class SoftmaxCurvature(EntropyCurvature):
     """`values` is p, of shape (n, K). A row's Hessian is diag(p) - p pᵀ."""
 
     def diagonal(self) -> Array:
@@ -144,14 +149,9 @@ class SoftmaxCurvature(_Curvature):
         first, second = np.triu_indices(width, 1)
         grams = np.zeros((len(first), size, size))
         step = max(256, (1 << 19) // len(first))
-        if size == 1:  # The intercepts alone need only one small product.
-            grams[:, 0, 0] = to_numpy(weigh(self.values, self.weights).T @ self.values)[
-                first, second
-            ]
-        for start in range(0, n_rows if size > 1 else 0, step):
+        for start in range(0, n_rows, step):
             rows = slice(start, min(start + step, n_rows))
             P = self.values[rows, :].T
-            P = np.ascontiguousarray(P) if isinstance(P, np.ndarray) else P
             weighted = P if self.weights is None else P * self.weights[rows]
             pairs = xp.concat([weighted[k : k + 1, :] * P[k + 1 :, :] for k in range(width - 1)])
             grams += X.rows(rows).grams(pairs.T, scaling, dtype)

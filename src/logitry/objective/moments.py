@@ -16,7 +16,7 @@ from logitry.objective.objective import Objective
 def column_moments(objective: Objective) -> tuple[Array, Array]:
     """Return each column's weighted mean and mean square, in the objective's coordinates."""
     summed = objective.dataset.reduce(partial(_sums, scaling=objective.coordinates.scaling))
-    means, squares = summed[:, :, 0].T / objective.total_weight
+    means, squares = summed[1:, :, 0].T / objective.total_weight
     return means, squares
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from math import isfinite
 from typing import NamedTuple
 
 import numpy as np
@@ -56,6 +57,10 @@ class Objective:
     def shape(self) -> tuple[int, int]:
         return len(self.penalty.l2), self.dataset.width
 
+    @property
+    def scaling(self) -> Scaling:
+        return self.coordinates.scaling
+
     @cached_property
     def total_weight(self) -> float:
         return float(self.totals.class_weights.sum())
@@ -72,12 +77,12 @@ class Objective:
 
     def evaluate(self, theta: Array) -> Point:
         """Make one pass. A θ so far out that it overflows gets an infinite value."""
-        coefficients = self.coordinates.coefficients(theta)
-        summed, gradient = self.dataset.reduce(
-            partial(blockwise.loss_and_gradient, loss=self.loss, coefficients=coefficients)
+        sums = partial(
+            blockwise.loss_and_gradient, loss=self.loss, scaling=self.scaling, theta=theta
         )
+        summed, gradient = self.dataset.reduce(sums)
         loss = summed / self.total_weight
-        if not np.isfinite(loss + gradient.sum()):
+        if not isfinite(loss):
             self._require_finite_data()
             loss = np.inf
         ridge = self.penalty.l2 * theta
@@ -92,9 +97,8 @@ class Objective:
         value = point.loss + float(np.vdot(ridge, theta)) / 2 + self.penalty.lasso(theta)
         return Point(theta, value, gradient, point.loss)
 
-    def mean_gradient(self, summed: Array, ridge: Array) -> Array:
-        """Turn a sum over rows, in the data's units, into a mean in θ plus the ridge, in place."""
-        gradient = self.coordinates.gradient(summed)
+    def mean_gradient(self, gradient: Array, ridge: Array) -> Array:
+        """Turn a sum over rows into a mean plus the ridge, in place."""
         gradient /= self.total_weight
         gradient += ridge
         if self.free is not None:
@@ -102,8 +106,8 @@ class Objective:
         return gradient
 
     def curvature(self, theta: Array) -> Curvature:
-        coefficients = self.coordinates.coefficients(theta)
-        curved = partial(blockwise.curved, loss=self.loss, coefficients=coefficients)
+        theta = theta.copy()  # Rows that are not in memory are curved anew for each pass.
+        curved = partial(blockwise.curved, loss=self.loss, scaling=self.scaling, theta=theta)
         return Curvature(self, self.dataset.transform(curved))
 
     @cached_property

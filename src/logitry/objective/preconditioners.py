@@ -59,7 +59,7 @@ class WholeHessian(Preconditioner):
         super().__init__(curvature, diagonal if n_rows is None else curvature.diagonal)
 
     def _solve(self, gradient: Array) -> Array:
-        return self.cholesky.solve(gradient.ravel()).reshape(gradient.shape)
+        return self.cholesky.solve(gradient)
 
 
 def stiffen_shifts(hessian: Array, balanced: Array) -> None:

@@ -18,7 +18,7 @@ from logitry.matrices.base import pass_work, to_numpy
 
 Item = TypeVar("Item")
 
-# A block this large goes through the compiled kernels.
+# A pass over a block this large outweighs the Python around it.
 BLOCK_CELLS = 250_000
 
 
@@ -64,7 +64,7 @@ def runs_of_rows(dataset: Dataset, totals: Totals, n_rows: int) -> Dataset | Non
 
 
 def regroup(blocks: list[Block]) -> list[Block]:
-    """Join neighbouring blocks until each is large enough for the compiled kernels."""
+    """Join neighbouring blocks until each is large enough to be worth a call."""
     grouped = groups(blocks, lambda block: pass_work(len(block), block.X.n_cells), BLOCK_CELLS)
     return list(map(Block.join, grouped))
 

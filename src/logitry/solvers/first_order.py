@@ -34,7 +34,7 @@ BLOW_UP = 100
 
 
 class Metric(NamedTuple):
-    """M⁻¹ in θ, as plain arrays that a kernel can read: RᵀR, or else two arrays like θ."""
+    """M⁻¹ in θ, as plain arrays that the core can read: RᵀR, or else two arrays like θ."""
 
     root: Array
     means: Array

@@ -9,15 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from logitry.core.passes import descend
 from logitry.data.block import Block
-from logitry.matrices import Array
+from logitry.matrices import Array, Hosted
 from logitry.matrices.base import to_numpy
 from logitry.objective import Objective, Point, blockwise
 from logitry.objective.losses import CrossEntropy
 from logitry.solvers.first_order import Metric
 
-# A step in NumPy takes about 0.1 ms, so this many are worth loading a kernel for.
-MANY_STEPS = 2000
 # Rows are shuffled by copying them. In memory, a copy may hold at least this share.
 SHARE_COPIED = 1 / 16
 
@@ -88,38 +87,28 @@ class Walk:
         anchor: Point | None = None,
     ) -> None:
         """Step through the block. The noise that a minibatch has at the anchor is subtracted."""
-        coordinates, ridge = objective.coordinates, objective.penalty.l2
+        scaling, ridge = objective.scaling, objective.penalty.l2
         weight = len(block) if block.weights is None else float(to_numpy(block.weights).sum())
         scales = len(block) / weight / np.diff(steps.edges)
-        at_anchor, drift = np.empty((0, 0)), np.zeros(objective.shape)
-        if anchor:
-            at_anchor = coordinates.coefficients(anchor.theta)
-            drift = anchor.gradient - ridge * anchor.theta
-
-        if _suits_kernel(objective, block, steps):
-            from logitry.matrices.kernels.minibatches import descend
-
+        drift = anchor.gradient - ridge * anchor.theta if anchor else np.zeros(objective.shape)
+        if isinstance(block.X, Hosted) and isinstance(objective.loss, CrossEntropy):
             descend(
-                block.X,
+                block.X.storage,
+                scaling,
                 (block.labels, block.weights, block.offset),
                 (*steps, scales, momentum),
-                (coordinates.scaling, ridge, at_anchor, drift),
+                (anchor.theta if anchor else None, drift, ridge),
                 metric,
                 (self.theta, self.velocity, self.average),
             )
             return
-        gradient_of = partial(blockwise.loss_and_gradient, loss=objective.loss)
+        gradient_of = partial(blockwise.loss_and_gradient, loss=objective.loss, scaling=scaling)
         for t, (rate, share) in enumerate(zip(steps.rates, steps.shares, strict=True)):
             batch = block.rows(slice(int(steps.edges[t]), int(steps.edges[t + 1])))
-            _, summed = gradient_of(batch, coefficients=coordinates.coefficients(self.theta))
+            _, summed = gradient_of(batch, theta=self.theta)
             if anchor:
-                summed -= gradient_of(batch, coefficients=at_anchor)[1]
-            gradient = scales[t] * coordinates.gradient(summed) + drift + ridge * self.theta
+                summed -= gradient_of(batch, theta=anchor.theta)[1]
+            gradient = scales[t] * summed + drift + ridge * self.theta
             self.velocity = momentum * self.velocity - rate * metric.solve(gradient)
             self.theta += self.velocity
             self.average += share * (self.theta - self.average)
-
-
-def _suits_kernel(objective: Objective, block: Block, steps: Steps) -> bool:
-    is_long = block.X.is_large(objective.shape[1]) or len(steps.rates) >= MANY_STEPS
-    return is_long and isinstance(objective.loss, CrossEntropy) and block.X.storage() is not None

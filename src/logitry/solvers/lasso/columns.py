@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
+from logitry.core.storage import SparsePart
+from logitry.core.sweeps import column_products, likeliest_twins
 from logitry.data.dataset import MemoryDataset
 from logitry.matrices import Array, Device
-from logitry.matrices.scattered import compressed
 from logitry.objective import Objective
 
 # A column's twin is looked for in this many of its rows, and must have at least this cosine.
@@ -44,19 +45,23 @@ class Columns:
         return cls(sparse.csc_array(matrix))
 
     @cached_property
+    def lines(self) -> SparsePart:
+        return SparsePart.of(self.matrix)
+
+    @cached_property
     def twins(self) -> tuple[Array, Any]:
         """(2, pairs) distinct rows of θ, and the (pairs, n) products of their columns."""
         from scipy import sparse
 
-        from logitry.matrices.kernels import twins
-
-        matrix, cells = self.matrix, compressed(self.matrix)
+        matrix = self.matrix
         squares = sparse.csc_array((matrix.data**2, matrix.indices, matrix.indptr), matrix.shape)
         norms = np.sqrt(squares.sum(axis=0))
-        partners = twins.likeliest(cells, compressed(self._glimpse(norms)), norms, LEAST_COSINE)
+        partners = likeliest_twins(
+            self.lines, SparsePart.of(self._glimpse(norms)), norms, LEAST_COSINE
+        )
         first = np.flatnonzero(partners[1:] > 0) + 1
         second, shape = partners[first], (len(first), matrix.shape[0])
-        products = sparse.csr_array(twins.products(cells, first, second), shape)
+        products = sparse.csr_array(column_products(self.lines, np.stack([first, second])), shape)
         cosines = np.abs(products.sum(axis=1)) / (norms[first] * norms[second])
         taken: set[int] = set()
         kept = []

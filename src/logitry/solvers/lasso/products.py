@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from logitry.core.sweeps import sweep_columns
 from logitry.data.dataset import MemoryDataset
 from logitry.matrices import Array
-from logitry.matrices.scattered import compressed
 from logitry.objective import Objective, Penalty, Point
 from logitry.objective.preconditioners import CentredDiagonal
 from logitry.solvers.lasso.columns import Columns, TwinBlocks
@@ -44,13 +44,10 @@ class HessianProducts(Quadratic):
     def sweep(self, theta: Array, slope: Array, wanted: Array) -> tuple[Array, Array]:
         if self.columns is None:
             return self._shrink_all(theta, slope, wanted)
-        from logitry.matrices.kernels.descent import sweep_columns
-
-        objective, (h, shares) = self.curvature.objective, self._rows
-        shares = shares if theta.shape[1] > 1 else shares[:0]
-        bend = self.diagonal * wanted
-        l1, l2, moved = objective.penalty.l1.ravel(), objective.penalty.l2.ravel(), theta.copy()
-        sweep_columns(*compressed(self.columns.matrix), h, shares, l1, l2, bend, slope, 3, moved)
+        penalty, (h, shares) = self.curvature.objective.penalty, self._rows
+        rows, moved = (h, shares if theta.shape[1] > 1 else None), theta.copy()
+        model = penalty.l1, penalty.l2, self.diagonal * wanted, slope
+        sweep_columns(self.columns.lines, *rows, *model, 3, moved)
         return moved, slope + self.product(moved - theta)
 
     def _shrink_all(self, theta: Array, slope: Array, wanted: Array) -> tuple[Array, Array]:

@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from logitry.core.sweeps import violation
 from logitry.matrices import Array
 from logitry.objective import Objective, Penalty, Point
 
@@ -90,9 +91,6 @@ class Quadratic(ABC):
 
     def violation(self, theta: Array, slope: Array) -> float:
         """Return the squared size of the smallest subgradient, in units of the curvature."""
-        from logitry.matrices.kernels.optimality import violation
-
-        theta, slope = np.ascontiguousarray(theta), np.ascontiguousarray(slope)
         return violation(theta, slope, self.objective.penalty.l1, self.diagonal * self._free)
 
     def _support_step(self, theta: Array, slope: Array, share: float) -> tuple[Array, Array, bool]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from logitry.core.sweeps import sweep_gram
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
 from logitry.objective.cholesky import SubsetCholesky
@@ -56,11 +57,8 @@ class StoredHessian(Quadratic):
         return (self.matrix @ direction.ravel()).reshape(direction.shape)
 
     def sweep(self, theta: Array, slope: Array, wanted: Array) -> tuple[Array, Array]:
-        from logitry.matrices.kernels.descent import sweep_gram
-
         theta, slope = theta.copy(), slope.copy()
-        l1 = np.repeat(self.objective.penalty.l1, theta.shape[1])
-        sweep_gram(self.matrix, l1, wanted.ravel(), 20, theta.ravel(), slope.ravel())
+        sweep_gram(self.matrix, self.objective.penalty.l1, wanted, 20, theta, slope)
         return theta, slope
 
     def solve(self, theta: Array, support: Array, slope: Array, share: float) -> Array:

@@ -1,0 +1,128 @@
+// Coordinate descent on a quadratic plus a penalty, and the sums that say how far off a point is.
+//
+// The method is that of Friedman, Hastie and Tibshirani (2010), "Regularization paths for
+// generalized linear models via coordinate descent". What the loops know of the penalty is in
+// `Lasso`: another separable penalty is another such structure.
+#include "matrix.h"
+
+namespace {
+
+// l1 |x| for one coefficient. A ridge is part of the quadratic.
+struct Lasso {
+    double l1;
+
+    // Minimise slope (x - value) + curvature (x - value)² / 2 + l1 |x|: a soft threshold.
+    [[nodiscard]] double best(double value, double slope, double curvature) const {
+        const double pull = curvature * value - slope;
+        return magnitude(pull) <= l1 ? 0 : value - (slope + (pull > 0 ? l1 : -l1)) / curvature;
+    }
+
+    // The size of the smallest subgradient.
+    [[nodiscard]] double violation(double value, double slope) const {
+        if (value == 0) return max(magnitude(slope) - l1, 0.0);
+        return magnitude(slope + (value > 0 ? l1 : -l1));
+    }
+};
+
+}  // namespace
+
+// Update x, and the quadratic's slope at x, until the signs settle or the sweeps run out.
+EXPORT Status sweep_gram(Index n_rows, Index width, const double* hessian, const double* l1,
+                         const bool* wanted, Index sweeps, double* x, double* slope) {
+    const Index size = n_rows * width;
+    for (bool is_settled = false; !is_settled && sweeps > 0; --sweeps) {
+        is_settled = true;
+        for (Index j = 0; j < size; ++j) {
+            const double* row = hessian + j * size;
+            if (!wanted[j] || !(row[j] > 0)) continue;
+            const double best = Lasso{l1[j / width]}.best(x[j], slope[j], row[j]);
+            if (best == x[j]) continue;
+            is_settled = is_settled && best * x[j] > 0;
+            add_scaled(slope, best - x[j], row, size);
+            x[j] = best;
+        }
+    }
+    return Status::kDone;
+}
+
+// Update x, of shape (columns, width), from the compressed columns and the rows' curvature.
+//
+// A row's Hessian is diag(curvature) - curvature sharesᵀ. Both are (width, n), and `shares` is null
+// for two classes. `slope` is that at the starting x. Coefficients with no `diagonal` stay.
+EXPORT Status sweep_columns(const Sparse* columns, Index width, const double* curvature,
+                            const double* shares, const double* l1, const double* l2,
+                            const double* diagonal, const double* slope, Index sweeps, double* x) {
+    const Index n_rows = columns->n_columns, size = columns->n_lines;
+    Scratch scratch;
+    double *start = scratch.take(size, width), *moved = scratch.take(width, n_rows);
+    double* mean_moved = scratch.take(shares ? n_rows : 0);
+    if (scratch.failed()) return Status::kNoMemory;
+    copy(start, x, size * width);
+    columns->visit([&](const auto* values, const auto* rows) {
+        for (Index turn = 0; turn < sweeps * width; ++turn) {
+            const Index k = turn % width;
+            const double* h = curvature + k * n_rows;
+            double* own = moved + k * n_rows;
+            for (Index j = 0, at = k; j < size; ++j, at += width) {
+                if (diagonal[at] <= 0) continue;
+                const Index first = columns->starts[j], end = columns->starts[j + 1];
+                double total = slope[at] + l2[j] * (x[at] - start[at]);
+                for (Index cell = first; cell < end; ++cell) {
+                    const Index i = rows[cell];
+                    total += values[cell] * (shares ? own[i] - h[i] * mean_moved[i] : own[i]);
+                }
+                const double best = Lasso{l1[j]}.best(x[at], total, diagonal[at]);
+                const double change = best - x[at];
+                x[at] = best;
+                for (Index cell = first; cell < end && change != 0; ++cell) {
+                    const Index i = rows[cell];
+                    own[i] += change * values[cell] * h[i];
+                    if (shares) mean_moved[i] += change * values[cell] * shares[k * n_rows + i];
+                }
+            }
+        }
+    });
+    return Status::kDone;
+}
+
+// The squared size of the smallest subgradient, in units of the curvature where there is any.
+EXPORT Status violation(Index size, Index width, const double* theta, const double* slope,
+                        const double* l1, const double* curvature, double* result) {
+    double total = 0;
+    for (Index j = 0; j < size; ++j) {
+        for (Index at = j * width; at < (j + 1) * width; ++at) {
+            const double least = Lasso{l1[j]}.violation(theta[at], slope[at]);
+            if (curvature[at] > 0) total += least * least / curvature[at];
+        }
+    }
+    *result = total;
+    return Status::kDone;
+}
+
+// The factor that scales the loss's gradient into the dual's domain, and then the penalty's part
+// of the duality gap. The factor brings the gradient within l1 where there is no ridge or, if
+// asked, wherever there is a lasso. `gradient` includes the ridge, and is known to within `slack`.
+EXPORT Status penalty_gap(Index size, Index width, const double* theta, const double* gradient,
+                          const double* slack, const double* l1, const double* l2, Index within_l1,
+                          double* results) {
+    double scale = 1, total = 0;
+    for (Index j = 0; j < size; ++j) {
+        if (within_l1 ? l1[j] <= 0 : l2[j] != 0) continue;
+        for (Index at = j * width; at < (j + 1) * width; ++at) {
+            const double pull = magnitude(gradient[at] - l2[j] * theta[at]) + slack[j];
+            if (pull > l1[j]) scale = min(scale, l1[j] / pull);
+        }
+    }
+    for (Index j = 0; j < size; ++j) {
+        for (Index at = j * width; at < (j + 1) * width; ++at) {
+            const double value = theta[at], pull = gradient[at] - l2[j] * value;
+            const double own = l1[j] * magnitude(value) + l2[j] * value * value / 2;
+            total += own + scale * (value * pull + magnitude(value) * slack[j]);
+            const double excess = scale * (magnitude(pull) + slack[j]) - l1[j];
+            if (excess > 0 && l2[j] > 0) total += excess * excess / (2 * l2[j]);
+        }
+    }
+    results[0] = scale;
+    results[1] = total;
+    return Status::kDone;
+}
