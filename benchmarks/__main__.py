@@ -1,10 +1,12 @@
 """Race logitry against its peers, and write the results into docs/benchmarks.md."""
 
 import argparse
+import compileall
 import sys
 import time
 import traceback
 
+import logitry
 from benchmarks import report, store
 from benchmarks.contests import CONTESTS
 from benchmarks.race import race
@@ -42,6 +44,7 @@ def measure(name, quick):
 
 def main():
     arguments = parse_arguments()
+    compileall.compile_dir(logitry.__path__[0], quiet=1)  # as an install does, but no checkout
     failed = []
     for name in arguments.names:
         start = time.perf_counter()

@@ -21,6 +21,7 @@ class Contest:
     reference: partial | None = None  # with this, or else the first peer,
     reference_tolerance: float = 1e-10  # at this tolerance
     patience: float = 400  # CPU seconds for a run while no peer has reached the target
+    warm_bar: float | None = None  # if later fits aim higher than the first
 
 
 def each(label, entrant, option, *values, **options):
@@ -67,6 +68,21 @@ GLUM_SOLVERS = ("irls-ls", "irls-cd", "lbfgs")
 ONE_HOT = CHOLESKY | WIDE | glum(*GLUM_SOLVERS, entrant=peers.GlumOnCategories)
 GLMNET = each("glmnet", peers.Glmnet, "method", "Newton", "modified.Newton")
 CV = each("scikit-learn", peers.ScikitLearnCV, "solver", "newton-cholesky", "newton-cg", "lbfgs")
+SMALL_SOLVERS = ("newton-cholesky", "lbfgs", "newton-cg", "liblinear", "sag", "saga")
+SMALL = each("scikit-learn", peers.ScikitLearnLoop, "solver", *SMALL_SOLVERS) | each(
+    "scikit-learn liblinear, intercept scaled by",  # so that it is all but unpenalised
+    peers.ScikitLearnLoop,
+    "intercept_scaling",
+    10,
+    100,
+    solver="liblinear",
+)
+METHODS = ("newton", "lbfgs", "bfgs")
+
+
+def formulas(engine):
+    label = f"statsmodels ({engine})"
+    return each(label, peers.StatsmodelsFormulaLoop, "method", *METHODS, engine=engine)
 
 
 def sgd(label, **options):
@@ -110,10 +126,17 @@ def prediction_contest(title, bar, **options):
 
 
 FITS = {
-    **fit("spam", "4,601 × 57", LIBLINEAR | DENSE, 1.5, optimum=0.2116489193),
-    **fit("letters", "20,000 × 16, 26 classes", CHOLESKY | SOFTMAX, 8, optimum=0.8324402718),
-    **fit("tall_easy", "1M × 100, independent", ONEDAL | DENSE, 4, reference=EXACT),
-    **fit("tall_raw", "1M × 100, correlated, unscaled", DENSE, 12),
+    **fit("spam", "4,601 × 57", LIBLINEAR | DENSE, 1.5, warm_bar=2.5, optimum=0.2116489193),
+    **fit(
+        "letters",
+        "20,000 × 16, 26 classes",
+        CHOLESKY | SOFTMAX,
+        20,
+        warm_bar=25,
+        optimum=0.8324402718,
+    ),
+    **fit("tall_easy", "1M × 100, independent", ONEDAL | DENSE, 5, warm_bar=6, reference=EXACT),
+    **fit("tall_raw", "1M × 100, correlated, unscaled", DENSE, 20),
     **fit("heavy_tails", "300,000 × 100, heavy tails", DENSE, 1),
     **fit("sorted_rows", "300,000 × 100, sorted by class", DENSE, 1),
     **fit("rare_positives", "300,000 × 100, 0.6% positive", DENSE, 1),
@@ -156,6 +179,34 @@ TASKS = {
         ),
         bar=5,
     ),
+    "csv_predict": Contest(
+        "The same CSV to a file of predictions, whole process",
+        "customers",
+        partial(ours.PredictCommand),
+        {"pandas (pyarrow) + scikit-learn": partial(peers.ScikitLearnScoring)},
+        bar=1,
+    ),
+    "loop_ridge": Contest(
+        "200 ridge fits of about 750 × 5",
+        "small_arrays",
+        partial(ours.FitLoop),
+        SMALL,
+        bar=3,
+    ),
+    "loop_errors": Contest(
+        "The same unpenalised, with standard errors",
+        "small_arrays_unpenalised",
+        partial(ours.ErrorsLoop),
+        each("statsmodels Logit", peers.StatsmodelsLoop, "method", *METHODS),
+        bar=1.2,
+    ),
+    "loop_formula": Contest(
+        "100 formula fits of pandas frames, with standard errors",
+        "small_frames",
+        partial(ours.FormulaLoop),
+        formulas("patsy") | formulas("formulaic"),
+        bar=5,
+    ),
     "flights_frame": Contest(
         "flights as a frame of strings",
         "flights_frame",
@@ -168,7 +219,7 @@ TASKS = {
         "Standard errors, tall_raw",
         "tall_raw_unpenalised",
         partial(ours.FitWithErrors),
-        statsmodels("Logit", "newton", "lbfgs", "bfgs") | statsmodels("GLM", "IRLS"),
+        statsmodels("Logit", *METHODS) | statsmodels("GLM", "IRLS"),
         bar=5,
         reference_tolerance=1e-6,
     ),
@@ -176,7 +227,7 @@ TASKS = {
         "Standard errors, 200,000 × 30, 5 classes",
         "five_classes",
         partial(ours.FitWithErrors),
-        statsmodels("MNLogit", "newton", "lbfgs", "bfgs"),
+        statsmodels("MNLogit", *METHODS),
         bar=5,
         reference_tolerance=1e-6,
     ),

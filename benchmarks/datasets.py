@@ -1,4 +1,4 @@
-"""The public and generated data sets, each as a function that returns `(X, y)`."""
+"""The public and generated data sets. Each of `DATA` is a function that returns `(X, y)`."""
 
 import gzip
 import io
@@ -102,9 +102,9 @@ def draw_labels(X, rng, classes=2, bias=0.0, active=None):
     return np.argmax(A + rng.gumbel(size=A.shape), axis=1).astype(np.int32)
 
 
-def normals(rows, columns, correlation=0.0, raw=False, **labels):
+def normals(rows, columns, correlation=0.0, raw=False, seed=0, **labels):
     """AR(1) normal columns; `raw` shifts them by up to 3 and scales them by 0.1 to 100."""
-    rng = np.random.default_rng(0)
+    rng = np.random.default_rng(seed)
     by_column = rng.standard_normal((columns, rows))
     for j in range(1, columns if correlation else 0):
         by_column[j] = correlation * by_column[j - 1] + np.sqrt(1 - correlation**2) * by_column[j]
@@ -132,13 +132,13 @@ def sorted_by_class(X, y):
     return X[order], y[order]
 
 
-def customers(rows):
-    """A business-like table: 12 numbers in unlike units and 3 text columns."""
-    rng = np.random.default_rng(1)
-    X, _ = normals(rows, 12, correlation=0.5, raw=True)
+def customers(rows, numbers, seed=0, **levels):
+    """A business-like table: numbers in unlike units, and text columns with so many levels."""
+    rng = np.random.default_rng(seed + 1)
+    X, _ = normals(rows, numbers, correlation=0.5, raw=True, seed=seed)
     frame = pd.DataFrame(X.round(3)).add_prefix("x")
-    A = (X - X.mean(axis=0)) / X.std(axis=0) @ rng.normal(0, 0.4, 12)
-    for name, count in {"plan": 4, "region": 12, "branch": 50}.items():
+    A = (X - X.mean(axis=0)) / X.std(axis=0) @ rng.normal(0, 0.4, numbers)
+    for name, count in levels.items():
         level = rng.integers(count, size=rows)
         frame[name] = np.array([f"{name}_{k}" for k in range(count)])[level]
         A += rng.normal(0, 0.5, count)[level]
@@ -168,3 +168,45 @@ def many_levels(rows, levels):
 
 def rounded(X, y):
     return X.round(3), y
+
+
+def tall_raw(rows=1_000_000, **labels):
+    return normals(rows, 100, correlation=0.9, raw=True, **labels)
+
+
+def small_sets(count, make, **options):
+    """As `X` and `y`, the tuples of those of many data sets, each of 700 to 800 rows."""
+    sizes = np.random.default_rng(0).integers(700, 801, count)
+    sets = [make(int(rows), seed=2 * k, **options) for k, rows in enumerate(sizes)]
+    return tuple(zip(*sets, strict=True))
+
+
+DATA = {
+    "spam": spam,
+    "letters": letters,
+    "tall_easy": lambda: normals(1_000_000, 100),
+    "tall_raw": tall_raw,
+    "flights": flights,
+    "fashion": fashion,
+    "text": text,
+    "text_topics": text_topics,
+    "heavy_tails": lambda: heavy_tails(300_000, 100),
+    "sorted_rows": lambda: sorted_by_class(*tall_raw(300_000)),
+    "rare_positives": lambda: tall_raw(300_000, bias=-7.0),
+    "flights_frame": flights_frame,
+    "letters_l1": letters_standardized,
+    "five_classes": lambda: normals(200_000, 30, correlation=0.5, classes=5),
+    "path_tall": lambda: normals(100_000, 100, correlation=0.5, active=30),
+    "path_wide": lambda: normals(500, 10_000, correlation=0.5, active=30),
+    "path_softmax": lambda: normals(10_000, 50, correlation=0.5, active=15, classes=5),
+    "customers": lambda: customers(1_000_000, 12, plan=4, region=12, branch=50),
+    "cluster": lambda: normals(1_000_000, 50, correlation=0.5),
+    "streamed": lambda: rounded(*normals(1_600_000, 20, correlation=0.5)),
+    "few_rows": lambda: tall_raw(100_000),
+    "few_nonzeros": lambda: documents(100_000, 50_000, per_row=10),
+    "many_nonzeros": lambda: documents(100_000, 50_000, per_row=100),
+    "few_levels": lambda: many_levels(2_000_000, 100_000),
+    "many_levels": lambda: many_levels(2_000_000, 1_000_000),
+    "small_arrays": lambda: small_sets(200, normals, columns=5, correlation=0.5),
+    "small_frames": lambda: small_sets(100, customers, numbers=3, plan=3, region=5),
+}

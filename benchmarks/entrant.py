@@ -1,16 +1,18 @@
 """What every contestant implements, and the set-up that logitry and its peers share."""
 
 import os
+import subprocess
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from sklearn.model_selection import StratifiedKFold
 
 from benchmarks.problems import cached_file
 
 HERE = Path(__file__).parent
 PENGUINS = HERE.parent / "examples" / "penguins.csv"
+TRAINING_ROWS = 20_000  # of a model whose predictions are timed
 
 
 def allowed_threads():
@@ -23,6 +25,7 @@ class Entrant:
     first_tolerance = 1e-3  # where tuning starts; None if there is no tolerance to tune
     threaded = True  # whether the thread count makes a difference
     in_process = True  # whether the work, and so its memory, is in the measured process
+    whole_process = False  # whether every run is a new process, so that none is warm
     own_seconds = None  # set by an entrant that times itself, inside another program
 
     def __init__(self, problem, **options):
@@ -47,6 +50,59 @@ class Entrant:
         return None
 
 
+class Command(Entrant):
+    """A program, timed from its start to its end."""
+
+    in_process = False
+    whole_process = True
+
+    def __init__(self, problem, **options):
+        self.folder = tempfile.TemporaryDirectory()
+        self.saved = Path(self.folder.name, "model")
+        super().__init__(problem, **options)
+
+    def run(self, tolerance):
+        self.printed = subprocess.run(self.command, check=True, capture_output=True).stdout
+
+
+class Scoring(Command):
+    """From a saved model and the `customers` file to a file of classes and probabilities."""
+
+    first_tolerance = None
+
+    def prepare(self):
+        training, self.scored = (Path(self.folder.name, name) for name in ("in.csv", "out.csv"))
+        self.problem.X.assign(y=self.problem.y)[:TRAINING_ROWS].to_csv(training, index=False)
+        subprocess.run(self.fitting(training), check=True, capture_output=True)
+        self.command = self.scoring(as_csv(self.problem))
+
+    def objective(self):
+        import pandas as pd
+
+        P = pd.read_csv(self.scored, engine="pyarrow")[["p_0", "p_1"]].to_numpy()
+        return log_loss(P, self.problem.y)
+
+
+class Loop(Entrant):
+    """One small fit after another, each of its own data. Every one is judged."""
+
+    def prepare(self):
+        self.parts = self.problem.parts()
+        self.inputs = [self.layout(part) for part in self.parts]
+
+    def layout(self, part):
+        return part.X, part.y
+
+    def run(self, tolerance):
+        self.fits = [self.fit(*inputs, tolerance) for inputs in self.inputs]
+
+    def objective(self):
+        return [self.judge(part, fit) for part, fit in zip(self.parts, self.fits, strict=True)]
+
+    def judge(self, part, fit):
+        return part.objective(fit.coef_, fit.intercept_)
+
+
 class OnFrame:
     """Judges an estimator by its activations, since each library orders levels its own way."""
 
@@ -63,6 +119,8 @@ class CrossValidation(Entrant):
     Cs = np.logspace(-4, 4, 10)
 
     def prepare(self, **options):
+        from sklearn.model_selection import StratifiedKFold
+
         self.folds = list(StratifiedKFold(5).split(self.problem.X, self.problem.y))
         self.model = self.estimator(
             Cs=self.Cs,
@@ -89,7 +147,7 @@ class Prediction(Entrant):
 
     def prepare(self, singly=0):
         X, y = self.problem.X, self.problem.y
-        self.model = self.estimator(tol=1e-14).fit(X[:20_000], y[:20_000])
+        self.model = self.estimator(tol=1e-14).fit(X[:TRAINING_ROWS], y[:TRAINING_ROWS])
         self.batches = [X[i : i + 1] for i in range(singly)] or [X]
 
     def run(self, tolerance):
@@ -97,7 +155,11 @@ class Prediction(Entrant):
 
     def objective(self):
         P = np.vstack(self.probabilities)
-        return -np.log(P[np.arange(len(P)), self.problem.y[: len(P)]]).mean()
+        return log_loss(P, self.problem.y[: len(P)])
+
+
+def log_loss(probabilities, y):
+    return -np.log(probabilities[np.arange(len(probabilities)), y]).mean()
 
 
 def as_csv(problem):

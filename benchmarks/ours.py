@@ -1,18 +1,26 @@
-"""logitry's entrants. None of them has a tolerance to tune: they run at the defaults."""
+"""logitry's entrants. None of them has a tolerance to tune: they run at the defaults.
+
+Before its first run, each imports what a user's script would, and nothing else of logitry.
+"""
 
 import json
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import numpy as np
 
 import logitry
 from benchmarks import entrant
-from benchmarks.entrant import Entrant, OnFrame
+from benchmarks.entrant import Command, Entrant, Loop, OnFrame
+from benchmarks.problems import FORMULA
 
 COMMAND = Path(sys.executable).with_name("logitry")
+
+
+def require_errors(table):
+    if not np.isfinite(table["std_error"].to_numpy()).all():
+        raise RuntimeError("The fit has no standard errors.")
 
 
 class Fit(Entrant):
@@ -39,8 +47,7 @@ class FitWithErrors(Fit):
         self.table = self.model.fit(self.X, self.y).model_.coefficients()
 
     def objective(self):
-        if not np.isfinite(self.table["std_error"].to_numpy()).all():
-            raise RuntimeError("The fit has no standard errors.")
+        require_errors(self.table)
         return super().objective()
 
 
@@ -57,10 +64,11 @@ class FitPath(Entrant):
         import polars as pl
 
         self.frame = pl.from_numpy(self.problem.X, orient="row").with_columns(y=self.problem.y)
+        self.fit_path = logitry.fit_path
         self.alphas = self.problem.path_alphas()
 
     def run(self, tolerance):
-        self.models = logitry.fit_path(
+        self.models = self.fit_path(
             self.frame, target="y", alphas=self.alphas, l1_ratio=1, standardize=False
         )
 
@@ -87,33 +95,68 @@ class Predict(entrant.Prediction):
         return logitry.LogisticRegression(tol=tol)
 
 
-class PenguinsCommand(Entrant):
-    in_process = False
+class FitLoop(Loop):
+    def prepare(self):
+        super().prepare()
+        self.estimator = logitry.LogisticRegression
 
+    def fit(self, X, y, tolerance):
+        return self.estimator(C=self.problem.C).fit(X, y)
+
+
+class ErrorsLoop(FitLoop):
+    def fit(self, X, y, tolerance):
+        fitted = super().fit(X, y, tolerance)
+        return fitted, fitted.model_.coefficients()
+
+    def judge(self, part, fit):
+        fitted, table = fit
+        require_errors(table)
+        return super().judge(part, fitted)
+
+
+class FormulaLoop(Loop):
+    def prepare(self):
+        super().prepare()
+        self.fit_formula = logitry.fit
+
+    def layout(self, part):
+        return part.X.assign(y=part.y), FORMULA
+
+    def fit(self, frame, formula, tolerance):
+        model = self.fit_formula(frame, formula)
+        return model, model.coefficients()
+
+    def judge(self, part, fit):
+        model, table = fit
+        require_errors(table)
+        return part.loss(model.activations(part.X))
+
+
+class PenguinsCommand(Command):
     def prepare(self):
         self.command = [COMMAND, "fit", entrant.PENGUINS, "--target", "sex"]
-
-    def run(self, tolerance):
-        subprocess.run(self.command, check=True, capture_output=True)
 
     def objective(self):
         fit = json.loads(subprocess.run([*self.command, "--json"], capture_output=True).stdout)
         return -fit["log_likelihood"] / fit["n_rows"]
 
 
-class CsvCommand(Entrant):
-    in_process = False
-
+class CsvCommand(Command):
     def prepare(self):
-        self.folder = tempfile.TemporaryDirectory()
-        self.saved = Path(self.folder.name, "model.json")
         source = entrant.as_csv(self.problem)
         self.command = [COMMAND, "fit", source, "--target", "y", "-o", self.saved]
-
-    run = PenguinsCommand.run
 
     def objective(self):
         return self.problem.loss(logitry.load(self.saved).activations(self.problem.X))
 
     def passes(self):
         return int(logitry.load(self.saved).report.passes)
+
+
+class PredictCommand(entrant.Scoring):
+    def fitting(self, source):
+        return [COMMAND, "fit", source, "--target", "y", "--tol", "1e-14", "-o", self.saved]
+
+    def scoring(self, source):
+        return [COMMAND, "predict", self.saved, source, "-o", self.scored]

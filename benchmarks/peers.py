@@ -14,8 +14,8 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks import entrant
 from benchmarks.datasets import FLIGHT_CATEGORIES
-from benchmarks.entrant import HERE, Entrant, OnFrame, allowed_threads
-from benchmarks.problems import load
+from benchmarks.entrant import HERE, Command, Entrant, Loop, OnFrame, allowed_threads
+from benchmarks.problems import FORMULA, load
 
 NO_LIMIT = 100_000  # iterations, so that the tolerance is what stops a run
 
@@ -168,9 +168,29 @@ class ScikitLearnCV(entrant.CrossValidation):
     run = ScikitLearn.run
 
 
+class ScikitLearnLoop(Loop):
+    def prepare(self, **options):
+        super().prepare()
+        self.options = {"C": self.problem.C, "max_iter": NO_LIMIT, "random_state": 0, **options}
+
+    def fit(self, X, y, tolerance):
+        return LogisticRegression(tol=tolerance, **self.options).fit(X, y)
+
+
 class ScikitLearnPrediction(entrant.Prediction):
     def estimator(self, tol):
         return LogisticRegression(solver="newton-cholesky", tol=tol)
+
+
+def with_errors(model, method, tolerance):
+    """Fits a model of statsmodels, and has it compute its standard errors."""
+    stop = {
+        "lbfgs": {"pgtol": tolerance, "factr": 1},
+        "bfgs": {"gtol": tolerance},
+        "IRLS": {"rtol": tolerance},
+    }.get(method, {"tol": tolerance})
+    result = model.fit(method=method, maxiter=NO_LIMIT, disp=False, **stop)
+    return result, result.bse
 
 
 class Statsmodels(Entrant):
@@ -188,14 +208,8 @@ class Statsmodels(Entrant):
         }[model]
 
     def run(self, tolerance):
-        stop = {
-            "lbfgs": {"pgtol": tolerance, "factr": 1},
-            "bfgs": {"gtol": tolerance},
-            "IRLS": {"rtol": tolerance},
-        }.get(self.method, {"tol": tolerance})
         model = self.build(self.problem.y, self.X)
-        self.result = model.fit(method=self.method, maxiter=NO_LIMIT, disp=False, **stop)
-        self.standard_errors = self.result.bse
+        self.result, _ = with_errors(model, self.method, tolerance)
 
     def iterations(self):
         return getattr(self.result, "mle_retvals", {}).get("iterations")
@@ -204,6 +218,42 @@ class Statsmodels(Entrant):
         V = np.atleast_2d(self.result.params.T)
         V = np.vstack([np.zeros(V.shape[1]), V]) if len(V) > 1 else V
         return self.problem.objective(V[:, 1:], V[:, 0])
+
+
+class StatsmodelsLoop(Loop):
+    first_tolerance = Statsmodels.first_tolerance
+
+    def prepare(self, method):
+        import statsmodels.api as sm
+
+        self.sm, self.method = sm, method
+        super().prepare()
+
+    def layout(self, part):
+        return self.sm.add_constant(part.X), part.y
+
+    def fit(self, X, y, tolerance):
+        model = self.sm.Logit(y, X, check_rank=False, hasconst=True)
+        return with_errors(model, self.method, tolerance)
+
+    def judge(self, part, fit):
+        result, _ = fit
+        return part.loss(result.fittedvalues)
+
+
+class StatsmodelsFormulaLoop(StatsmodelsLoop):
+    def prepare(self, method, engine):
+        from statsmodels import formula
+
+        formula.options.formula_engine = engine
+        super().prepare(method)
+
+    def layout(self, part):
+        return part.X.assign(y=part.y), FORMULA
+
+    def fit(self, frame, formula, tolerance):
+        model = self.sm.formula.logit(formula, frame, check_rank=False, hasconst=True)
+        return with_errors(model, self.method, tolerance)
 
 
 class Glmnet(Entrant):
@@ -229,32 +279,39 @@ class Glmnet(Entrant):
         return self.problem.path_objectives(V[..., 1:], V[..., 0])
 
 
-class StatsmodelsScript(Entrant):
+def script(name, *arguments):
+    return [sys.executable, HERE / "scripts" / f"{name}.py", *arguments]
+
+
+class StatsmodelsScript(Command):
     first_tolerance = None
 
     def prepare(self):
-        self.command = [sys.executable, HERE / "scripts" / "penguins.py", entrant.PENGUINS]
-
-    def run(self, tolerance):
-        self.printed = subprocess.check_output(self.command)
+        self.command = script("penguins", entrant.PENGUINS)
 
     def objective(self):
         return float(self.printed.split()[-1])
 
 
-class ScikitLearnScript(Entrant):
+class ScikitLearnScript(Command):
     def prepare(self, solver, engine):
-        self.folder = tempfile.TemporaryDirectory()
-        self.saved = Path(self.folder.name, "model.pickle")
         self.arguments = [entrant.as_csv(self.problem), self.saved, engine, solver]
 
     def run(self, tolerance):
-        script = HERE / "scripts" / "csv_to_model.py"
-        subprocess.check_output([sys.executable, script, *self.arguments, str(tolerance)])
+        self.command = script("csv_to_model", *self.arguments, str(tolerance))
+        super().run(tolerance)
 
     def objective(self):
         pipeline = pickle.loads(self.saved.read_bytes())
         return self.problem.loss(pipeline.decision_function(self.problem.X))
+
+
+class ScikitLearnScoring(entrant.Scoring):
+    def fitting(self, source):
+        return script("csv_to_model", source, self.saved, "pyarrow", "newton-cholesky", "1e-12")
+
+    def scoring(self, source):
+        return script("csv_to_predictions", self.saved, source, self.scored)
 
 
 class DaskMl(Entrant):

@@ -3,6 +3,8 @@
 problem = load("tall_raw")
 fitted = LogisticRegression(C=problem.C, l1_ratio=problem.l1_ratio).fit(problem.X, problem.y)
 problem.objective(fitted.coef_, fitted.intercept_)
+
+A worker loads this module before a first fit, so it imports no library but NumPy at the top.
 """
 
 import pickle
@@ -10,46 +12,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from scipy import sparse
-from scipy.special import logsumexp
-
-from benchmarks import datasets
 
 CACHE = Path.home() / ".cache" / "logitry-benchmarks"
-
-
-def tall_raw(rows=1_000_000, **labels):
-    return datasets.normals(rows, 100, correlation=0.9, raw=True, **labels)
-
-
-DATA = {
-    "spam": datasets.spam,
-    "letters": datasets.letters,
-    "tall_easy": lambda: datasets.normals(1_000_000, 100),
-    "tall_raw": tall_raw,
-    "flights": datasets.flights,
-    "fashion": datasets.fashion,
-    "text": datasets.text,
-    "text_topics": datasets.text_topics,
-    "heavy_tails": lambda: datasets.heavy_tails(300_000, 100),
-    "sorted_rows": lambda: datasets.sorted_by_class(*tall_raw(300_000)),
-    "rare_positives": lambda: tall_raw(300_000, bias=-7.0),
-    "flights_frame": datasets.flights_frame,
-    "letters_l1": datasets.letters_standardized,
-    "five_classes": lambda: datasets.normals(200_000, 30, correlation=0.5, classes=5),
-    "path_tall": lambda: datasets.normals(100_000, 100, correlation=0.5, active=30),
-    "path_wide": lambda: datasets.normals(500, 10_000, correlation=0.5, active=30),
-    "path_softmax": lambda: datasets.normals(10_000, 50, correlation=0.5, active=15, classes=5),
-    "customers": lambda: datasets.customers(1_000_000),
-    "cluster": lambda: datasets.normals(1_000_000, 50, correlation=0.5),
-    "streamed": lambda: datasets.rounded(*datasets.normals(1_600_000, 20, correlation=0.5)),
-    "few_rows": lambda: tall_raw(100_000),
-    "few_nonzeros": lambda: datasets.documents(100_000, 50_000, per_row=10),
-    "many_nonzeros": lambda: datasets.documents(100_000, 50_000, per_row=100),
-    "few_levels": lambda: datasets.many_levels(2_000_000, 100_000),
-    "many_levels": lambda: datasets.many_levels(2_000_000, 1_000_000),
+SHARED_DATA = {
+    "text_l1": "text",
+    "tall_raw_unpenalised": "tall_raw",
+    "small_arrays_unpenalised": "small_arrays",
 }
-SHARED_DATA = {"text_l1": "text", "tall_raw_unpenalised": "tall_raw"}
+FORMULA = "y ~ x0 + x1 + x2 + C(plan) + C(region)"  # of small_frames
 PENALTIES = {
     "text": {"C": 10.0},
     "text_l1": {"l1_ratio": 1.0},
@@ -60,6 +30,7 @@ PENALTIES = {
         name: {"C": np.inf}
         for name in ("tall_raw_unpenalised", "five_classes", "customers", "cluster", "streamed")
     },
+    **{name: {"C": np.inf} for name in ("small_arrays_unpenalised", "small_frames")},
 }
 
 
@@ -82,11 +53,15 @@ class Problem:
 
     @property
     def nbytes(self):
-        if sparse.issparse(self.X):
+        if hasattr(self.X, "indptr"):
             return self.X.data.nbytes + self.X.indices.nbytes + self.X.indptr.nbytes
         if isinstance(self.X, np.ndarray):
             return self.X.nbytes
         return int(self.X.memory_usage(deep=True).sum())
+
+    def parts(self):
+        """The separate problems of a loop, whose `X` and `y` are tuples."""
+        return [replace(self, X=X, y=y) for X, y in zip(self.X, self.y, strict=True)]
 
     def objective(self, coef, intercept):
         """Mean cross-entropy plus the penalty. `coef` is (1, p) for two classes, else (K, p)."""
@@ -97,7 +72,7 @@ class Problem:
         A = np.asarray(activations, dtype=np.float64).reshape(len(self.y), -1)
         if A.shape[1] == 1:
             return float(np.logaddexp(0, np.where(self.y == 1, -A[:, 0], A[:, 0])).mean())
-        return float((logsumexp(A, axis=1) - A[np.arange(len(A)), self.y]).mean())
+        return float((np.logaddexp.reduce(A, axis=1) - A[np.arange(len(A)), self.y]).mean())
 
     def penalty(self, coef):
         lasso, ridge = np.abs(coef).sum(), np.square(coef).sum() / 2
@@ -130,6 +105,11 @@ def cached_file(name, write):
 
 def load(name):
     data = SHARED_DATA.get(name, name)
-    path = cached_file(f"{data}.pickle", lambda to: to.write_bytes(pickle.dumps(DATA[data]())))
-    with path.open("rb") as file:
+
+    def write(path):
+        from benchmarks.datasets import DATA
+
+        path.write_bytes(pickle.dumps(DATA[data]()))
+
+    with cached_file(f"{data}.pickle", write).open("rb") as file:
         return Problem(*pickle.load(file), **PENALTIES.get(name, {}))

@@ -4,19 +4,22 @@ import os
 import platform
 import re
 from importlib.metadata import PackageNotFoundError, version
+from operator import itemgetter
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
 from benchmarks import store
 from benchmarks.contests import CONTESTS, FITS, TASKS
 from benchmarks.entrant import HERE
+from benchmarks.race import first_fit
 from benchmarks.studies import MB, STUDIES
 
 PAGE = HERE.parent / "docs" / "benchmarks.md"
 PLOT = HERE.parent / "docs" / "images" / "benchmarks.png"
 PACKAGES = (
-    "logitry numpy numba polars pandas scikit-learn scikit-learn-intelex glum skglm"
+    "logitry numpy polars pandas scikit-learn scikit-learn-intelex glum skglm"
     " liblinear-official statsmodels dask dask-ml"
 )
 
@@ -38,33 +41,53 @@ def installed():
             yield f"no {name}"
 
 
-def ratio(contest, result):
-    """How many times faster logitry was; None unless it and a peer both reached the target."""
+class Lead(NamedTuple):
+    """One figure of a race: logitry's seconds beside those of the fastest peer."""
+
+    seconds: float
+    peer: str
+    peer_seconds: float
+
+    @property
+    def ratio(self):
+        return self.peer_seconds / self.seconds
+
+
+def leads(contest, result):
+    """Those of "First" and "Warm" that a race has; none unless both sides reached the target."""
     if "failed" in result or result["gap"] > contest.target or not result["peers"]:
-        return None
-    return result["peers"][0]["seconds"] / result["seconds"]
+        return {}
+
+    def lead(seconds):
+        peer = min(result["peers"], key=seconds)
+        return Lead(seconds(result), peer["label"], seconds(peer))
+
+    best = lead(itemgetter("seconds"))
+    if contest.ours.func.whole_process:
+        return {"First": best}
+    return ({"First": lead(first_fit)} if "first_seconds" in result else {}) | {"Warm": best}
 
 
 def contest_row(name, result):
     contest = CONTESTS[name]
     row = {"Name": name, "Task": contest.title}
     if "failed" in result:
-        return row | {"Ratio": "failed"}
-    peer = result["peers"][0] if result["peers"] else {"label": "none reaches the target"}
-    times = ratio(contest, result)
+        return row | {"Fastest peer": "the race failed"}
     if result["gap"] > contest.target:
-        verdict = f"no result: gap {result['gap']:.0e}"
-    else:
-        verdict = times and f"**{cell(times)}×**" + (" (below)" if times < contest.bar else "")
-    in_process = contest.ours.func.in_process
+        return row | {"Fastest peer": f"no result: logitry's gap is {result['gap']:.0e}"}
+    found = leads(contest, result)
+    bars = {"First": contest.bar, "Warm": contest.warm_bar or contest.bar}
+    peers = "; warm: ".join(dict.fromkeys(lead.peer for lead in found.values()))
+    row["Fastest peer"] = peers or "none reaches the target"
+    for figure, bar in bars.items():
+        row[f"{figure}, s"] = row[f"{figure} ratio"] = None
+        if lead := found.get(figure):
+            row[f"{figure}, s"] = f"{cell(lead.seconds)} / {cell(lead.peer_seconds)}"
+            row[f"{figure} ratio"] = f"**{cell(lead.ratio)}×**" + " (below)" * (lead.ratio < bar)
     return row | {
-        "logitry, s": result["seconds"],
-        "Fastest peer": peer["label"],
-        "Peer, s": peer.get("seconds"),
-        "Ratio": verdict,
-        "Aim": f"{contest.bar:g}×",
+        "Aim": ", ".join(f"{bar:g}×" for bar in dict.fromkeys(bars.values())),
         "Passes": result["passes"],
-        "Extra MB": round(result["extra_bytes"] / MB) if in_process else None,
+        "Extra MB": round(result["extra_bytes"] / MB) if contest.ours.func.in_process else None,
     }
 
 
@@ -119,38 +142,44 @@ def write():
     }
     marked = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
     PAGE.write_text(marked.sub(lambda m: f"{m[1]}{sections[m[2]]}\n{m[3]}", PAGE.read_text()))
-    ratios = {name: ratio(CONTESTS[name], results[name]) for name in CONTESTS if name in results}
-    if ratios := {name: times for name, times in ratios.items() if times}:
-        plot(ratios, results)
+    races = {name: leads(CONTESTS[name], results[name]) for name in CONTESTS if name in results}
+    if races := {name: found for name, found in races.items() if found}:
+        plot(races)
 
 
-def plot(ratios, results):
+def plot(races):
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(8, 1.1 + 0.27 * len(ratios)), dpi=130, layout="constrained")
+    figure = Figure(figsize=(8, 1.3 + 0.36 * len(races)), dpi=130, layout="constrained")
     ax = figure.subplots()
-    for row, (name, times) in enumerate(ratios.items()):
-        ax.barh(row, times - 1, left=1, height=0.7, color="#0072B2" if times >= 1 else "#D55E00")
-        peer = results[name]["peers"][0]["label"]
-        ax.annotate(
-            f"{times:.1f}×  {peer}",
-            (max(times, 1), row),
-            xytext=(4, 0),
-            textcoords="offset points",
-            va="center",
-            fontsize=8,
-        )
+    styles = {"First": ("first fit of a new process", "#0072B2"), "Warm": ("warm", "#9CCBE8")}
+    bars = {}
+    for row, found in enumerate(races.values()):
+        for place, (name, lead) in enumerate(found.items()):
+            label, color = styles[name]
+            y = row + 0.42 * (place - (len(found) - 1) / 2)
+            bars[label] = ax.barh(y, lead.ratio - 1, left=1, height=0.42, color=color)
+            ax.annotate(
+                f"{cell(lead.ratio)}×  {lead.peer}",
+                (max(lead.ratio, 1), y),
+                xytext=(4, 0),
+                textcoords="offset points",
+                va="center",
+                fontsize=7,
+            )
+    figure.legend(bars.values(), bars, loc="outside lower center", ncols=2, frameon=False)
+    ratios = [lead.ratio for found in races.values() for lead in found.values()]
     ax.axvline(1, color="black", linewidth=0.8)
     ax.set_xscale("log")
-    low, high = 0.9 * min(1, *ratios.values()), max(2, *ratios.values())
+    low, high = 0.9 * min(1, *ratios), max(2, *ratios)
     ticks = [
         tick for tick in (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50, 100, 200) if low <= tick < 2 * high
     ]
     ax.set_xticks(ticks, [f"{tick:g}×" for tick in ticks])
-    ax.set_yticks(range(len(ratios)), ratios)
+    ax.set_yticks(range(len(races)), races)
     ax.minorticks_off()
     ax.set_xlim(low, high * (high / low) ** 0.6)  # room for the labels
-    ax.set_ylim(len(ratios) - 0.4, -0.6)
+    ax.set_ylim(len(races) - 0.4, -0.6)
     ax.set_title("logitry's speed over the fastest tuned peer, at equal accuracy", loc="left")
     ax.spines[["top", "right", "left"]].set_visible(False)
     ax.tick_params(left=False)

@@ -21,9 +21,8 @@ STREAMING_LIMIT_MB = 50
 
 
 def warm_runs(entrant, problem):
-    """The fastest run after a warm-up, and the last one, whose memory holds no compiler."""
+    """The seconds of the fastest run, and the last run, whose memory holds no imports."""
     with Worker(entrant, problem) as worker:
-        worker.run()
         runs = repeat(worker.run)
     return min(run.seconds for run in runs), runs[-1]
 
@@ -43,22 +42,6 @@ def memory():
                 "Seconds": seconds,
                 "Passes": run.passes,
             }
-
-
-def first_call():
-    for problem in ("spam", "tall_raw", "letters", "text", "text_l1", "letters_l1"):
-        with tempfile.TemporaryDirectory() as cache:
-            start = partial(Worker, ours.Fit, problem, {"NUMBA_CACHE_DIR": cache})
-            with start() as worker:
-                compiling = worker.run()
-            with start() as worker:
-                cached, warm = worker.run(), worker.run()
-        yield {
-            "Problem": problem,
-            "First fit after installing, s": compiling.seconds,
-            "First fit of a later process, s": cached.seconds,
-            "Second fit, s": warm.seconds,
-        }
 
 
 def growth():
@@ -87,7 +70,6 @@ def streaming():
     problem = load("streamed")
     reference = peers.ScikitLearn(problem, solver="newton-cholesky")
     reference.run(tolerance=1e-10)
-    fit_streamed(problem, copies=1)  # compiles
     for copies in (1, 10):
         model, seconds, peak = fit_streamed(problem, copies)
         yield {
@@ -144,4 +126,4 @@ def workers():
         }
 
 
-STUDIES = {study.__name__: study for study in (memory, first_call, growth, streaming, workers)}
+STUDIES = {study.__name__: study for study in (memory, growth, streaming, workers)}

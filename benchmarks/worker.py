@@ -8,16 +8,16 @@ import re
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor, wait
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from unittest.mock import patch
 
 import numpy as np
 import psutil
 
 from benchmarks.problems import load
 
+# Numba's setting is for skglm and dask-ml.
 ONE_THREAD = {f"{name}_NUM_THREADS": "1" for name in ("OMP", "OPENBLAS", "MKL", "NUMBA")}
 
 
@@ -40,8 +40,9 @@ class Worker:
 
     def __init__(self, entrant, problem, environment=()):
         self.pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-        with patch.dict(os.environ, environment):
+        with _environment(environment):
             self.process = psutil.Process(self.pool.submit(os.getpid).result())
+        self.has_run = False
         self.prepared = self.pool.submit(_prepare, entrant, problem)
 
     def __enter__(self):
@@ -58,7 +59,8 @@ class Worker:
         """One measured run. Past `cpu_limit` seconds it raises, and the worker must be closed."""
         self.prepared.result()
         start = _cpu_seconds(self.process)
-        timing = self.pool.submit(_time, tolerance)
+        timing = self.pool.submit(_time, tolerance, tidy=self.has_run)
+        self.has_run = True
         while not wait([timing], timeout=0.25).done:
             if cpu_limit < np.inf and _cpu_seconds(self.process) - start > cpu_limit:
                 raise TimeoutError
@@ -71,6 +73,18 @@ def peak_memory(pid="self"):
     if not found:
         raise ProcessLookupError(pid)
     return 1024 * int(found[1])
+
+
+@contextmanager
+def _environment(changes):
+    before = dict(os.environ)
+    os.environ.update(changes)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # a timed import must not recompile pandas
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
 
 
 def _cpu_seconds(process):
@@ -91,12 +105,15 @@ def _children_cpu_seconds(process):
 def _prepare(entrant, problem):
     global _entrant
     warnings.simplefilter("ignore")  # an answer is judged by its objective alone
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # a timed script must not recompile pandas
     _entrant = entrant(problem and load(problem))
 
 
-def _time(tolerance):
-    resident = _reset_peak_memory()
+def _time(tolerance, tidy):
+    if tidy:  # never before a first run, which finds the heap as a script's would
+        gc.collect()
+        ctypes.CDLL(None).malloc_trim(0)  # or memory freed by the last run would hide this one's
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    resident = peak_memory()
     children = _children_cpu_seconds(psutil.Process())
     start, cpu_start = time.perf_counter(), time.process_time()
     _entrant.run(tolerance)
@@ -115,10 +132,3 @@ def _judge():
         "passes": _entrant.passes(),
         "iterations": _entrant.iterations(),
     }
-
-
-def _reset_peak_memory():
-    gc.collect()
-    ctypes.CDLL(None).malloc_trim(0)  # or memory freed by the last run would hide this one's
-    Path("/proc/self/clear_refs").write_text("5")
-    return peak_memory()
