@@ -11,38 +11,62 @@ from benchmarks import store
 from benchmarks.tune import rung_of, tolerance_at
 from benchmarks.worker import ONE_THREAD, Worker
 
-LONG = 10  # seconds; past this, no run is repeated, and no peer that was slower in tuning is tried
+LONG = 5  # seconds; a longer run is not repeated
 FINALISTS = 3
+CLOSE = 2  # a peer within this many times the best in tuning may win with more threads
+CLEARLY_FASTER = 0.8  # times a long run: what a time from tuning must be to earn another long run
 
 
-def race(name, contest, quick=False):
-    """A `quick` race runs no peer: it sets logitry's CPU time beside theirs from tuning."""
-    tuning = store.read(store.TUNING).get(name)
-    if tuning is None:
-        raise RuntimeError(f"No peer is tuned. Run: python -m benchmarks --tune {name}")
+def race(name, contest):
+    tuning = tuning_of(name)
     start = partial(Worker, contest.ours, contest.problem)
     with start() as worker:
         runs = repeat(worker.run)
     optimum = np.minimum(tuning["optimum"], runs[-1].objective)
-    firsts = [runs[0], *([] if quick else more_firsts(contest, start, runs[0].seconds))]
-    seconds = attrgetter("cpu_seconds" if quick else "seconds")
-    result = {
-        "first_seconds": [seconds(run) for run in firsts],
-        "seconds": min(map(seconds, runs)),
-        "gap": max(run.gap(optimum) for run in runs + firsts),
-        "passes": runs[-1].passes,
-        "extra_bytes": runs[-1].extra_bytes,
-    }
-    tuned = [
-        {"label": label, **peer} for label, peer in tuning["peers"].items() if "seconds" in peer
-    ]
-    tuned.sort(key=itemgetter("seconds"))
-    if quick:
-        return result | {"peers": [peer | {"first_seconds": [peer["seconds"]]} for peer in tuned]}
+    firsts = [runs[0], *more_firsts(contest, start, runs[0].seconds)]
+    tuned = tuned_peers(tuning)
     peers = time_peers(tuned, contest, optimum)
     if tuned and not peers:
         raise RuntimeError("No tuned peer reaches the target on this machine. Tune again.")
-    return result | {"peers": peers}
+    return {
+        "first_seconds": [run.seconds for run in firsts],
+        "seconds": min(run.seconds for run in runs),
+        "gap": max(run.gap(optimum) for run in runs + firsts),
+        "passes": runs[-1].passes,
+        "extra_bytes": runs[-1].extra_bytes,
+        "peers": peers,
+    }
+
+
+def alone(name, contest):
+    """A row of logitry's figures from one process, beside the best stored time of a peer."""
+    tuning = tuning_of(name)
+    with Worker(contest.ours, contest.problem) as worker:
+        runs = repeat(worker.run)
+    peers = store.read(store.RESULTS).get(name, {}).get("peers") or tuned_peers(tuning)
+    return {
+        "Name": name,
+        "First, s": runs[0].seconds,
+        "Warm, s": min(run.seconds for run in runs),
+        "First, CPU s": runs[0].cpu_seconds,
+        "Warm, CPU s": min(run.cpu_seconds for run in runs),
+        "Peer, s": min((peer["seconds"] for peer in peers), default=None),
+        "Passes": runs[-1].passes,
+        "Gap": f"{max(run.gap(np.asarray(tuning['optimum'])) for run in runs):.0e}",
+    }
+
+
+def tuning_of(name):
+    tuning = store.read(store.TUNING).get(name)
+    if tuning is None:
+        raise RuntimeError(f"No peer is tuned. Run: python -m benchmarks --tune {name}")
+    return tuning
+
+
+def tuned_peers(tuning):
+    """Those that reach the target, fastest first."""
+    peers = [{"label": label, **peer} for label, peer in tuning["peers"].items()]
+    return sorted((peer for peer in peers if "seconds" in peer), key=itemgetter("seconds"))
 
 
 def first_fit(timing):
@@ -50,11 +74,11 @@ def first_fit(timing):
 
 
 def repeat(run):
-    """One long run, two or three middling ones, or a first and as many as fit in two seconds."""
+    """One long run, two middling ones, or a first and at least two more that fill a second."""
     runs = [run()]
-    at_least = 1 if runs[0].seconds > LONG else 2 if runs[0].seconds > 2 else 3
+    at_least = 1 if runs[0].seconds > LONG else 2 if runs[0].seconds > 1 else 3
     while len(runs) < at_least or (
-        runs[-1].seconds < 2 and sum(r.seconds for r in runs[1:]) < 2 and len(runs) < 30
+        runs[-1].seconds < 1 and sum(r.seconds for r in runs[1:]) < 1 and len(runs) < 30
     ):
         runs.append(run())
     return runs
@@ -64,7 +88,7 @@ def more_firsts(contest, start, seconds, tolerance=None):
     """The first runs of further processes, to make five in all, or fewer if they are slow."""
     if contest.ours.func.whole_process:
         return
-    for _ in range(4 if seconds < 0.5 else 2 if seconds < 2 else 0):
+    for _ in range(4 if seconds < 0.1 else 2 if seconds < 1 else 0):
         with start() as worker:
             yield worker.run(tolerance)
 
@@ -75,8 +99,7 @@ def time_peers(tuned, contest, optimum):
     for peer in tuned[:FINALISTS]:
         threaded = contest.peers[peer["label"]].func.threaded
         for threads in sorted({os.cpu_count() if threaded else 1, 1}, reverse=True):
-            is_close_and_cheap = peer["seconds"] < min(2 * tuned[0]["seconds"], LONG)
-            if timings and not (is_close_and_cheap or peer["seconds"] < timings[0]["seconds"]):
+            if timings and not may_win(peer["seconds"], tuned[0]["seconds"], timings[0]["seconds"]):
                 continue
             if timing := time_peer(contest, peer["label"], threads, peer["tolerance"], optimum):
                 timings.append(timing)
@@ -87,6 +110,13 @@ def time_peers(tuned, contest, optimum):
         runs = more_firsts(contest, start, first_fit(timing), timing["tolerance"])
         timing["first_seconds"] += [r.seconds for r in runs if r.gap(optimum) <= contest.target]
     return timings
+
+
+def may_win(tuned, best_tuned, best_raced):
+    """Whether a peer is worth another process, by its seconds in tuning and the best so far."""
+    if best_raced > 2 * LONG:
+        return tuned < CLEARLY_FASTER * best_raced
+    return tuned < max(min(CLOSE * best_tuned, 2 * LONG), best_raced)
 
 
 def start_peer(contest, label, threads):

@@ -1,4 +1,4 @@
-"""Writes the stored results into the tables of `docs/benchmarks.md` and into its plot."""
+"""Writes the stored results into the marked tables of the docs and the README, and the plot."""
 
 import os
 import platform
@@ -17,17 +17,36 @@ from benchmarks.race import first_fit
 from benchmarks.studies import MB, STUDIES
 
 PAGE = HERE.parent / "docs" / "benchmarks.md"
+README = HERE.parent / "README.md"
 PLOT = HERE.parent / "docs" / "images" / "benchmarks.png"
 PACKAGES = (
     "logitry numpy polars pandas scikit-learn scikit-learn-intelex glum skglm"
     " liblinear-official statsmodels dask dask-ml"
 )
+# The widest first, under the flags by which Linux lists them.
+VECTORS = {"avx512f": "AVX-512", "avx2": "AVX2", "asimd": "NEON"}
+# The races that the README shows, each with its title there.
+HEADLINES = {
+    "spam": "4,601 × 57",
+    "tall_raw": "1M × 100, correlated and unscaled",
+    "letters": "20,000 × 16, 26 classes",
+    "fashion": "60,000 × 784 pixels, 10 classes",
+    "flights": "327,346 × 4,194, one-hot",
+    "text": "117,659 × 167,975 words",
+    "errors_tall": "Standard errors on 1M × 100",
+    "loop_formula": "100 formula fits of 750 rows, with standard errors",
+    "path_tall": "Lasso path, 100,000 × 100",
+    "path_wide": "Lasso path, 500 × 10,000",
+    "csv": "A CSV of a million rows to a saved model",
+}
 
 
 def machine():
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cpu = Path("/proc/cpuinfo").read_text()
+    model = re.search(r"model name\s*: (.*)", cpu)
+    vectors = next((f" with {name}" for flag, name in VECTORS.items() if flag in cpu.split()), "")
     return (
-        f"{model[1] if model else platform.machine()}, {os.cpu_count()} cores, "
+        f"{model[1] if model else platform.machine()}{vectors}, {os.cpu_count()} cores, "
         f"{psutil.virtual_memory().total / 2**30:.0f} GiB, {platform.system()}, "
         f"Python {platform.python_version()}; {', '.join(installed())}"
     )
@@ -77,8 +96,7 @@ def contest_row(name, result):
         return row | {"Fastest peer": f"no result: logitry's gap is {result['gap']:.0e}"}
     found = leads(contest, result)
     bars = {"First": contest.bar, "Warm": contest.warm_bar or contest.bar}
-    peers = "; warm: ".join(dict.fromkeys(lead.peer for lead in found.values()))
-    row["Fastest peer"] = peers or "none reaches the target"
+    row["Fastest peer"] = fastest(found)
     for figure, bar in bars.items():
         row[f"{figure}, s"] = row[f"{figure} ratio"] = None
         if lead := found.get(figure):
@@ -89,6 +107,23 @@ def contest_row(name, result):
         "Passes": result["passes"],
         "Extra MB": round(result["extra_bytes"] / MB) if contest.ours.func.in_process else None,
     }
+
+
+def headline_row(name, result):
+    found = leads(CONTESTS[name], result)
+    return {
+        "Problem": HEADLINES[name],
+        "Fastest peer": fastest(found) if found else "no result",
+        **{
+            heading: f"{cell(found[figure].ratio)}×" if figure in found else None
+            for figure, heading in {"First": "First fit", "Warm": "Warm"}.items()
+        },
+    }
+
+
+def fastest(found):
+    peers = dict.fromkeys(lead.peer for lead in found.values())
+    return "; warm: ".join(peers) or "none reaches the target"
 
 
 def cell(value):
@@ -133,6 +168,7 @@ def write():
     machines = sorted({result["machine"] for result in results.values()})
     sections = {
         "untuned": untuned(),
+        "headlines": table([headline_row(n, results[n]) for n in HEADLINES if n in results]),
         "machine": "\n\n".join(f"Measured on: {line}." for line in machines),
         **{
             section: table([contest_row(name, results[name]) for name in names if name in results])
@@ -141,7 +177,8 @@ def write():
         **{name: study_table(results.get(name, {})) for name in STUDIES},
     }
     marked = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
-    PAGE.write_text(marked.sub(lambda m: f"{m[1]}{sections[m[2]]}\n{m[3]}", PAGE.read_text()))
+    for page in (PAGE, README):
+        page.write_text(marked.sub(lambda m: f"{m[1]}{sections[m[2]]}\n{m[3]}", page.read_text()))
     races = {name: leads(CONTESTS[name], results[name]) for name in CONTESTS if name in results}
     if races := {name: found for name, found in races.items() if found}:
         plot(races)

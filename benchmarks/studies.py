@@ -83,8 +83,8 @@ def streaming():
         }
 
 
-def fit_streamed(problem, copies):
-    """Runs the command on a CSV file of repeated rows: repeats leave the optimum where it was."""
+def repeated_csv(problem, copies):
+    """A file of the rows, repeated: repeats leave the optimum where it was."""
 
     def write(path):
         frame = pl.from_numpy(problem.X, orient="row").with_columns(y=problem.y)
@@ -92,7 +92,11 @@ def fit_streamed(problem, copies):
             for copy in range(copies):
                 frame.write_csv(file, include_header=copy == 0)
 
-    source = cached_file(f"streamed-{copies}.csv", write)
+    return cached_file(f"streamed-{copies}.csv", write)
+
+
+def fit_streamed(problem, copies):
+    source = repeated_csv(problem, copies)
     with tempfile.TemporaryDirectory() as folder:
         saved = Path(folder, "model.json")
         command = [ours.COMMAND, "fit", source, "--target", "y", "-o", saved]
