@@ -46,6 +46,7 @@ FRAMES = {
     "pandas": pd.DataFrame,
     "pandas objects": lambda data: pd.DataFrame(data, dtype=object),
     "pandas nullable": lambda data: pd.DataFrame(data).convert_dtypes(),
+    "pandas arrow": lambda data: pd.DataFrame(data).convert_dtypes(dtype_backend="pyarrow"),
     "pandas category": lambda data: pd.DataFrame(data).astype({"text": "category"}),
     "pandas series": lambda data: {name: pd.Series(values) for name, values in data.items()},
     "polars": pl.DataFrame,
@@ -202,6 +203,23 @@ def test_an_ordered_arrow_dictionary_keeps_its_order():
     columns = {name: table[name] for name in table.column_names}
     for data in (table, table.to_batches()[0], table.to_reader(), columns):
         assert logitry.fit(data, "y ~ size").terms == ("size[M]", "size[L]")
+
+
+@pytest.mark.parametrize("repeats", [1, 40])
+@pytest.mark.parametrize("storage", ["python", "pyarrow"])
+def test_text_in_pandas_may_come_in_pieces_and_have_gaps(repeats, storage):
+    pieces = [["M", None, "S"], ["L", "S"]] * repeats
+    sizes = pd.concat(pd.Series(piece, dtype=pd.StringDtype(storage)) for piece in pieces)
+    labels = as_table(sizes.to_frame("size"))["size"].labels
+    spelled = [None if code < 0 else labels.levels[code] for code in labels.codes]
+    assert spelled == ["M", None, "S", "L", "S"] * repeats
+
+
+def test_a_repeated_formula_follows_the_columns_of_each_frame():
+    data = {"y": [0, 1, 0, 1, 1, 0], "a": [1.0, 2, 3, 4, 2, 3], "b": [2, 1, 1, 3, 2, 2]}
+    assert logitry.fit(data, "y ~ .", alpha=1).terms == ("a", "b")
+    assert logitry.fit(data, "y ~ .", alpha=1, weights="b").terms == ("a",)
+    assert logitry.fit({"y": data["y"], "c": data["a"]}, "y ~ .", alpha=1).terms == ("c",)
 
 
 def test_series_in_different_orders_are_not_paired_by_position():

@@ -17,7 +17,7 @@ from logitry.data.cluster.sending import SentSource, is_connected
 from logitry.data.dataset import Dataset, MemoryDataset
 from logitry.data.streaming.budget import Budget, given_limit, limit_memory
 from logitry.data.streaming.streamed import StreamedSource, as_tables, dataset_within, lazy_tables
-from logitry.data.tables.frames import as_frame, is_frame, names_of
+from logitry.data.tables.frames import Frame, PolarsQuery
 from logitry.data.tables.table import Table, as_table, is_labelled
 from logitry.errors import InputError, suggestion
 
@@ -75,12 +75,12 @@ def located(data: Any, read_options: Mapping[str, Any]) -> Iterator[Any]:
 
 
 def locate(data: Any, read_options: Mapping[str, Any] | None = None) -> Any:
-    """Turn paths into `Files` and Arrow data into a frame. Anything else stays as it is."""
+    """Turn paths into `Files`, and named columns in memory into a `Frame`. The rest stays."""
     is_paths = _is_path(data) or (
         isinstance(data, list | tuple) and len(data) > 0 and all(map(_is_path, data))
     )
     if not is_paths and not read_options:
-        return as_frame(data) if not is_dask(data) and is_frame(data) else data
+        return data if is_dask(data) else Frame.of(data) or data
     from logitry.data.files import Files, ReadOptions
 
     known = [option.name for option in fields(ReadOptions)]
@@ -102,7 +102,8 @@ def column_names(data: Any) -> list[str] | None:
         return None if data.matrix is not None else list(data.columns)
     if is_labelled(data):
         return column_names(locate(data[0]))
-    return names_of(data) if is_frame(data) else None
+    frame = Frame.of(data)
+    return None if frame is None else list(frame.places)
 
 
 def open_source(data: Any, kinds: Mapping[str, Any], keep_empty_rows: bool = False) -> Source:
@@ -119,8 +120,8 @@ def open_source(data: Any, kinds: Mapping[str, Any], keep_empty_rows: bool = Fal
             kind = SentSource if is_connected() else StreamedSource
             return kind(as_tables(frames, names, budget), budget)
         data = data.read(names, kinds, keep_empty_rows=keep_empty_rows)
-    elif limit and names and hasattr(data, "collect_batches"):
-        return StreamedSource(lazy_tables(data, names, Budget(limit)), Budget(limit))
+    elif limit and names and isinstance(data, PolarsQuery):
+        return StreamedSource(lazy_tables(data.data, names, Budget(limit)), Budget(limit))
     table = as_table(data, names)
     is_tight = limit and not Budget(limit).holds(8 * table.n_rows * len(names))
     return MemorySource(table, Budget.of() if is_tight else None)

@@ -132,15 +132,15 @@ class Design:
     def _terms_by_storage(self) -> tuple[np.ndarray, np.ndarray]:
         """The dense terms, which are stored together at the front, and the others."""
         is_dense = self._per_column([product.is_dense for product in self._products])
-        return np.flatnonzero(is_dense), np.flatnonzero(~is_dense)
+        return is_dense.nonzero()[0], (~is_dense).nonzero()[0]
 
     @cached_property
     def _order(self) -> np.ndarray:
         """Where each term is stored."""
-        return np.argsort(np.concatenate(self._terms_by_storage), kind="stable")
+        return np.concatenate(self._terms_by_storage).argsort(kind="stable")
 
     def _per_column(self, per_effect: list[bool]) -> np.ndarray:
-        return np.array(per_effect, dtype=bool).repeat(np.diff(self._starts))
+        return np.array(per_effect, dtype=bool).repeat([each.width for each in self._products])
 
     def _names(self, effect: Effect) -> list[str]:
         """Levels vary faster than curves and, within each kind, the first predictor fastest."""

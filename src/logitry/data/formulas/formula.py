@@ -8,7 +8,7 @@ The empty term is the intercept.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from logitry.data.formulas.calls import Mention, read_mention
 from logitry.data.formulas.expressions import Expression
@@ -53,6 +53,11 @@ def main_effects(outcome: str, predictors: Iterable[str]) -> Formula:
 
 def parse_formula(text: str, columns: Sequence[str], reserved: Iterable[str] = ()) -> Formula:
     """Parse `outcome ~ terms`. A dot is every column but the outcome and the `reserved` ones."""
+    return _parsed(text, tuple(columns), frozenset(reserved))
+
+
+@lru_cache(maxsize=8)  # A bootstrap, or a fit for each group, repeats one formula on small data.
+def _parsed(text: str, columns: tuple[str, ...], reserved: frozenset[str]) -> Formula:
     tokens = Tokens(text)
     if "~" not in text or tokens.at("~"):
         raise InputError(

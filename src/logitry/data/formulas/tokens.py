@@ -37,25 +37,25 @@ class Tokens:
         if len(text) > MAX_LENGTH:
             raise InputError(f"The formula is longer than the limit of {MAX_LENGTH:,} characters.")
         self._text = text
-        self._tokens = [*map(_token, _TOKEN.finditer(text)), Token("end", "", len(text))]
+        end = Token("end", "", len(text))  # Twice, for a look ahead from the end.
+        self._tokens = [*map(_token, _TOKEN.finditer(text)), end, end]
+        self._symbols = [text if kind == "symbol" else None for kind, text, _ in self._tokens]
         self._index = 0
         self._nesting = 0
 
-    def peek(self, ahead: int = 0) -> Token:
-        return self._tokens[min(self._index + ahead, len(self._tokens) - 1)]
+    def peek(self) -> Token:
+        return self._tokens[self._index]
 
     def next(self) -> Token:
-        token = self.peek()
         self._index += 1
-        return token
+        return self._tokens[self._index - 1]
 
     def at(self, *symbols: str, ahead: int = 0) -> bool:
-        token = self.peek(ahead)
-        return token.kind == "symbol" and token.text in symbols
+        return self._symbols[self._index + ahead] in symbols
 
     def accept(self, *symbols: str) -> str | None:
         """Consume the next token if it is one of these symbols."""
-        return self.next().text if self.at(*symbols) else None
+        return self.next().text if self._symbols[self._index] in symbols else None
 
     def expect(self, symbol: str) -> None:
         if not self.accept(symbol):
@@ -67,7 +67,7 @@ class Tokens:
 
     def function(self) -> str | None:
         """The name of the function that is called next, if one is."""
-        is_call = self.peek().kind == "name" and self.at("(", ahead=1)
+        is_call = self.at("(", ahead=1) and self.peek().kind == "name"
         return self.peek().text.removeprefix("np.") if is_call else None
 
     @contextmanager

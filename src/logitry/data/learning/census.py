@@ -138,16 +138,14 @@ class Census:
         names = (request.outcome, request.weights, request.cluster)
         roles = table.select(name for name in names if name is not None)
         kept = roles.take(complete)
-        dropped = roles.take(slice(0) if complete is None else ~complete)
-        dropped = dropped.take(dropped.complete(roles.columns.keys() - {request.cluster}))
         proportional = _is_proportional(kept, request)
         classes = Levels([0, 1]) if proportional else Levels.of(kept, request.outcome)
         return Census(
             n_rows=n_rows - (table.n_rows - kept.n_rows),
             n_dropped=table.n_rows - kept.n_rows,
             missing=missing,
-            kept=_outcomes(kept, request),
-            dropped=_outcomes(dropped, request),
+            kept=_outcomes(kept, request, proportional),
+            dropped=Outcomes(0, {}) if complete is None else _dropped(roles, ~complete, request),
             classes=classes,
             proportional=proportional,
             clusters=Levels([]) if request.cluster is None else Levels.of(kept, request.cluster),
@@ -196,9 +194,16 @@ def _is_proportional(table: Table, request: Request) -> bool:
     )
 
 
-def _outcomes(table: Table, request: Request) -> Outcomes:
+def _dropped(roles: Table, rows: np.ndarray, request: Request) -> Outcomes:
+    """Those of some incomplete rows that still have an outcome and a weight."""
+    table = roles.take(rows)
+    table = table.take(table.complete(roles.columns.keys() - {request.cluster}))
+    return _outcomes(table, request, _is_proportional(table, request))
+
+
+def _outcomes(table: Table, request: Request, proportional: bool) -> Outcomes:
     weights = read_weights(table, request.weights)
-    if _is_proportional(table, request) and weights is not None:
+    if proportional and weights is not None:
         share = table.numbers(request.outcome)
         return Outcomes(table.n_rows, {0: float(weights @ (1 - share)), 1: float(weights @ share)})
     labels = table[request.outcome].labels

@@ -89,8 +89,10 @@ def _name(option: str, value: Any, columns: list[str]) -> str | None:
 
 
 def _names(option: str, value: Any, columns: list[str]) -> tuple[str, ...]:
+    if value is None:
+        return ()
     is_several = isinstance(value, Iterable) and not isinstance(value, str)
-    names = list(value) if is_several else [] if value is None else [value]
+    names = list(value) if is_several else [value]
     for name in names:
         if not isinstance(name, str | Integral):
             raise InputError(f"{option}= takes names of columns, not values such as {name!r:.40}.")

@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 
 from logitry.data.learning.profiles import may_object
-from logitry.data.tables.frames import gather_numbers, is_in_memory
+from logitry.data.tables.frames import Frame, PandasFrame, PolarsFrame
 from logitry.matrices import Dense
 
 _FEWEST_COLUMNS = 256
 
 
 def is_wide(data: Any) -> bool:
-    return is_in_memory(data) and data.shape[1] >= _FEWEST_COLUMNS
+    return isinstance(data, PandasFrame | PolarsFrame) and len(data.places) >= _FEWEST_COLUMNS
 
 
-def ordinary_numbers(frame: Any, others: set[str]) -> tuple[list[str], Dense] | None:
+def ordinary_numbers(frame: Frame, others: set[str]) -> tuple[list[str], Dense] | None:
     """The names and values of all columns but the `others`, or None if any needs a closer look."""
-    names, values = gather_numbers(frame, others)
+    names, values = frame.numbers(others)
     if values is None or not values.size or "Intercept" in names:
         return None
     low, high = values.min(axis=0), values.max(axis=0)

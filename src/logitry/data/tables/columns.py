@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import datetime
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from decimal import Decimal
 from functools import cached_property
+from itertools import compress
 from numbers import Real
 from typing import Any, Literal
 
@@ -42,7 +43,7 @@ class Labels:
         return _any_or_none(self.codes < 0)
 
     def take(self, rows: np.ndarray | slice) -> Labels:
-        return replace(self, codes=self.codes[rows])
+        return Labels(self.codes[rows], self.levels, self.kind, self.ordered)
 
     def totals(self, weights: np.ndarray | None = None) -> np.ndarray:
         """The weight of each level."""
@@ -63,7 +64,7 @@ class Labels:
 
     def present(self) -> list[Label]:
         """The levels that some row holds."""
-        return [self.levels[code] for code in np.flatnonzero(self.totals()).tolist()]
+        return list(compress(self.levels, self.totals().tolist()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -235,10 +236,10 @@ def _factorize(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             if values.dtype.kind != "f" or (integers == values).all():
                 integers -= int(low)
                 present = np.bincount(integers) > 0
-                return np.flatnonzero(present) + int(low), recode(integers, np.cumsum(present) - 1)
+                return present.nonzero()[0] + int(low), recode(integers, present.cumsum() - 1)
     distinct, codes = np.unique(values, return_inverse=True)
     return distinct, codes.astype(np.int32)
 
 
 def _any_or_none(mask: np.ndarray) -> np.ndarray | None:
-    return mask if mask.any() else None
+    return mask if np.count_nonzero(mask) else None

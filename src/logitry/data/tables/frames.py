@@ -1,8 +1,13 @@
 """Columns out of pandas, Polars, Arrow and dicts, without importing a library the user has not."""
 
+from __future__ import annotations
+
+import sys
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice, pairwise
 from typing import Any
 
@@ -27,6 +32,109 @@ _MANY_ROWS = 50_000
 _COLUMN_TYPES = ("Series", "ChunkedArray")
 
 
+class Frame(ABC):
+    """Named columns in the hands of one library. `of` decides which, so nobody has to ask again."""
+
+    def __init__(self, data: Any) -> None:
+        self.data = data
+
+    @staticmethod
+    def of(data: Any) -> Frame | None:
+        if isinstance(data, Frame):
+            return data
+        if _is(data, "pandas", "DataFrame"):
+            return PandasFrame(data)
+        if not is_frame(data):
+            return None
+        data = as_frame(data)
+        if isinstance(data, Mapping):
+            return DictFrame(data)
+        return PolarsQuery(data) if _is(data, "polars", "LazyFrame") else PolarsFrame(data)
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        """The name of each column, with its position."""
+        return _places(self.labels())
+
+    def labels(self) -> Sequence[Any]:
+        return list(self.data)
+
+    @abstractmethod
+    def columns(self, names: Sequence[str]) -> tuple[dict[str, Column], int]:
+        """Convert the named columns, and count the rows."""
+
+    def numbers(self, others: set[str]) -> tuple[list[str], np.ndarray | None]:
+        """All columns but the `others`, by name and by column, if they make one array of floats."""
+        return [], None
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self.data, dtype)
+
+
+class PandasFrame(Frame):
+    def labels(self) -> Sequence[Any]:
+        return self.data.columns.tolist()
+
+    def columns(self, names: Sequence[str]) -> tuple[dict[str, Column], int]:
+        # Making a series of a short column takes longer than all that is then done with it.
+        values = getattr(self.data, "_get_column_array", lambda place: self.data.iloc[:, place])
+        columns = {name: _from_pandas(name, values(self.places[name])) for name in names}
+        return columns, len(self.data)
+
+    def numbers(self, others: set[str]) -> tuple[list[str], np.ndarray | None]:
+        frame = self.data.loc[:, [name not in others for name in self.places]]
+        if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(frame.dtypes)):
+            names = [name for name in self.places if name not in others]
+            return names, np.asfortranarray(frame.to_numpy(), dtype=float)
+        return [], None
+
+
+class PolarsFrame(Frame):
+    def labels(self) -> Sequence[Any]:
+        return self.data.columns
+
+    def columns(self, names: Sequence[str]) -> tuple[dict[str, Column], int]:
+        series = {name: self.data.get_column(name) for name in names}
+        return _polars_columns(series), len(self.data)
+
+    def numbers(self, others: set[str]) -> tuple[list[str], np.ndarray | None]:
+        import polars as pl
+
+        frame = self.data.clone()
+        for name in others:
+            frame.drop_in_place(name)
+        types: set[Any] = set(map(type, frame.dtypes))
+        if all(each.is_float() or each.is_integer() for each in types):
+            floats = frame if types == {pl.Float64} else frame.cast(pl.Float64)
+            return frame.columns, np.asfortranarray(floats.to_numpy())
+        return [], None
+
+
+class PolarsQuery(Frame):
+    def labels(self) -> Sequence[Any]:
+        return self.data.collect_schema().names()
+
+    def columns(self, names: Sequence[str]) -> tuple[dict[str, Column], int]:
+        import polars as pl
+
+        # By position, because Polars takes a name such as `*` for a pattern.
+        selected = self.data.select(pl.nth([self.places[name] for name in names] or 0))
+        return PolarsFrame(selected.collect()).columns(names)
+
+
+class DictFrame(Frame):
+    def columns(self, names: Sequence[str]) -> tuple[dict[str, Column], int]:
+        frame = self.data
+        if frame and not any(
+            isinstance(v, Iterable) and not isinstance(v, str) for v in frame.values()
+        ):
+            frame = {key: [value] for key, value in frame.items()}
+        n_rows, values = _common_length(frame), list(frame.values())
+        columns = {name: values[self.places[name]] for name in names}
+        _refuse_shuffled_series(columns)
+        return {name: as_column(name, each) for name, each in columns.items()}, n_rows
+
+
 def is_frame(data: Any) -> bool:
     return (
         isinstance(data, Mapping)
@@ -36,10 +144,6 @@ def is_frame(data: Any) -> bool:
         or (isinstance(data, list) and len(data) > 0 and isinstance(data[0], Mapping))
         or (isinstance(data, np.ndarray) and data.dtype.names is not None)
     )
-
-
-def is_in_memory(data: Any) -> bool:
-    return _is(data, "pandas", "DataFrame") or _is(data, "polars", "DataFrame")
 
 
 def is_one_row(data: Any) -> bool:
@@ -76,56 +180,8 @@ def as_frame(data: Any) -> Any:
 
 
 def names_of(frame: Any) -> list[str]:
-    if _library(frame) == "polars":
-        return (
-            frame.collect_schema().names() if _is(frame, "polars", "LazyFrame") else frame.columns
-        )
-    names = [str(key) for key in frame]
-    if len(set(names)) < len(names):
-        name = Counter(names).most_common(1)[0][0]
-        raise InputError(f"More than one column is named {name!r}. Give each its own name.")
-    return names
-
-
-def columns_of(frame: Any, names: list[str]) -> tuple[dict[str, Column], int]:
-    """Convert the named columns, and count the rows."""
-    if _is(frame, "polars", "LazyFrame"):
-        import polars as pl
-
-        # By position, because Polars takes a name such as `*` for a pattern.
-        places = {name: place for place, name in enumerate(names_of(frame))}
-        frame = frame.select(pl.nth([places[name] for name in names] or 0)).collect()
-    if _library(frame) == "polars":
-        return _polars_columns({name: frame.get_column(name) for name in names}), len(frame)
-    keys = {str(key): key for key in frame}
-    if not isinstance(frame, Mapping):
-        return {name: _from_pandas(name, frame[keys[name]]) for name in names}, len(frame)
-    if frame and not any(
-        isinstance(v, Iterable) and not isinstance(v, str) for v in frame.values()
-    ):
-        frame = {key: [value] for key, value in frame.items()}
-    n_rows = _common_length(frame)
-    _refuse_shuffled_series({name: frame[keys[name]] for name in names})
-    return {name: as_column(name, frame[keys[name]]) for name in names}, n_rows
-
-
-def gather_numbers(frame: Any, others: set[str]) -> tuple[list[str], np.ndarray | None]:
-    """All columns but the `others`, by name and, if they are all numbers, as floats by column."""
-    if _is(frame, "polars", "DataFrame"):
-        import polars as pl
-
-        frame = frame.clone()
-        for name in others:
-            frame.drop_in_place(name)
-        types: set[Any] = set(map(type, frame.dtypes))
-        if all(each.is_float() or each.is_integer() for each in types):
-            floats = frame if types == {pl.Float64} else frame.cast(pl.Float64)
-            return frame.columns, np.asfortranarray(floats.to_numpy())
-    elif _is(frame, "pandas", "DataFrame"):
-        frame = frame.loc[:, [name not in others for name in names_of(frame)]]
-        if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(frame.dtypes)):
-            return names_of(frame), np.asfortranarray(frame.to_numpy(), dtype=float)
-    return [], None
+    """The names of the columns of a frame of pandas, Polars or Dask."""
+    return list(_places(frame.columns))
 
 
 def as_column(name: str, values: Any) -> Column:
@@ -136,6 +192,15 @@ def as_column(name: str, values: Any) -> Column:
     if library == "polars":
         return _from_polars(name, values)
     return _from_pandas(name, values) if library == "pandas" else from_values(name, values)
+
+
+def _places(labels: Sequence[Any]) -> dict[str, int]:
+    names = list(map(str, labels))
+    places = dict(zip(names, range(len(names)), strict=True))
+    if len(places) < len(names):
+        name = Counter(names).most_common(1)[0][0]
+        raise InputError(f"More than one column is named {name!r}. Give each its own name.")
+    return places
 
 
 def _common_length(frame: Mapping[Any, Any]) -> int:
@@ -175,24 +240,36 @@ def _arrow_series(values: Any) -> Any:
     return series.cast(pl.String).cast(pl.Enum([level for level in levels if level is not None]))
 
 
-def _from_pandas(name: str, series: Any) -> Column:
-    dtype = series.dtype
-    if dtype.name == "category":
-        array = getattr(series, "array", series)
-        values = array.categories.tolist()
-        column = from_codes(name, array.codes.astype(np.int32), values, declared=True)
-        return replace(column, ordered=dtype.ordered) if isinstance(column, Labels) else column
+def _from_pandas(name: str, values: Any) -> Column:
+    """Convert a series or an index, or the array inside one."""
+    dtype = values.dtype
     if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
-        return from_values(name, series.to_numpy())
+        return from_values(name, np.asarray(values))
     if dtype.kind == "f":
-        return Numbers(series.to_numpy(dtype=float, na_value=np.nan))
-    if len(series) < _FEW_ROWS:
-        return from_values(name, series.tolist())
+        return Numbers(values.to_numpy(dtype=float, na_value=np.nan))
+    import pandas as pd
+
+    if isinstance(dtype, pd.CategoricalDtype):
+        array = getattr(values, "array", values)
+        levels = array.categories.tolist()
+        column = from_codes(name, array.codes.astype(np.int32), levels, declared=True)
+        return replace(column, ordered=dtype.ordered) if isinstance(column, Labels) else column
+    if isinstance(dtype, pd.StringDtype) and dtype.storage == "pyarrow":
+        return _from_arrow_text(name, getattr(values, "array", values).__arrow_array__())
+    if len(values) < _FEW_ROWS:
+        return from_values(name, values.tolist())
     try:
-        codes, distinct = series.factorize()
+        codes, distinct = pd.factorize(values)
     except (TypeError, NotImplementedError):
         raise unusable(name, "lists or other containers") from None
     return from_codes(name, codes.astype(np.int32), distinct.tolist())
+
+
+def _from_arrow_text(name: str, chunks: Any) -> Column:
+    """Arrow itself is quicker than pandas over it."""
+    encoded = chunks.dictionary_encode().combine_chunks()
+    indices = encoded.indices.fill_null(-1) if encoded.null_count else encoded.indices
+    return from_codes(name, indices.to_numpy(), encoded.dictionary.to_pylist())
 
 
 def _polars_columns(series: dict[str, Any]) -> dict[str, Column]:
@@ -265,6 +342,5 @@ def _library(data: Any) -> str:
 
 
 def _is(data: Any, library: str, name: str) -> bool:
-    return any(
-        base.__name__ == name and base.__module__.startswith(library) for base in type(data).__mro__
-    )
+    """A library that nobody has imported has no instances."""
+    return isinstance(data, getattr(sys.modules.get(library), name, ()))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from logitry.data.tables.columns import Column, Label, Labels, Numbers, from_values
-from logitry.data.tables.frames import as_column, as_frame, columns_of, is_frame, names_of
+from logitry.data.tables.frames import Frame, as_column, is_frame
 from logitry.errors import InputError, suggestion
 from logitry.matrices import Matrix, as_matrix
 from logitry.matrices.base import to_numpy
@@ -44,7 +44,7 @@ class Table:
         return replace(self, positions=range(first_row, first_row + self.n_rows))
 
     def select(self, names: Iterable[str]) -> Table:
-        return replace(self, columns={name: self[name] for name in names})
+        return Table({name: self[name] for name in names}, self.positions, self.matrix)
 
     def take(self, rows: np.ndarray | slice | None) -> Table:
         """The rows picked by indices, a mask or a slice; all of them for None."""
@@ -118,11 +118,9 @@ def as_table(data: Any, names: Sequence[str] | None = None) -> Table:
     """Convert a frame (only the named columns), a matrix, or a tuple (X, y) or (X, y, weights)."""
     if isinstance(data, Table):
         return data if names is None or data.matrix is not None else data.select(names)
-    if is_frame(data):
-        frame = as_frame(data)
-        known = names_of(frame)
-        require(names or (), known)
-        columns, n_rows = columns_of(frame, known if names is None else list(names))
+    if frame := Frame.of(data):
+        require(names or (), frame.places)
+        columns, n_rows = frame.columns(list(frame.places) if names is None else names)
         return Table(columns, range(n_rows))
     if is_labelled(data):
         return _with_outcome(data, names)
