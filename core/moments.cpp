@@ -66,6 +66,31 @@ void add_scattered(const Matrix& X, const double* __restrict weights, Index widt
     });
 }
 
+// The value that sorting would put in this place, by Hoare's selection. It reorders the values.
+double order_statistic(double* values, Index count, Index place) {
+    for (Index low = 0, high = count; high - low > 1;) {
+        // Partitioning without a branch is several times quicker on values in random order.
+        const auto bring_forward = [&](Index first, auto belongs) {
+            for (Index i = first; i < high; ++i) {
+                const double value = values[i];
+                values[i] = values[first];
+                values[first] = value;
+                first += belongs(value);
+            }
+            return first;
+        };
+        const double pivot = values[(low + high) / 2];
+        const Index below = bring_forward(low, [=](double value) { return value < pivot; });
+        if (place < below) {
+            high = below;
+            continue;
+        }
+        low = bring_forward(below, [=](double value) { return value == pivot; });
+        if (place < low) break;
+    }
+    return values[place];
+}
+
 }  // namespace
 
 // Σ_i w_i z_ij and Σ_i w_i z_ij², for (n, width) weights: (1 + p, 2, width), led by the constant.
@@ -141,6 +166,24 @@ EXPORT Status row_squares(const Matrix* X, const Scaling* scaling, const double*
         tiles.square();
         forward(Z, {0, rows.count}, {dense_factors, 1}, out + rows.first, Zeros::kRead);
     });
+    return Status::kDone;
+}
+
+// For a few dense rows, the median of each column's finite |z| that are not zero, or else one.
+EXPORT Status median_sizes(Index n_rows, Index n_columns, const double* X, const double* centers,
+                           const double* units, double limit, double* out) {
+    Scratch scratch;
+    double* sizes = scratch.take(n_rows);
+    if (scratch.failed()) return Status::kNoMemory;
+    for (Index j = 0; j < n_columns; ++j) {
+        Index count = 0;
+        for (Index i = 0; i < n_rows; ++i) {
+            const double size = magnitude((X[i * n_columns + j] - centers[j]) * units[j]);
+            if (size > 0 && size < kInfinity) sizes[count++] = size;
+        }
+        out[j] =
+            count ? clamp(order_statistic(sizes, count, (count - 1) / 2), 1 / limit, limit) : 1;
+    }
     return Status::kDone;
 }
 

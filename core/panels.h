@@ -67,13 +67,15 @@ void multiply_strip(Strided<S> A, Padded<T> B, Padded<double> C, Index height, I
 // C += A B, where C is height × width and the width is whole vectors.
 template <class S, class T>
 void multiply(Strided<S> A, Padded<T> B, Padded<double> C, Index height, Index width, Index depth) {
-    // Eight to twelve sums keep the processor busy, and still fit its registers.
+    // Eight sums keep the processor busy. More spare it loads, as far as they fit its registers.
     for (Index k = 0; k < width;) {
         const Index left = (width - k) / kLanesOf<T>;
         const Index vectors = left == 4 ? 2 : min(left, kPanelVectors);
         const auto strip = vectors == 1   ? multiply_strip<8, 1, S, T>
-                           : vectors == 2 ? multiply_strip<4, 2, S, T>
-                                          : multiply_strip<4, 3, S, T>;
+                           : vectors == 2 ? multiply_strip<kRegisters / 4, 2, S, T>
+                           : multiply_strip < kRegisters == 16 ? 3
+                                                               : 8,
+                   3, S, T > ;
         strip(A, B.from(0, k), C.from(0, k), height, depth);
         k += vectors * kLanesOf<T>;
     }

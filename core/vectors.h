@@ -6,14 +6,18 @@
 
 #include "core.h"
 
-#if defined(LOGITRY_VECTOR_BYTES)  // Lets one processor test the widths of the others.
-constexpr Index kVectorBytes = LOGITRY_VECTOR_BYTES;
-#elif defined(__AVX512F__)
+#if defined(__AVX512F__)
 constexpr Index kVectorBytes = 64;
 #elif defined(__AVX2__)
 constexpr Index kVectorBytes = 32;
 #else
 constexpr Index kVectorBytes = 16;
+#endif
+
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr Index kRegisters = 32;
+#else
+constexpr Index kRegisters = 16;
 #endif
 
 template <class T>

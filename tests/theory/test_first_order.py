@@ -222,7 +222,7 @@ def test_the_core_takes_the_steps_of_the_array_path(kind, n_classes, few, solver
     monkeypatch.setattr(first_order, "FEW_COEFFICIENTS", few)
     objective = objective_of(block_of(kind, n_classes, extras=True), 1e-3)
     with monkeypatch.context() as patch:
-        patch.setattr(minibatches, "Hosted", ())  # Now no matrix is one.
+        patch.setattr(minibatches, "CrossEntropy", ())  # Now no loss is the core's.
         plain = solve(objective, solver, max_iter=2).point.theta
     whole = solve(objective, solver, max_iter=2).point.theta
     assert_allclose(whole, plain, rtol=1e-6, atol=1e-9)

@@ -15,7 +15,7 @@ def equilibrate(H: Array, free: Array | None) -> tuple[Array, int]:
     size = len(H)
     unit, n_lost = np.empty(size), np.zeros(1, INDEX)
     call("equilibrate", size, changed(H, (size, size)), given(free, (size,), FLAG), unit, n_lost)
-    return unit, n_lost.item()
+    return unit, int(n_lost[0])
 
 
 def solve(R: Array, gradient: Array, unit: Array | None = None) -> Array:

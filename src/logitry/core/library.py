@@ -23,9 +23,10 @@ FLOAT, INDEX, CODE, FLAG = map(np.dtype, (np.float64, np.int64, np.int32, np.boo
 # Python sees Ctrl-C between calls, so a long job is cut into calls of about this many products.
 WORK_PER_CALL = 4_000_000_000
 
+_NO_MEMORY, _BAD_LABEL = 1, 2  # As `Status` in core/core.h.
 _HERE = Path(__file__).parent
 _SOURCES = _HERE.parents[2] / "core"  # Only in a checkout.
-_Memory = ctypes.c_char * 0
+_Memory: Any = ctypes.c_char * 0
 
 
 @cache
@@ -64,9 +65,9 @@ def call(name: str, *arguments: Any) -> None:
     """Call a function of the core. Each array must have come through `given` or `changed`, or be
     newly made. None is a null pointer."""
     status = getattr(active, name)(*[_CONVERTERS[type(each)](each) for each in arguments])
-    if status == 1:
+    if status == _NO_MEMORY:
         raise MemoryError(f"There is not enough memory for the working arrays of {name}.")
-    if status:
+    if status == _BAD_LABEL:
         raise InputError("A class label lies outside the classes of the model.")
 
 
@@ -75,7 +76,7 @@ def given(array: Any, shape: tuple[int, ...], dtype: np.dtype = FLOAT) -> Any:
     if array is None:
         return None
     if type(array) is not np.ndarray or array.dtype != dtype or not array.flags.carray:
-        array = np.require(array, dtype, "CAE")
+        array = np.require(array, dtype, ("C", "A", "E"))
     if array.shape != shape:
         raise InputError(f"Expected an array of shape {shape}, and got one of {array.shape}.")
     return array

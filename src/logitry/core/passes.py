@@ -145,6 +145,18 @@ def row_squares(X: Storage, scaling: Scaling, factors: Array) -> Array:
     return result
 
 
+def median_sizes(X: Array, scaling: Scaling, limit: float) -> Array:
+    """Return the median |z| of each column's finite z that are not zero, or one if there are none.
+
+    The results are kept between the limit and its inverse.
+    """
+    n_rows, n_columns = X.shape
+    change = given(scaling.center, (n_columns,)), given(scaling.unit, (n_columns,))
+    sizes = np.empty(n_columns)
+    call("median_sizes", n_rows, n_columns, given(X, X.shape), *change, limit, sizes)
+    return sizes
+
+
 def rare_border(X: Storage, weights: Array, is_rare: Array) -> tuple[Array, Array]:
     """Return Σ w x_j (1, x_common) and Σ w m x_j² for each rare j, if a row has m rare cells."""
     is_rare = given(is_rare, (X.n_columns,), np.dtype(bool))

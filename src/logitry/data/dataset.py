@@ -115,11 +115,13 @@ class MemoryDataset(Dataset):
     def of(cls, block: Block, n_classes: int) -> "MemoryDataset":
         """Split rows into blocks, which share their memory."""
         keep_freed_memory()
-        block = replace(block, X=block.X.for_fitting())
-        count = _count_blocks(block, n_classes)
+        if (tidy := block.X.for_fitting()) is not block.X:
+            block = replace(block, X=tidy)
+        if (count := _count_blocks(block, n_classes)) == 1:
+            return cls([block], n_classes)
         edges = [i * len(block) // count for i in range(count + 1)]
         parts = (replace(block.rows(slice(*ends)), first_row=ends[0]) for ends in pairwise(edges))
-        return cls(list(parts) if edges[2:] else [block], n_classes)
+        return cls(list(parts), n_classes)
 
     def reduce(self, function: Callable[[Any], Result]) -> Result:
         self.passes.count += 1

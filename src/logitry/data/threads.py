@@ -11,10 +11,15 @@ from functools import cache, partial
 from numbers import Integral
 from typing import Any, TypeVar
 
+import scipy.linalg  # noqa: F401  (SciPy has its own BLAS, which must be loaded to be found.)
+from threadpoolctl import ThreadpoolController
+
 from logitry.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_BLAS: Any = ThreadpoolController().select(user_api="blas").lib_controllers
 
 _threads: ContextVar[int] = ContextVar("threads", default=1)
 # Within a task: set once nobody waits for its result, as after Ctrl-C.
@@ -33,8 +38,8 @@ class _BlasLimit:
         """Return the number of threads that BLAS was allowed before any fit began."""
         with self.lock:
             if not self.holders:
-                self.counts = [library.num_threads for library in _blas()]
-                for library in _blas():
+                self.counts = [library.num_threads for library in _BLAS]
+                for library in _BLAS:
                     library.set_num_threads(1)
             self.holders += 1
             return min(filter(None, self.counts), default=0) or _cores()
@@ -43,7 +48,7 @@ class _BlasLimit:
         with self.lock:
             self.holders = max(self.holders - 1, 0)
             if not self.holders:
-                for library, count in zip(_blas(), self.counts, strict=True):
+                for library, count in zip(_BLAS, self.counts, strict=True):
                     library.set_num_threads(count)
 
     def after_fork(self) -> None:
@@ -53,14 +58,6 @@ class _BlasLimit:
         if self.holders:
             self.holders = 1
             self.release()
-
-
-@cache
-def _blas() -> Any:
-    import scipy.linalg  # noqa: F401  (SciPy has its own BLAS, which must be loaded to be found.)
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
 @cache
@@ -92,16 +89,19 @@ def limit_threads(threads: int | None = None) -> Iterator[None]:
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """Yield results in the order of the items, holding only a few of either at a time.
-
-    The calling thread works too, so short passes never wait for a sleeping thread to wake.
-    """
+    """Yield results in the order of the items, holding only a few of either at a time."""
     if (outer := _abandoned.get()) and outer.is_set():
         raise CancelledError  # A task may be a whole fit, and this ends it at its next pass.
     threads = _threads.get()
     if threads == 1 or (isinstance(items, list) and len(items) == 1):
-        yield from map(function, items)
-        return
+        return map(function, items)
+    return _in_parallel(function, items, threads)
+
+
+def _in_parallel(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int
+) -> Iterator[Result]:
+    """The calling thread works too, so short passes never wait for a sleeping thread to wake."""
     abandoned = threading.Event()
 
     def run_alone(item: Item) -> Result:

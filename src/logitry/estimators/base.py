@@ -142,5 +142,6 @@ class LogisticEstimator(CallbackSupportMixin, LinearPredictor):
         coef, intercept, count = self._dense_coef(), self.intercept_, len(self._facts)
         if len(coef) > count and not self._facts[0]["alpha"]:
             coef, intercept = coef - coef[0], intercept - intercept[0]
-        parts = zip(np.split(coef, count), np.split(intercept, count), self._facts, strict=True)
+        by_fit = coef.reshape(count, len(coef) // count, -1), np.reshape(intercept, (count, -1))
+        parts = zip(*by_fit, self._facts, strict=True)
         return [Model(coef=w, intercept=b, **facts) for w, b, facts in parts]

@@ -26,7 +26,8 @@ _UNSET = ("deprecated", "warn")
 
 
 def _is_number(value: Any, kind: type = Real) -> bool:
-    return type(value) is int or (isinstance(value, kind) and not isinstance(value, bool))
+    is_plain = type(value) is int or (type(value) is float and kind is Real)  # Quick to tell.
+    return is_plain or (isinstance(value, kind) and not isinstance(value, bool))
 
 
 def _is_among(value: Any, *choices: str | None) -> bool:

@@ -84,14 +84,12 @@ def unit_penalty(objective: Objective, settings: Settings) -> Penalty:
         deviations = standard_deviations(objective)
         chosen = settings.standardize & (deviations > 0)
         scales[1:, 0] = np.where(chosen, deviations, scales[1:, 0])
-    factors = (
-        np.ones(len(scales) - 1) if settings.penalty_factor is None else settings.penalty_factor
-    )
-    factors = np.append(0.0, factors)[:, None]
     scales = np.minimum(scales, 1e150)  # Its square must stay finite.
-    return Penalty(
-        settings.l1_ratio * factors * scales, (1 - settings.l1_ratio) * factors * scales**2
-    )
+    scales[0] = 0
+    weighted = scales.copy()
+    if settings.penalty_factor is not None:
+        weighted[1:, 0] *= settings.penalty_factor
+    return Penalty(settings.l1_ratio * weighted, (1 - settings.l1_ratio) * weighted * scales)
 
 
 def minimize(objective: Objective, settings: Settings, start: Array | None = None) -> Solution:

@@ -90,7 +90,7 @@ def against_reference(theta: Array) -> Array:
 
 
 def _refuse_extremes(is_extreme: Array, terms: Sequence[str]) -> None:
-    for j in np.flatnonzero(is_extreme[1:]).tolist():
+    for j in is_extreme[1:].nonzero()[0].tolist():
         raise InputError(
             f"{terms[j] if len(terms) else 'A column'} has a value over {rows.WIDEST_RANGE:g} "
             "times its usual size. If that is a placeholder, mark it as missing."

@@ -22,7 +22,7 @@ from logitry.objective.preconditioners import Cholesky
 
 def inverse_factor(cholesky: Cholesky, shape: tuple[int, int]) -> Array:
     """Return F, (1 + p, width, r), such that F Fᵀ is the inverse of the matrix factorised."""
-    inverse = lapack.dtrtri(np.tril(cholesky.factor), lower=True)[0]
+    inverse = lapack.dtrtri(cholesky.factor, lower=True)[0]
     factor = (inverse.T * cholesky.unit[:, None])[:, cholesky.unit > 0]
     return factor.reshape(*shape, factor.shape[1])
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from logitry.core.passes import median_sizes
 from logitry.data.block import Block, linear_map
 from logitry.matrices import Array, Dense, Device, Matrix, Scaling
 from logitry.matrices.base import to_numpy
@@ -60,6 +61,9 @@ def on_host(block: Block) -> Block:
 
 def spread_rows(block: Block, n_rows: int) -> Block:
     """Return up to this many rows that have weight, from all over the block."""
+    if block.weights is None:
+        step = -(-len(block) // n_rows)
+        return on_host(block.rows(slice(None, None, step)) if step > 1 else block)
     present = np.flatnonzero(weights_of(block) > 0)
     return on_host(block.rows(present[:: max(1, -(-len(present) // n_rows))]))
 
@@ -71,15 +75,8 @@ def scaled_rows(X: Matrix, scaling: Scaling) -> Array:
 
 def typical_sizes(block: Block, scaling: Scaling) -> Array:
     """Return the median size of the entries of (1, z) that are not zero, or one if none is seen."""
-    n_rows = min(255, 1 + TILE_CELLS // (1 + block.X.shape[1]))
-    with np.errstate(all="ignore"):
-        sizes = np.abs(scaled_rows(spread_rows(block, n_rows).X, scaling))
-    sizes = np.sort(np.where(sizes > 0, sizes, np.inf), axis=0)
-    if not len(sizes):
-        return np.ones(sizes.shape[1])
-    middle = np.maximum(np.isfinite(sizes).sum(axis=0) - 1, 0) // 2
-    medians = sizes[middle, np.arange(sizes.shape[1])]
-    return np.where(np.isfinite(medians), medians.clip(1 / WIDEST_RANGE, WIDEST_RANGE), 1)
+    X = spread_rows(block, min(255, 1 + TILE_CELLS // (1 + block.X.shape[1]))).X
+    return np.concatenate(([1.0], median_sizes(X.to_dense(), scaling, WIDEST_RANGE)))
 
 
 def evening_weights(block: Block, scaling: Scaling, sizes: Array) -> Array:
@@ -88,4 +85,5 @@ def evening_weights(block: Block, scaling: Scaling, sizes: Array) -> Array:
     Rank does not depend on weights, so questions of rank are asked under these.
     """
     squares = to_numpy(block.X.row_squares(scaling, sizes[1:] ** -2.0))
-    return (weights_of(block) > 0) / (1 + squares / len(sizes))
+    is_present = 1 if block.weights is None else to_numpy(block.weights) > 0
+    return is_present / (1 + squares / len(sizes))

@@ -5,7 +5,6 @@ from logitry.matrices.codes import Codes
 from logitry.matrices.convert import as_matrix
 from logitry.matrices.dense import Dense
 from logitry.matrices.device import Device
-from logitry.matrices.hosted import Hosted
 from logitry.matrices.sparse import Sparse
 from logitry.matrices.stack import stack
 
@@ -14,7 +13,6 @@ __all__ = [
     "Codes",
     "Dense",
     "Device",
-    "Hosted",
     "Matrix",
     "Scaling",
     "Sparse",

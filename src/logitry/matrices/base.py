@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from logitry.core.library import Array
-from logitry.core.storage import Scaling
+from logitry.core.storage import Scaling, Storage
 
 Rows = slice | Array
 
@@ -21,6 +21,11 @@ class Matrix(ABC):
     """One block of rows. Coefficient-sized arguments and results are NumPy float64 arrays."""
 
     shape: tuple[int, int]
+
+    @property
+    def storage(self) -> Storage | None:
+        """The arrays as the core reads them, if they are in this process's memory."""
+        return None
 
     @property
     @abstractmethod

@@ -40,14 +40,15 @@ class Dense(OneKind):
 
     def scaling(self) -> Scaling:
         """Take medians and powers of two from a few rows: outliers and rounding move neither."""
-        sample = self.values[:: -(-self.shape[0] // SCALING_ROWS)]
-        return robust_scaling(sample.astype(np.float64))
+        return robust_scaling(self.values[:: -(-self.shape[0] // SCALING_ROWS)])
 
 
 def robust_scaling(sample: Array) -> Scaling:
     """Return the median of each column, and a power of two that brings its spread near one."""
-    ordered = np.sort(sample, axis=0)
-    center = np.nan_to_num(ordered[len(ordered) // 2], posinf=0, neginf=0)
-    spread = np.nan_to_num(ordered[-1] - ordered[0], posinf=0)
-    spread = np.where(spread > 0, spread, np.abs(center))
-    return Scaling(center, np.ldexp(1.0, -np.clip(np.frexp(spread)[1], -1000, 1000)))
+    ordered = sample.astype(np.float64)
+    ordered.sort(axis=0)
+    center, spread = ordered[len(ordered) // 2].copy(), ordered[-1] - ordered[0]
+    center[~np.isfinite(center)] = 0
+    spread = np.where((spread > 0) & (spread < np.inf), spread, center)
+    exponents = np.minimum(np.maximum(np.frexp(spread)[1], -1000), 1000)
+    return Scaling(center, np.ldexp(1.0, -exponents))

@@ -16,8 +16,7 @@ from logitry.matrices.base import Array, Matrix, Scaling
 class Hosted(Matrix):
     @property
     @abstractmethod
-    def storage(self) -> Storage:
-        """The arrays, as the core reads them."""
+    def storage(self) -> Storage: ...
 
     def dot(self, V: Array, intercept: Array | None = None) -> Array:
         return passes.activations(self.storage, V, intercept)

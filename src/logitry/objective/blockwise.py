@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 
 from logitry.core import passes
 from logitry.data.block import Block, linear_map
-from logitry.matrices import Array, Hosted, Matrix, Scaling
+from logitry.matrices import Array, Matrix, Scaling
 from logitry.matrices.base import namespace, to_numpy
 from logitry.objective.coordinates import Coordinates
 from logitry.objective.losses import (
@@ -39,7 +39,7 @@ def loss_and_gradient(
 ) -> tuple[float, Array]:
     """The loss is not finite unless the gradient is too."""
     X, labels, weights = block.X, block.labels, block.weights
-    if isinstance(X, Hosted) and isinstance(loss, CrossEntropy):
+    if X.storage and isinstance(loss, CrossEntropy):
         return passes.loss_and_gradient(X.storage, scaling, labels, weights, block.offset, theta)
     coordinates = Coordinates(scaling)
     activations = block.activations(coordinates.coefficients(theta))
@@ -50,7 +50,7 @@ def loss_and_gradient(
 
 def curved(block: Block, loss: Loss, scaling: Scaling, theta: Array) -> CurvedBlock:
     X = block.X
-    if isinstance(X, Hosted) and isinstance(loss, CrossEntropy):
+    if X.storage and isinstance(loss, CrossEntropy):
         kind = BinaryCurvature if theta.shape[1] == 1 else SoftmaxCurvature
         values = passes.row_curvature(X.storage, scaling, block.offset, theta)
         return CurvedBlock(X, kind(values, block.weights))
@@ -60,7 +60,7 @@ def curved(block: Block, loss: Loss, scaling: Scaling, theta: Array) -> CurvedBl
 
 def hessian_product(block: CurvedBlock, scaling: Scaling, direction: Array) -> Array:
     X, rows = block
-    if isinstance(X, Hosted) and isinstance(rows, EntropyCurvature):
+    if X.storage and isinstance(rows, EntropyCurvature):
         return passes.hessian_product(X.storage, scaling, rows.values, rows.weights, direction)
     coordinates = Coordinates(scaling)
     change = linear_map(X, coordinates.coefficients(direction))
@@ -70,14 +70,14 @@ def hessian_product(block: CurvedBlock, scaling: Scaling, direction: Array) -> A
 def hessian(block: CurvedBlock, scaling: Scaling, dtype: DTypeLike) -> Array:
     """Return (1 + p, width, 1 + p, width). `dtype` is the least precision of the products."""
     X, rows = block
-    if isinstance(X, Hosted) and isinstance(rows, EntropyCurvature):
+    if X.storage and isinstance(rows, EntropyCurvature):
         return passes.hessian(X.storage, scaling, rows.values, rows.weights, dtype == np.float32)
     return rows.hessian(X, scaling, dtype)
 
 
 def reach(block: CurvedBlock, scaling: Scaling, step: Array) -> list[float]:
     X, rows = block
-    if isinstance(X, Hosted) and isinstance(rows, EntropyCurvature):
+    if X.storage and isinstance(rows, EntropyCurvature):
         return [passes.reach(X.storage, scaling, rows.values, rows.weights, step)]
     return [rows.reach(linear_map(X, Coordinates(scaling).coefficients(step)))]
 

@@ -10,7 +10,7 @@ from functools import partial
 import numpy as np
 
 from logitry.core import passes
-from logitry.matrices import Array, Hosted
+from logitry.matrices import Array
 from logitry.objective.blockwise import CurvedBlock
 from logitry.objective.cholesky import Cholesky
 from logitry.objective.costs import Costs
@@ -66,7 +66,7 @@ def _count_shared_rows(block: CurvedBlock, is_rare: Array) -> int:
 
 def _border(block: CurvedBlock, common: Array) -> tuple[Array, Array]:
     """Return B, in the data's own units, and D without the ridge."""
-    assert isinstance(block.X, Hosted)  # Rows on a device are dense.
+    assert block.X.storage  # Rows on a device are dense.
     is_rare = np.ones(block.X.shape[1], dtype=bool)
     is_rare[common] = False
     return passes.rare_border(block.X.storage, block.curvature.diagonal()[:, 0], is_rare)

@@ -27,7 +27,7 @@ class Cholesky:
         for jitter in (*JITTERS, len(hessian)):
             if jitter:
                 np.fill_diagonal(hessian, 1 + jitter)
-            self.factor, failure = lapack.dpotrf(hessian.T, lower=True, clean=False)
+            self.factor, failure = lapack.dpotrf(hessian.T, lower=True)
             pivot = 0 if failure else min(self.factor.diagonal().tolist()) ** 2
             if pivot > 1e-15:
                 break

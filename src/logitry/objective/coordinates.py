@@ -43,4 +43,4 @@ class Coordinates:
     @cached_property
     def units(self) -> Array:
         """(1 + p, 1): the size of each coefficient per unit of θ."""
-        return np.concatenate([[1.0], self.scaling.unit])[:, None]
+        return np.concatenate(([1.0], self.scaling.unit))[:, None]

@@ -39,11 +39,12 @@ class Curvature:
         Coefficients that are not free are included. For softmax, H is singular along shifts
         common to all classes.
         """
-        objective, size = self.objective, int(np.prod(self.objective.shape))
+        objective, (n_terms, width) = self.objective, self.objective.shape
+        size = n_terms * width
         sums = partial(_hessian, scaling=self._scaling, dtype=dtype, plan=self._plan(n_rows))
         hessian = self.blocks.reduce(sums).reshape(size, size)
         hessian /= objective.total_weight
-        hessian.flat[:: size + 1] += np.repeat(objective.penalty.l2, objective.shape[1])
+        hessian.flat[:: size + 1] += objective.penalty.l2.repeat(width)
         return hessian
 
     def class_blocks(self, dtype: DTypeLike, n_rows: int | None = None) -> Iterator[Array]:

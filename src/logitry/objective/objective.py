@@ -41,7 +41,9 @@ class Objective:
     @classmethod
     def of(cls, dataset: Dataset, fit_intercept: bool = True) -> "Objective":
         """Return the unpenalised cross-entropy, in coordinates that suit the data."""
-        head = _typical_rows(dataset.head())
+        head = dataset.head()
+        if head.weights is not None or head.offset is not None:
+            head = _typical_rows(head)
         scaling, free = head.X.scaling(), None
         usual_offset = 0.0 if head.offset is None else np.median(to_numpy(head.offset), axis=0)
         n_columns = len(scaling.unit)
@@ -69,7 +71,7 @@ class Objective:
         """Return the θ that predicts each class's share for every row."""
         theta = np.zeros(self.shape)
         shares = self.totals.class_weights / self.total_weight
-        logs = np.log(np.where(shares > 0, shares, 1e-3 * shares[shares > 0].min()))
+        logs = np.log(np.maximum(shares, 1e-3 * min(filter(None, shares.tolist()))))
         if self.loss is CROSS_ENTROPY:
             theta[0] = logs[1] - logs[0] if self.shape[1] == 1 else logs - logs[0]
         theta[0] -= self.usual_offset
@@ -116,12 +118,14 @@ class Objective:
 
         Softmax ignores a shift common to all classes, and a ridge prefers the shift that centres.
         """
-        rows = (self.penalty.l1 == 0) & (self.shape[1] > 1 and self.loss.shift_invariant)
+        if self.shape[1] == 1 or not self.loss.shift_invariant:
+            return np.zeros(self.penalty.l1.shape, dtype=bool)
+        rows = self.penalty.l1 == 0
         return rows if self.free is None else rows & self.free.all(axis=1, keepdims=True)
 
     def project(self, direction: Array) -> Array:
         """Remove the parts of a direction that are fixed or have no effect, in place."""
-        width = self.shape[1]
+        width = direction.shape[1]
         if width > 1:
             direction -= (direction @ np.full((width, 1), 1 / width)) * self.balanced
         if self.free is not None:

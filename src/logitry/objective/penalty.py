@@ -19,7 +19,7 @@ class Penalty:
 
     @cached_property
     def is_smooth(self) -> bool:
-        return not self.l1.any()
+        return not np.count_nonzero(self.l1)
 
     @cached_property
     def is_elastic(self) -> bool:

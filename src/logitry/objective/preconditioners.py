@@ -16,12 +16,13 @@ COMMON_COLUMNS = 250
 class Preconditioner(ABC):
     def __init__(self, curvature: Curvature, diagonal: Array) -> None:
         self.objective, self.diagonal = curvature.objective, diagonal
-        self._flat = ~(diagonal > 1e-300)
+        is_curved = diagonal > 1e-300
+        self._flat = None if np.count_nonzero(is_curved) == diagonal.size else ~is_curved
 
     def solve(self, gradient: Array) -> Array:
         """Return about H⁻¹ g."""
         step = self._solve(gradient)
-        if self._flat.any():
+        if self._flat is not None:
             # Rows that are certain and wrong have a slope but no curvature, so H cannot say how
             # far to go. Any stride will do, so long as the slope is not overlooked.
             step += 100 * np.sign(gradient) * (self._flat & (np.abs(gradient) > 1e-12))
@@ -52,7 +53,8 @@ class WholeHessian(Preconditioner):
         for dtype in (np.float32, np.float64) if rough else (np.float64,):
             hessian = curvature.matrix(dtype, n_rows)
             diagonal = hessian.diagonal().reshape(size, width).copy()
-            stiffen_shifts(hessian, objective.balanced)
+            if width > 1:
+                stiffen_shifts(hessian, objective.balanced)
             self.cholesky = Cholesky(hessian, free)
             if self.cholesky.smallest_pivot > FLOAT32_PIVOT:
                 break

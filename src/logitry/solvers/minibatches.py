@@ -11,7 +11,7 @@ import numpy as np
 
 from logitry.core.passes import descend
 from logitry.data.block import Block
-from logitry.matrices import Array, Hosted
+from logitry.matrices import Array
 from logitry.matrices.base import to_numpy
 from logitry.objective import Objective, Point, blockwise
 from logitry.objective.losses import CrossEntropy
@@ -91,7 +91,7 @@ class Walk:
         weight = len(block) if block.weights is None else float(to_numpy(block.weights).sum())
         scales = len(block) / weight / np.diff(steps.edges)
         drift = anchor.gradient - ridge * anchor.theta if anchor else np.zeros(objective.shape)
-        if isinstance(block.X, Hosted) and isinstance(objective.loss, CrossEntropy):
+        if block.X.storage and isinstance(objective.loss, CrossEntropy):
             descend(
                 block.X.storage,
                 scaling,
