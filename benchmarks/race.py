@@ -13,8 +13,6 @@ from benchmarks.worker import ONE_THREAD, Worker
 
 LONG = 5  # seconds; a longer run is not repeated
 FINALISTS = 3
-CLOSE = 2  # a peer within this many times the best in tuning may win with more threads
-CLEARLY_FASTER = 0.8  # times a long run: what a time from tuning must be to earn another long run
 
 
 def race(name, contest):
@@ -88,7 +86,7 @@ def more_firsts(contest, start, seconds, tolerance=None):
     """The first runs of further processes, to make five in all, or fewer if they are slow."""
     if contest.ours.func.whole_process:
         return
-    for _ in range(4 if seconds < 0.1 else 2 if seconds < 1 else 0):
+    for _ in range(4 if seconds < 0.03 else 2 if seconds < 0.5 else 0):
         with start() as worker:
             yield worker.run(tolerance)
 
@@ -99,7 +97,8 @@ def time_peers(tuned, contest, optimum):
     for peer in tuned[:FINALISTS]:
         threaded = contest.peers[peer["label"]].func.threaded
         for threads in sorted({os.cpu_count() if threaded else 1, 1}, reverse=True):
-            if timings and not may_win(peer["seconds"], tuned[0]["seconds"], timings[0]["seconds"]):
+            is_cheap_favourite = peer is tuned[0] and peer["seconds"] < 2
+            if timings and not (is_cheap_favourite or may_win(peer["seconds"] / threads, timings)):
                 continue
             if timing := time_peer(contest, peer["label"], threads, peer["tolerance"], optimum):
                 timings.append(timing)
@@ -112,11 +111,10 @@ def time_peers(tuned, contest, optimum):
     return timings
 
 
-def may_win(tuned, best_tuned, best_raced):
-    """Whether a peer is worth another process, by its seconds in tuning and the best so far."""
-    if best_raced > 2 * LONG:
-        return tuned < CLEARLY_FASTER * best_raced
-    return tuned < max(min(CLOSE * best_tuned, 2 * LONG), best_raced)
+def may_win(at_best, timings):
+    """Whether a peer may lead by either figure, if threads divide its time from tuning."""
+    to_beat = min(map(first_fit, timings))  # no warm time is longer
+    return at_best < to_beat * (1.1 if to_beat < 60 else 0.8)  # a tie is not worth minutes
 
 
 def start_peer(contest, label, threads):
