@@ -20,8 +20,8 @@ EXPORT Index usable_instruction_sets() {
     if (!__get_cpuid(1, &a, &b, &c, &d) || !has(c, bit_OSXSAVE | bit_AVX | bit_FMA)) return 1;
     // The system must also save the wider registers when it switches threads.
     constexpr unsigned kSavesYmm = 0x06, kSavesZmm = 0xe6;
-    unsigned saved = 0;
-    __asm__("xgetbv" : "=a"(saved), "=d"(d) : "c"(0));
+    __asm__("xgetbv" : "=a"(a), "=d"(d) : "c"(0));  // NOLINT(portability-no-assembler)
+    const unsigned saved = a;
     if (!__get_cpuid_count(7, 0, &a, &b, &c, &d) || !has(b, bit_AVX2) || !has(saved, kSavesYmm)) {
         return 1;
     }
@@ -71,7 +71,7 @@ EXPORT Status has_duplicates(const Sparse* X, Index* result) {
     });
     if (is_sorted) return Status::kDone;
     Scratch scratch;
-    Index* last_line = scratch.take<Index>(X->n_columns);  // Counted from 1.
+    auto* last_line = scratch.take<Index>(X->n_columns);  // Counted from 1.
     if (scratch.failed()) return Status::kNoMemory;
     X->for_cells({0, X->n_lines}, [&](Index i, Index j, double) {
         *result |= last_line[j] == i + 1;

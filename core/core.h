@@ -20,6 +20,7 @@
 
 using Index = int64_t;
 
+// NOLINTNEXTLINE(performance-enum-size): ctypes expects an int.
 enum class Status : int32_t { kDone, kNoMemory, kBadLabel };
 
 constexpr Index kCacheLine = 64;
@@ -100,7 +101,7 @@ class Scratch {
         *static_cast<void**>(block) = last_;
         last_ = block;
         const uintptr_t skipped = kCacheLine - reinterpret_cast<uintptr_t>(block) % kCacheLine;
-        return static_cast<T*>(static_cast<void*>(static_cast<char*>(block) + skipped));
+        return reinterpret_cast<T*>(static_cast<char*>(block) + skipped);
     }
 
     [[nodiscard]] bool failed() const { return failed_; }

@@ -55,10 +55,11 @@ class ScaledTiles {
 // Add each scattered cell's x and x², under each weight, to (columns, 2, width) sums.
 void add_scattered(const Matrix& X, const double* __restrict weights, Index width, double* sums) {
     if (width == 1) {
-        return X.for_cells(X.rows(), [=](Index i, Index j, double x) {
+        X.for_cells(X.rows(), [=](Index i, Index j, double x) {
             sums[2 * j] += weights[i] * x;
             sums[2 * j + 1] += weights[i] * x * x;
         });
+        return;
     }
     X.for_cells(X.rows(), [=](Index i, Index j, double x) {
         add_scaled(sums + 2 * j * width, x, weights + i * width, width);

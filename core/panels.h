@@ -68,15 +68,16 @@ void multiply_strip(Strided<S> A, Padded<T> B, Padded<double> C, Index height, I
 template <class S, class T>
 void multiply(Strided<S> A, Padded<T> B, Padded<double> C, Index height, Index width, Index depth) {
     // Eight sums keep the processor busy. More spare it loads, as far as they fit its registers.
+    constexpr Index kRowsOfThree = kRegisters == 16 ? 3 : 8;
+    constexpr decltype(&multiply_strip<1, 1, S, T>) kStrips[] = {
+        multiply_strip<8, 1, S, T>,
+        multiply_strip<kRegisters / 4, 2, S, T>,
+        multiply_strip<kRowsOfThree, 3, S, T>,
+    };
     for (Index k = 0; k < width;) {
         const Index left = (width - k) / kLanesOf<T>;
         const Index vectors = left == 4 ? 2 : min(left, kPanelVectors);
-        const auto strip = vectors == 1   ? multiply_strip<8, 1, S, T>
-                           : vectors == 2 ? multiply_strip<kRegisters / 4, 2, S, T>
-                           : multiply_strip < kRegisters == 16 ? 3
-                                                               : 8,
-                   3, S, T > ;
-        strip(A, B.from(0, k), C.from(0, k), height, depth);
+        kStrips[vectors - 1](A, B.from(0, k), C.from(0, k), height, depth);
         k += vectors * kLanesOf<T>;
     }
 }

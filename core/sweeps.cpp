@@ -24,6 +24,29 @@ struct Lasso {
     }
 };
 
+// One class's view of how far the rows' activations have moved since the sweeps began.
+struct ClassRows {
+    const double *curvature, *shares;
+    double* moved;       // This class's, times its curvature.
+    double* mean_moved;  // That of all classes, by their shares.
+
+    // How much those moves have added to the slope of a column's coefficient.
+    [[nodiscard]] double pull(const Sparse& columns, Index j) const {
+        double total = 0;
+        columns.for_cells({j, 1}, [&](Index, Index i, double x) {
+            total += x * (shares ? moved[i] - curvature[i] * mean_moved[i] : moved[i]);
+        });
+        return total;
+    }
+
+    void move(const Sparse& columns, Index j, double change) const {
+        columns.for_cells({j, 1}, [&](Index, Index i, double x) {
+            moved[i] += change * x * curvature[i];
+            if (shares) mean_moved[i] += change * x * shares[i];
+        });
+    }
+};
+
 }  // namespace
 
 // Update x, and the quadratic's slope at x, until the signs settle or the sweeps run out.
@@ -58,30 +81,18 @@ EXPORT Status sweep_columns(const Sparse* columns, Index width, const double* cu
     double* mean_moved = scratch.take(shares ? n_rows : 0);
     if (scratch.failed()) return Status::kNoMemory;
     copy(start, x, size * width);
-    columns->visit([&](const auto* values, const auto* rows) {
-        for (Index turn = 0; turn < sweeps * width; ++turn) {
-            const Index k = turn % width;
-            const double* h = curvature + k * n_rows;
-            double* own = moved + k * n_rows;
-            for (Index j = 0, at = k; j < size; ++j, at += width) {
-                if (diagonal[at] <= 0) continue;
-                const Index first = columns->starts[j], end = columns->starts[j + 1];
-                double total = slope[at] + l2[j] * (x[at] - start[at]);
-                for (Index cell = first; cell < end; ++cell) {
-                    const Index i = rows[cell];
-                    total += values[cell] * (shares ? own[i] - h[i] * mean_moved[i] : own[i]);
-                }
-                const double best = Lasso{l1[j]}.best(x[at], total, diagonal[at]);
-                const double change = best - x[at];
-                x[at] = best;
-                for (Index cell = first; cell < end && change != 0; ++cell) {
-                    const Index i = rows[cell];
-                    own[i] += change * values[cell] * h[i];
-                    if (shares) mean_moved[i] += change * values[cell] * shares[k * n_rows + i];
-                }
-            }
+    for (Index turn = 0; turn < sweeps * width; ++turn) {
+        const Index k = turn % width;
+        const ClassRows rows{curvature + k * n_rows, shares ? shares + k * n_rows : nullptr,
+                             moved + k * n_rows, mean_moved};
+        for (Index j = 0, at = k; j < size; ++j, at += width) {
+            if (diagonal[at] <= 0) continue;
+            const double total = slope[at] + l2[j] * (x[at] - start[at]) + rows.pull(*columns, j);
+            const double best = Lasso{l1[j]}.best(x[at], total, diagonal[at]);
+            if (best != x[at]) rows.move(*columns, j, best - x[at]);
+            x[at] = best;
         }
-    });
+    }
     return Status::kDone;
 }
 

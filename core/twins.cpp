@@ -9,7 +9,7 @@ EXPORT Status likeliest_twins(const Sparse* columns, const Sparse* glimpse, cons
     const Index count = columns->n_lines;
     Scratch scratch;
     double *best = scratch.take(count), *overlaps = scratch.take(count);
-    Index *met = scratch.take<Index>(count), *met_by = scratch.take<Index>(count);
+    auto *met = scratch.take<Index>(count), *met_by = scratch.take<Index>(count);
     if (scratch.failed()) return Status::kNoMemory;
     for (Index j = 0; j < count; ++j) {
         partners[j] = met_by[j] = -1;

@@ -6,7 +6,7 @@
 
 #include "core.h"
 
-#if defined(__AVX512F__)
+#ifdef __AVX512F__
 constexpr Index kVectorBytes = 64;
 #elif defined(__AVX2__)
 constexpr Index kVectorBytes = 32;

@@ -34,7 +34,7 @@ def append(R: Array, column: Array) -> float:
     """Give RᵀR one more column, which ends on the diagonal and is overwritten. Return the share
     of its last entry that is left as a pivot. The factor has grown only if that is positive."""
     size, share = len(column) - 1, np.zeros(1)
-    R = changed(R, _room(R, size + 1, least=1))
+    R = changed(R, _room(R, size + 1, size))
     call("cholesky_append", R, len(R), size, changed(column, (size + 1,)), share)
     return share.item()
 
@@ -49,10 +49,11 @@ def update(R: Array, v: Array, sign: float) -> bool:
 
 def remove(R: Array, size: int, place: int) -> None:
     """Take one row and column out of RᵀR."""
-    call("cholesky_remove", changed(R, _room(R, size, least=place + 1)), len(R), size, place)
+    call("cholesky_remove", changed(R, _room(R, size, place)), len(R), size, place)
 
 
-def _room(R: Array, size: int, least: int = 0) -> tuple[int, int]:
-    if not 0 <= least <= size <= len(R):
+def _room(R: Array, size: int, place: int | None = None) -> tuple[int, int]:
+    """Return the shape that R must have, if it holds a factor of this size with this row in it."""
+    if size > len(R) or not (place is None or 0 <= place < size):
         raise InputError(f"A factor of {len(R)} rows has no such part.")
     return len(R), len(R)

@@ -123,8 +123,9 @@ def _add_grams(
 ) -> None:
     n_rows, width = X.n_rows, values.shape[1]
     rows = given(values, (n_rows, width)), given(weights, (n_rows,))
-    # Each call ends by writing the whole result, which a few thousand rows outweigh.
-    step = max(4096, 2 * WORK_PER_CALL // result.size) if X.dense.n_columns else max(n_rows, 1)
+    # A scattered cell costs about eight dense ones. Each call also writes the whole result.
+    fullness = min(8 * (1 + X.n_cells / (1 + n_rows)) / (1 + X.n_columns), 1)
+    step = max(1024, int(2 * WORK_PER_CALL / (result.size * fullness**2)))
     for first in range(0, n_rows, step):
         part = by_pairs, in_float32, first, min(step, n_rows - first)
         call("add_grams", X, scaling.for_core(X), *rows, width, *part, result)

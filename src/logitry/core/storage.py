@@ -20,7 +20,7 @@ class DensePart(Record):
 
     def __init__(self, values: Array) -> None:
         values = in_lines(values)
-        self.n_rows, size = len(values), values.itemsize
+        self.n_rows, self.n_cells, size = len(values), values.size, values.itemsize
         by_rows = values.strides[1] == size
         step = values.strides[0 if by_rows else 1] // size
         super().__init__(values, values.shape[1], step, by_rows, size == 4)
@@ -43,7 +43,7 @@ class SparsePart(Record):
 
     def __init__(self, values: Array, indices: Array, starts: Array, shape: tuple[int, int]):
         """`shape` is the number of lines, and the length of each."""
-        self.n_rows, cells = shape[0], (len(indices),)
+        self.n_rows, self.n_cells, cells = shape[0], len(indices), (len(indices),)
         is_whole = indices.dtype.kind in "iu" and starts.dtype.kind in "iu"
         if not (is_whole and values.shape == cells and starts.shape == (shape[0] + 1,)):
             raise malformed("has arrays that do not match each other or its shape")
@@ -76,7 +76,7 @@ class CodedPart(Record):
     _fields_ = fields("codes values", "n_variables n_columns")
 
     def __init__(self, codes: Array, values: Array | None, n_columns: int) -> None:
-        self.n_rows, n_variables = codes.shape
+        (self.n_rows, n_variables), self.n_cells = codes.shape, codes.size
         codes = given(codes, codes.shape, CODE)
         if not _asked("are_codes", codes, codes.size, int(n_columns)):
             raise InputError(f"A level's code must be from 0 to {n_columns - 1}, or -1 for none.")
@@ -96,11 +96,12 @@ class Storage(Record):
 
     def __init__(self, parts: list[Record], order: Array | None = None) -> None:
         super().__init__(parts[0].n_rows)
-        self.parts = parts
+        self.parts, self.n_cells = parts, 0
         for part in parts:
             if part.n_rows != self.n_rows:
                 raise InputError("The parts of a matrix must have the same number of rows.")
             setattr(self, _PARTS[type(part)], part)
+            self.n_cells += part.n_cells
         self.n_columns = self.dense.n_columns + self.sparse.n_columns + self.codes.n_columns
         if order is not None:
             self.own_order = given(order, (self.n_columns,), INDEX)
