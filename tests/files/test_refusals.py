@@ -1,8 +1,6 @@
 """A file that cannot be trusted is refused, with the place and the remedy."""
 
-import bz2
 import gzip
-import lzma
 import os
 import random
 import stat
@@ -11,7 +9,7 @@ from contextlib import suppress
 import pytest
 import xlsxwriter
 
-from logitry.data.files import Files, ReadOptions, atomic_write, streams
+from logitry.data.files import Files, ReadOptions, atomic_write, text
 from logitry.errors import InputError
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitry.errors.DataWarning")
@@ -96,7 +94,7 @@ def test_an_option_that_cannot_apply_is_refused(saved, options):
 
 
 def test_an_endless_line_is_refused(saved, monkeypatch):
-    monkeypatch.setattr(streams, "MAX_LINE_BYTES", 1 << 20)
+    monkeypatch.setattr(text, "MAX_LINE_BYTES", 1 << 20)
     with pytest.raises(InputError, match="limit of 1 MB"):
         Files(saved(gzip.compress(b"a,b\n" + b"1" * (3 << 20)))).read()
 
@@ -171,12 +169,6 @@ def test_files_joined_end_to_end_are_refused_at_the_second_header(saved, rows, m
     line = len(rows.splitlines()) + 2
     with pytest.raises(InputError, match=f"line {line} repeats the header"):
         Files(saved((mark + HEADER + rows) * 2)).read()
-
-
-@pytest.mark.parametrize("compress", [bz2.compress, lzma.compress])
-def test_another_kind_of_compression_is_named(saved, compress):
-    with pytest.raises(InputError, match="Unpack it first"):
-        Files(saved(compress(HEADER.encode() * 9)))
 
 
 def test_a_file_named_twice_gets_a_notice(saved, tmp_path):

@@ -22,8 +22,9 @@ Examples:
   logitry predict model.json applicants.xlsx --keep id -o scored.csv
   logitry report model.json loans.csv -o report.html
 
-FILE is CSV or similar text, xlsx, Parquet, JSON Lines or svmlight, perhaps gzipped; a quoted glob
-pattern; or - for standard input. Exit status: 0 done, 1 the data or the fit failed, 2 wrong usage.
+FILE is CSV or similar text, xlsx, Parquet, JSON Lines, svmlight, Stata, SPSS or SAS, perhaps
+compressed; a Parquet folder; a quoted glob pattern; or - for standard input. Exit status: 0 done,
+1 the data or the fit failed, 2 wrong usage.
 """
 
 

@@ -19,7 +19,7 @@ from logitry.data.files import numbers
 from logitry.data.files.dialect import Records, declared_delimiter, detect_delimiter, quote_error
 from logitry.data.files.layout import HEAD_ROWS, Row, find_layout
 from logitry.data.files.reader import Cells, Reader, Selection, line_numbers
-from logitry.data.files.streams import MAX_LINE_BYTES
+from logitry.data.files.text import MAX_LINE_BYTES
 from logitry.errors import InputError
 
 _HEAD_BYTES = 1 << 20
@@ -49,11 +49,29 @@ class Delimited(Reader):
             raise quote_error(self.name, skipped + records.used + 1, text)
         self._layout = find_layout(rows, self)
         self._skip = skipped + bool(declared and not skipped)
-        if header := self._layout.header:
+        if above := self._layout.above:
             # The header's quoted names may take several lines.
             again = Records(text, self._delimiter, skipped + 1, self.name)
-            self._skip = next(skipped + again.used for row in again if row.line == header.line)
+            self._skip = next(skipped + again.used for row in again if row.line == above.line)
+        self._notice_one_column()
         return list(self._layout.positions)
+
+    def _notice_one_column(self) -> None:
+        """A table that was not split would only be said to lack the column that is asked for."""
+        header, body = self._layout.header, self._layout.body
+        if self._layout.width > 1 or not body:
+            return
+        cells = [row.cells[0] for row in (header, *body) if row]
+        if all(self._delimiter in cell for cell in cells):
+            self.notify(
+                f"{self.name} was read as one column, because each line is in quotes. If it is a "
+                "table that a spreadsheet held in one column, split that there and save it again."
+            )
+        elif self.options.delimiter is None and all(" " in cell for cell in cells):
+            self.notify(
+                f"{self.name} was read as one column. If spaces separate its cells, give "
+                "--delimiter space."
+            )
 
     def _head(self) -> str:
         head = b""

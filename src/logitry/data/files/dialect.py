@@ -8,7 +8,7 @@ from itertools import islice
 
 from logitry.data.files import numbers
 from logitry.data.files.layout import Row
-from logitry.data.files.streams import MAX_LINE_BYTES
+from logitry.data.files.text import MAX_LINE_BYTES
 from logitry.errors import InputError
 
 _DELIMITERS = ",;\t|"
@@ -88,7 +88,10 @@ def detect_delimiter(text: str, name: str) -> str:
 
 
 def _score(text: str, delimiter: str, unlikely: bool = False) -> float:
-    """An `unlikely` delimiter may give a single column, and counts only if it finds numbers."""
+    """An `unlikely` delimiter may give a single column, and counts only if it finds numbers.
+
+    They must be most of the cells, or else a whole column among several in rows of one width.
+    """
     rows = []
     try:
         for row in islice(Records(text, delimiter, 1, ""), _SAMPLE_ROWS):
@@ -102,4 +105,8 @@ def _score(text: str, delimiter: str, unlikely: bool = False) -> float:
     body = [cells[:_SAMPLE_CELLS] for cells in rows if len(cells) == width][1:]
     numeric = [numbers.is_number(cell) for cells in body for cell in cells]
     share = sum(numeric) / max(len(numeric), 1)
-    return 0 if unlikely and share <= 0.5 else count * (1 + share)
+    if unlikely and share <= 0.5:
+        columns = zip(*body, strict=True) if width > 2 and len(widths) == 1 else ()
+        if not any(all(map(numbers.is_number, column)) for column in columns):
+            return 0
+    return count * (1 + share)

@@ -7,8 +7,13 @@ from typing import Any
 
 import polars as pl
 
+from logitry.data.files import mixed
 from logitry.data.files.reader import Cells, Reader, Selection
 from logitry.errors import InputError
+
+
+class _Fraction(str):
+    """A number with a point, as the file spells it."""
 
 
 class JsonLines(Reader):
@@ -53,7 +58,9 @@ class JsonLines(Reader):
 
     def _record(self, line: bytes, number: int) -> dict[str, Any]:
         try:
-            record = json.loads(line.decode(), parse_int=str, parse_float=str, parse_constant=str)
+            record = json.loads(
+                line.decode(), parse_int=str, parse_float=_Fraction, parse_constant=str
+            )
             json.dumps(record, ensure_ascii=False).encode()  # Refuses half of a surrogate pair.
         except (ValueError, RecursionError):
             record = None
@@ -66,15 +73,20 @@ class JsonLines(Reader):
 
 
 def _respells(frame: pl.DataFrame, as_text: Collection[str]) -> bool:
-    """Whether some label became a float, as 1 does in a block that also holds 2.5."""
-    return any(frame.schema.get(name) == pl.Float64 for name in as_text)
+    """Whether a label became a float, as 1 does beside 2.5, or a fraction may have become text."""
+    return any(frame.schema.get(name) == pl.Float64 for name in as_text) or any(
+        column.str.contains(r"^-?[0-9]+[.]").any() for column in frame if column.dtype == pl.String
+    )
 
 
 def _table(records: list[dict[str, Any]]) -> pl.DataFrame:
     names = {name: None for record in records for name in record}
-    return pl.DataFrame(
-        {name: pl.Series([_text(r.get(name)) for r in records], dtype=pl.String) for name in names}
-    )
+    return pl.DataFrame({name: _column([r.get(name) for r in records]) for name in names})
+
+
+def _column(values: list[Any]) -> pl.Series:
+    is_stored = pl.Series([isinstance(value, _Fraction) for value in values], dtype=pl.Boolean)
+    return mixed.of(pl.Series(list(map(_text, values)), dtype=pl.String), is_stored)
 
 
 def _text(value: Any) -> str | None:
@@ -82,4 +94,5 @@ def _text(value: Any) -> str | None:
 
 
 def _number_or_text(column: pl.Series) -> pl.Series:
-    return column if column.dtype in (pl.Int64, pl.Float64) else column.cast(pl.String)
+    is_ready = column.dtype in (pl.Int64, pl.Float64, mixed.MIXED)
+    return column if is_ready else column.cast(pl.String)

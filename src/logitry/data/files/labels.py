@@ -5,10 +5,13 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
+from logitry.data.files.numbers import SPREADSHEET_ERRORS
+
 #: Fewer than in a column of numbers, because `-`, `none` or `Na` may well be a label.
 MISSING_MARKERS = (
     *("NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N", "?"),
     "None",
+    *SPREADSHEET_ERRORS,
 )
 TRUTH = {"true": True, "false": False}
 

@@ -23,6 +23,10 @@ HEAD_ROWS = 100
 # What pandas and R call a row index once it has been through a file.
 _INDEX_NAMES = ("Unnamed: 0", "...1", "__index_level_0__")
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum|average|mean)\s*:?\s*", re.IGNORECASE)
+# What survey tools write below the names of the columns, in one or two more header rows.
+_IMPORT_ID = re.compile(r"""[{]["']ImportId["']:""")
+_QUALTRICS = {("ResponseId", "Response ID"), ("StartDate", "Start Date"), ("V1", "ResponseID")}
+_SURVEY_MONKEY = {"Response", "Open-Ended Response"}
 
 
 @dataclass(frozen=True)
@@ -45,12 +49,16 @@ class Row:
 
 @dataclass(frozen=True)
 class Layout:
-    """`positions` places each named column among the `width` cells of a row of the body."""
+    """`positions` places each named column among the `width` cells of a row of the body.
+
+    The body starts after the row `above`: the end of the header, or of the remarks without one.
+    """
 
     positions: dict[str, int]
     width: int
     body: Sequence[Row]
     header: Row | None
+    above: Row | None
 
     def select(self, cells: Cells, columns: Sequence[str], reader: Reader) -> Cells:
         """Name the wanted columns of a block of whole rows, and point out what else is in it."""
@@ -93,24 +101,83 @@ def find_layout(rows: Sequence[Row], reader: Reader) -> Layout:
     if not rows:
         raise InputError(f"{reader.name} is empty.")
     if reader.options.header_row == 0:
-        header, body = None, rows
-        names = [f"column_{number + 1}" for number in range(len(rows[0].cells))]
+        width = Counter(row.width for row in rows).most_common(1)[0][0]
+        header, start = None, _count_remarks(rows, width, reader)
+        names = [f"column_{number + 1}" for number in range(width)]
     else:
-        header = _header(rows, reader)
-        body = rows[rows.index(header) + 1 :]
-        names = _aligned([clean_name(cell) for cell in header.cells], body, reader)
+        described = _count_descriptions(rows, reader)
+        header = rows[0] if described else _header(rows, reader)
+        start = rows.index(header) + 1 + described
+        names = _aligned([clean_name(cell) for cell in header.cells], rows[start:], reader)
         _refuse_duplicates(names, header, reader)
+    body = rows[start:]
     _note_habits(body, reader)
+    _notice_odd_first_row(body, reader)
     positions = {name: position for position, name in enumerate(names) if name}
     if not positions:
         raise InputError(f"{reader.name} has no named columns. Check --header-row.")
-    return Layout(positions, len(names), body, header)
+    return Layout(positions, len(names), body, header, rows[start - 1] if start else None)
 
 
 def clean_name(cell: str) -> str:
     """A column's name on one line, or nothing if the name only says that it has none."""
     name = unicodedata.normalize("NFC", " ".join(cell.strip().splitlines()))
     return "" if name in _INDEX_NAMES else name
+
+
+def _count_remarks(rows: Sequence[Row], width: int, reader: Reader) -> int:
+    """The lines of prose above rows that have no header."""
+
+    def is_remark(row: Row) -> bool:
+        is_prose = row.cells[0].startswith(("#", "%")) or (row.width == 1 and not row.has_values)
+        return is_prose and row.width != width
+
+    count = next(number for number, row in enumerate(rows) if not is_remark(row))
+    if count:
+        reader.notify(
+            f"{reader.name}: the rows start at {reader.unit} {rows[count].line}, and the text "
+            "above it was skipped."
+        )
+    return count
+
+
+def _count_descriptions(rows: Sequence[Row], reader: Reader) -> int:
+    """The rows that a survey tool puts between the names and the answers."""
+    if len(rows) < 2 or reader.options.header_row not in (None, rows[0].line):
+        return 0
+    names, below = rows[0].cells, rows[1].cells
+    is_respondent = re.fullmatch("respondent.?id", names[0], re.IGNORECASE)
+    if len(rows) > 2 and any(map(_IMPORT_ID.match, rows[2].cells)):
+        count = 2
+    elif (
+        any(map(_IMPORT_ID.match, below))
+        or _QUALTRICS.intersection(zip(names, below, strict=False))
+        or (is_respondent and not below[0] and _SURVEY_MONKEY.intersection(below))
+    ):
+        count = 1
+    else:
+        return 0
+    reader.notify(
+        f"{reader.name} is a survey export with {count + 1} header rows. The first names the "
+        f"columns, and the answers start below {reader.unit} {rows[count].line}."
+    )
+    return count
+
+
+def _notice_odd_first_row(body: Sequence[Row], reader: Reader) -> None:
+    """Questions or units below the names would pass for labels, unless a number is in use."""
+    if len(body) < 10 or any(map(numbers.is_number, body[0].cells)):
+        return
+    cells = zip(body[0].cells, _columns(body[1:]), strict=False)
+    pairs = [(cell, column) for cell, column in cells if not numbers.is_marker(cell)]
+    if any(cell in column or cell in (reader.options.na or ()) for cell, column in pairs):
+        return
+    repetitive = sum(4 * len(set(column)) <= len(column) for _, column in pairs)
+    if repetitive > 1 or any(_mostly_numbers(column) for _, column in pairs):
+        reader.notify(
+            f"{reader.name}, {reader.unit} {body[0].line} is unlike the rows below it, but was "
+            "read as one of them. If it is a header row or a remark, delete it."
+        )
 
 
 def _header(rows: Sequence[Row], reader: Reader) -> Row:

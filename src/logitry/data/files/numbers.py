@@ -2,13 +2,20 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 import polars as pl
 
+#: What a spreadsheet writes for a formula that failed, and SPSS for a missing value.
+SPREADSHEET_ERRORS = (
+    *("#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#SPILL!", "#CALC!", "#ERROR!"),
+    *("#NV", "#WERT!", "#BEZUG!", "#ZAHL!", "#VALEUR!", "#NOM?", "#N/D", "#¡VALOR!", "#¡DIV/0!"),
+)
 #: Compared in lower case. In a column of numbers none of these can mean anything else.
 MISSING_MARKERS = (
     *("", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "-nan", "null", "(null)", "\\n"),
     *("none", "nil", "missing", "?", ".", "..", "-", "--", "–", "—"),
+    *map(str.lower, SPREADSHEET_ERRORS),
 )
 _MARKER_SET = frozenset(MISSING_MARKERS)
 
@@ -62,6 +69,12 @@ def units(cells: pl.Series) -> pl.Series:
 def parse_plain(cells: pl.Series, whole: bool) -> pl.Series:
     """Numbers as programs write them. Anything else becomes null."""
     return cells.cast(pl.Int64 if whole else pl.Float64, strict=False)
+
+
+@lru_cache(1)  # Every column of a file asks.
+def among(markers: tuple[str, ...]) -> list[float]:
+    """The markers of missing values that are numbers."""
+    return parse_plain(pl.Series(markers, dtype=pl.String), whole=False).drop_nulls().to_list()
 
 
 def as_plain_numbers(cells: pl.Series, decimal: str | None) -> pl.Series | None:

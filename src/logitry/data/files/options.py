@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from logitry.errors import InputError
 
-FORMATS = ("csv", "xlsx", "parquet", "jsonl", "svmlight")
+FORMATS = ("csv", "xlsx", "parquet", "jsonl", "svmlight", "stata", "spss", "sas")
 
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -15,14 +15,16 @@ _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 class ReadOptions:
     """How to read files. Whatever is left as None is detected.
 
-    format: "csv" (any delimited text), "xlsx", "parquet", "jsonl" or "svmlight".
+    format: "csv" (any delimited text), "xlsx", "parquet", "jsonl", "svmlight", "stata", "spss"
+        or "sas".
     delimiter: the character between cells, or "tab" or "space".
     decimal: "." or ",". The other one then separates thousands.
     encoding: the name of a text encoding, such as "cp1251".
     sheet: a workbook's sheet, by name or by position from 1.
     header_row: the line with the column names, from 1; 0 if there is none.
     na: what marks a missing value. In text columns it replaces the usual markers.
-    numeric: columns that are numbers even though they look like codes, such as 0830.
+    numeric: columns that are numbers even though they look like codes, such as 0830, or have
+        value labels.
     keep_case: keep labels apart that differ only in case, such as the genotypes Aa and aa.
     """
 

@@ -1,9 +1,13 @@
 """Parquet, whose columns carry their own types."""
 
+import base64
 import io
 import json
+import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import polars as pl
 
@@ -13,6 +17,7 @@ from logitry.errors import InputError
 
 _BYTES_PER_CELL = 12
 _LEAST_WINDOW_BYTES = 8 << 20
+_UTC_OFFSET = r"[-+]\d\d:\d\d"
 
 
 class Parquet(Reader):
@@ -22,9 +27,14 @@ class Parquet(Reader):
     def _open(self) -> list[str]:
         with self._reporting_errors():
             whole = self.stream.whole()
-            self._scan = pl.scan_parquet(whole, glob=False, hive_partitioning=False)
-            self._ordered = _ordered_by_pandas(pl.read_parquet_metadata(whole))
-            self._height = self._scan.select(pl.len()).collect().item()
+            metadata = pl.read_parquet_metadata(whole)
+            _allow_utc_offsets(metadata)
+            self._ordered, self._index = _noted_by_pandas(metadata)
+            scan = pl.scan_parquet(whole, glob=False, hive_partitioning=False)
+            self._height = scan.select(pl.len()).collect().item()
+            stored = scan.collect_schema()
+            keys = self.stream.partition.items()
+            self._scan = scan.with_columns(_key(v).alias(k) for k, v in keys if k not in stored)
             return [name for name in self._scan.collect_schema() if clean_name(name)]
 
     @property
@@ -39,7 +49,9 @@ class Parquet(Reader):
         window, row = max(8 * step, _LEAST_WINDOW_BYTES // row_bytes), 1
         with self._reporting_errors():
             for start in range(0, self._height, window):
-                for frame in chosen.slice(start, window).collect().iter_slices(step):
+                rows = chosen.slice(start, window).collect()
+                columns = [_usable(each, each.name in selection.as_text) for each in rows]
+                for frame in pl.DataFrame(columns).iter_slices(step):
                     yield Cells(frame, line_numbers(row, frame.height))
                     row += frame.height
 
@@ -48,7 +60,8 @@ class Parquet(Reader):
         schema = self._scan.collect_schema()
         places = {name: place for place, name in enumerate(schema)}
         for name in selection.columns:
-            column, is_coded = pl.nth(places[name]), isinstance(schema[name], pl.Categorical)
+            column, dtype = pl.nth(places[name]), schema[name]
+            is_coded = isinstance(dtype, pl.Categorical)
             if is_coded and (levels := self._ordered_levels(name)):
                 column = column.cast(pl.String).cast(pl.Enum(levels))
             elif name in self._ordered and name not in selection.as_text:
@@ -56,6 +69,16 @@ class Parquet(Reader):
                 self.notify(
                     f"Column {name!r} was saved as an ordered categorical, but its order cannot be "
                     f"read, so its values were taken as they stand. {remedy} to keep the order."
+                )
+            elif isinstance(dtype, pl.Decimal) and (dtype.precision or 0) > 38:
+                raise InputError(
+                    f"Column {name!r} of {self.name} holds decimals of more than 38 digits. "
+                    "Save it as floats, or leave it out with --exclude."
+                )
+            if name in self._index and selection.kinds.get(name) is None:
+                self.notify(
+                    f"Column {name!r} was saved as the row index. If it only identifies the rows, "
+                    "leave it out with --exclude."
                 )
             yield column
 
@@ -85,9 +108,51 @@ class Parquet(Reader):
             raise InputError(f"{self.name} is a damaged or incomplete Parquet file.") from error
 
 
-def _ordered_by_pandas(metadata: dict[str, str]) -> set[str]:
-    """The columns that pandas marked as ordered."""
+def _noted_by_pandas(metadata: dict[str, str]) -> tuple[set[str], set[str]]:
+    """The columns that pandas marked as ordered, and those that were its index."""
     with suppress(ValueError, KeyError, TypeError, AttributeError, RecursionError):
-        columns = json.loads(metadata["pandas"])["columns"]
-        return {each["name"] for each in columns if (each["metadata"] or {}).get("ordered")}
-    return set()
+        notes = json.loads(metadata["pandas"])
+        ordered = {c["name"] for c in notes["columns"] if (c["metadata"] or {}).get("ordered")}
+        return ordered, {name for name in notes["index_columns"] if isinstance(name, str)}
+    return set(), set()
+
+
+def _allow_utc_offsets(metadata: dict[str, str]) -> None:
+    """Polars opens no file with a time zone such as +05:30, and has only this switch for it."""
+    with suppress(KeyError, ValueError):
+        if re.search(_UTC_OFFSET.encode(), base64.b64decode(metadata["ARROW:schema"])):
+            os.environ.setdefault("POLARS_IGNORE_TIMEZONE_PARSE_ERROR", "1")
+
+
+def _key(text: str) -> pl.Expr:
+    """The value in a folder's name. Only what would be written back the same is a number."""
+    value: Any = None if text == "__HIVE_DEFAULT_PARTITION__" else text
+    if text.lower() in ("true", "false"):
+        value = text.lower() == "true"
+    elif re.fullmatch(r"-?(0|[1-9][0-9]{0,17})", text):
+        return pl.lit(int(text), pl.Int64)
+    elif re.fullmatch(r"-?(0|[1-9][0-9]*)[.][0-9]+", text) and str(float(text)) == text:
+        value = float(text)
+    return pl.lit(value)
+
+
+def _usable(column: pl.Series, as_text: bool) -> pl.Series:
+    """The column, in a type that Polars can work with."""
+    dtype = column.dtype
+    if isinstance(dtype, pl.Datetime) and re.fullmatch(_UTC_OFFSET, dtype.time_zone or ""):
+        return column.dt.convert_time_zone("UTC")
+    if not isinstance(dtype, pl.BaseExtension):
+        return column
+    stored = column.ext.storage()
+    if dtype.ext_name() != "pandas.period":
+        return stored
+    # A period is a count from 1970. It is a time, which only pandas knows how to spell.
+    if not as_text:
+        return stored.cast(pl.Duration)
+    try:
+        from pandas import Period
+    except ImportError:
+        raise InputError(f"Column {column.name!r} holds periods. Install pandas.") from None
+    frequency, counts = json.loads(dtype.ext_metadata() or "")["freq"], stored.drop_nulls().unique()
+    names = [str(Period(ordinal=count, freq=frequency)) for count in counts]
+    return stored.replace_strict(counts, names, default=None, return_dtype=pl.String)

@@ -1,17 +1,22 @@
 """What every file format provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 import polars as pl
 
 from logitry.data.files.options import ReadOptions
 from logitry.data.files.streams import Notify, Stream
+from logitry.data.files.text import Text
 from logitry.errors import InputError
 
 MAX_COLUMNS = 200_000
+
+#: What a column is known to be. "category" is numbers if every cell is one, else text; "verbatim"
+#: is a column to copy, not to model; a sequence is text with these known levels.
+Kind = Literal["number", "text", "boolean", "category", "verbatim"] | Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class Selection:
     as_text: Collection[str]
     block_bytes: int
     keep_empty_rows: bool
+    kinds: Mapping[str, Kind | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,7 @@ class Reader(ABC):
         self.stream, self.options, self.notify = stream, options, notify
         self.name = stream.name
         self.habits = Habits(options.decimal)
+        self._lines = Text(stream, options.encoding, notify).lines
         self.columns = self._open()
 
     @abstractmethod
@@ -91,9 +98,6 @@ class Reader(ABC):
             if len(line) > MAX_COLUMNS:
                 bare = b"".join(line.split(b'"')[::2])
                 self._limit_columns(max(map(bare.count, separators)))
-
-    def _lines(self, size: int) -> Iterator[bytes]:
-        return self.stream.lines(size, self.options.encoding, self.notify)
 
 
 def line_numbers(first: int, count: int) -> pl.Series:

@@ -1,115 +1,97 @@
-"""From what the user named to blocks of whole lines of UTF-8 text."""
+"""The bytes of one input, unpacked if they are compressed."""
 
-import codecs
-import glob
-import gzip
 import os
+import re
 import shutil
 import sys
 import tempfile
 import weakref
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, cast
+from typing import IO
 
 from logitry.data.streaming.spill import cache_folder
-from logitry.errors import InputError, suggestion
+from logitry.errors import InputError, LogitryError
 
-PathLike = str | os.PathLike[str]
 Notify = Callable[[str], None]
 
-MAX_LINE_BYTES = 32 << 20
-
-_GZIP = b"\x1f\x8b"
-# UTF-32 comes first, because its mark begins with that of UTF-16.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+# Each group has xopen's name for it. Looking first spares plain files the import.
+_COMPRESSED = re.compile(
+    rb"(?P<gz>\x1f\x8b)|(?P<bz2>BZh[1-9]1AY&SY)|(?P<xz>\xfd7zXZ\0)"
+    rb"|(?P<zst>\x28\xb5\x2f\xfd|\x50\x2a\x4d\x18)"
+)
+_NAMES = {"gz": "gzip", "bz2": "bzip2", "zst": "Zstandard"}
+_NOT_DATA = re.compile(r"(?i)(^|/)(__MACOSX/|[.]|(readme|licen[cs]e)([.](md|txt))?$|$)")
 
 
 class Stream:
     """One input that can be read any number of times, even if it arrived through a pipe."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, partition: Mapping[str, str]) -> None:
         self.name = "standard input" if name == "-" else name
-        self.path = Path(name)
+        self.path, self.partition = Path(name), partition
+        self.compression: str | None = None
         with self._reporting_errors():
             if name == "-":
                 self._keep(sys.stdin.buffer)
             elif not self.path.is_file():
                 with self.path.open("rb") as pipe:
                     self._keep(pipe)
-            with self.path.open("rb") as file:
-                self.compressed = file.read(2) == _GZIP
-            with self.open() as file:
-                self.start = file.read(4096)
+        start = self.read(4096)
+        self._member = self._only_member() if start.startswith(b"PK\3\4") else None
+        match = _COMPRESSED.match(start)
+        self.compression = "zip" if self._member else match.lastgroup if match else None
+        self.start = self.read(4096) if self.compression else start
+        inner = (self._member or name).lower().removesuffix(f".{self.compression}")
+        self.suffix = Path(inner).suffix
 
     @property
     def size(self) -> int:
         """The bytes in the file; a generous guess if it is compressed."""
-        return self.path.stat().st_size * (8 if self.compressed else 1)
+        return self.path.stat().st_size * (8 if self.compression else 1)
 
     @contextmanager
     def open(self) -> Iterator[IO[bytes]]:
-        opener = gzip.open if self.compressed else open
-        with self._reporting_errors(), opener(self.path, "rb") as file:
-            yield cast(IO[bytes], file)
+        with self._reporting_errors(), ExitStack() as stack:
+            file: IO[bytes] = stack.enter_context(self.path.open("rb"))
+            if self.compression == "zip":
+                file = stack.enter_context(zipfile.ZipFile(file)).open(str(self._member))
+            elif self.compression:
+                from xopen import xopen
+
+                file = xopen(file, "rb", threads=0, format=self.compression)
+            yield stack.enter_context(file)
+
+    def read(self, size: int = -1) -> bytes:
+        with self.open() as file:
+            return file.read(size)
 
     def whole(self) -> Path | bytes:
         """What to hand to a library that needs to seek."""
-        if not self.compressed:
-            return self.path
-        with self.open() as file:
-            return file.read()
+        return self.read() if self.compression else self.path
 
-    def lines(self, size: int, encoding: str | None, notify: Notify) -> Iterator[bytes]:
-        """Blocks of about `size` bytes of UTF-8, in which every line ends with a line feed."""
-        encoding = encoding or next(
-            (name for mark, name in _MARKS.items() if self.start.startswith(mark)), None
-        )
-        pieces = self._pieces(size)
-        if encoding:
-            pieces = (text.encode() for text in codecs.iterdecode(pieces, encoding))
+    def _only_member(self) -> str | None:
+        """The table in a zip archive. A workbook is a zip archive too, but is read as one."""
         try:
-            for block in _whole_lines(pieces, self.name):
-                yield self._as_utf8(block.removeprefix(codecs.BOM_UTF8), notify)
-        except UnicodeError:
+            with zipfile.ZipFile(self.path) as archive:
+                names = archive.namelist()
+        except (zipfile.BadZipFile, NotImplementedError, OSError, ValueError):
             raise InputError(
-                f"{self.name} is not {encoding or 'UTF-8 or Windows-1252'} text. "
-                "If it is text, name its encoding with --encoding."
+                f"{self.name} is not a workbook or zip archive that can be read: it is damaged "
+                "or incomplete."
             ) from None
-
-    def _pieces(self, size: int) -> Iterator[bytes]:
-        with self.open() as file:
-            # A small first block shows what the rest will be like, at little cost.
-            yield self._piece(file, min(size, 1 << 16))
-            yield from iter(lambda: self._piece(file, size), b"")
-
-    def _piece(self, file: IO[bytes], size: int) -> bytes:
-        """Read on to a line's end if looking ahead is cheap, which spares joining the pieces."""
-        if not self.compressed:
-            start = file.tell()
-            file.seek(start + size)
-            size += len(file.readline(size // 8))
-            file.seek(start)
-        return file.read(size)
-
-    def _as_utf8(self, block: bytes, notify: Notify) -> bytes:
-        try:
-            if not block.isascii():
-                block.decode()
-        except UnicodeDecodeError:
-            block = block.decode("cp1252").encode()
-            notify(
-                f"{self.name} is not UTF-8, so it was read as Windows-1252. "
-                "If names look wrong, give --encoding."
+        if "[Content_Types].xml" in names or "content.xml" in names:
+            return None
+        names = [name for name in names if not _NOT_DATA.search(name)]
+        if len(names) != 1:
+            listing = ", ".join(map(repr, names[:5])) + ", ..." * (len(names) > 5)
+            raise InputError(
+                f"{self.name} is a zip archive of {len(names)} files, not of one table: "
+                f"{listing or 'none'}. Unpack it first, and name the files that you mean."
             )
-        return block
+        return names[0]
 
     def _keep(self, pipe: IO[bytes]) -> None:
         handle, name = tempfile.mkstemp(prefix="logitry-", dir=cache_folder())
@@ -122,61 +104,15 @@ class Stream:
     def _reporting_errors(self) -> Iterator[None]:
         try:
             yield
-        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-            raise InputError(f"{self.name} is a damaged or incomplete gzip file.") from error
-        except OSError as error:
-            raise InputError(f"Cannot read {self.name}: {error.strerror or error}.") from error
-
-
-def _whole_lines(pieces: Iterator[bytes], name: str) -> Iterator[bytes]:
-    rest = bytearray()
-    for piece in pieces:
-        # A final carriage return may be half of a Windows line end, so it waits for the next piece.
-        last_feed = piece.rfind(b"\n")
-        end = max(last_feed, piece.rfind(b"\r", last_feed + 1, -1)) + 1
-        if piece and end == len(piece) and not rest:
-            yield _with_line_feeds(piece)
-        elif end:
-            yield _with_line_feeds(b"".join((rest, memoryview(piece)[:end])))
-            rest.clear()
-        rest += piece[end:]
-        if len(rest) > MAX_LINE_BYTES:
-            raise InputError(
-                f"{name} has a line longer than the limit of {MAX_LINE_BYTES >> 20} MB. "
-                "Is it a table?"
-            )
-    if rest:
-        yield _with_line_feeds(bytes(rest) + b"\n")
-
-
-def _with_line_feeds(block: bytes) -> bytes:
-    return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
-
-
-def expand(sources: PathLike | Sequence[PathLike]) -> list[str]:
-    """The files that paths and glob patterns name, in order."""
-    several = [sources] if isinstance(sources, str | os.PathLike) else sources
-    names = [name for source in several for name in _matches(os.fspath(source))]
-    if not names:
-        raise InputError("No files were given.")
-    return names
-
-
-def _matches(name: str) -> list[str]:
-    path = Path(name).expanduser()
-    try:
-        if path.is_dir():
-            raise InputError(f"{name} is a folder. Name its files, as in '{path / '*.csv'}'.")
-        # A file that exists is never a pattern, even with brackets in its name.
-        if name == "-" or path.exists():
-            return [str(path)]
-        if matches := sorted(glob.glob(str(path), recursive=True)):  # noqa: PTH207
-            return matches
-        neighbours = [str(each) for each in path.parent.glob("*")]
-    except (OSError, ValueError) as error:
-        if isinstance(error, InputError):
+        except (LogitryError, MemoryError, ImportError):
             raise
-        raise InputError(f"{name[:80]!r} cannot be the name of a file.") from error
-    if "://" in name:
-        raise InputError(f"{name} is an address. Download the file and give its path.")
-    raise InputError(f"There is no file {name}.{suggestion(str(path), neighbours)}")
+        except Exception as error:  # Each decompressor has exceptions of its own.
+            if isinstance(error, OSError) and error.strerror:
+                raise InputError(f"Cannot read {self.name}: {error.strerror}.") from error
+            if not self.compression:
+                raise
+            kind = _NAMES.get(self.compression, self.compression)
+            locked = ", or has a password" * (kind == "zip")
+            raise InputError(
+                f"{self.name} is a damaged or incomplete {kind} file{locked}."
+            ) from error

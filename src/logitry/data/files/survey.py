@@ -1,23 +1,17 @@
 """Decide from all of a column what it holds: numbers, labels, or a mistake."""
 
 import re
-from collections.abc import Sequence
-from typing import Literal
 
 import polars as pl
 
-from logitry.data.files import labels, numbers
+from logitry.data.files import labels, mixed, numbers
 from logitry.data.files.options import ReadOptions
-from logitry.data.files.reader import Reader
+from logitry.data.files.reader import Kind, Reader
 from logitry.data.files.streams import Notify
 from logitry.data.files.tally import Converter, Example, Tally, trim
 from logitry.data.files.to_labels import missing_markers, to_booleans, to_text, unchanged
 from logitry.data.files.to_numbers import to_numbers
 from logitry.errors import InputError
-
-#: What a column is known to be. "category" is numbers if every cell is one, else text; "verbatim"
-#: is a column to copy, not to model; a sequence is text with these known levels.
-Kind = Literal["number", "text", "boolean", "category", "verbatim"] | Sequence[str]
 
 _FEW_WORDS = 10
 _EXACT_DIGITS = 16
@@ -29,14 +23,15 @@ class Survey:
 
     def __init__(self, name: str, kind: Kind | None, options: ReadOptions, reread: bool) -> None:
         self.name = name
-        self._kind = "number" if name in options.numeric and kind in (None, "category") else kind
+        self.kind = "number" if name in options.numeric and kind in (None, "category") else kind
         self._levels = None if isinstance(kind, str | None) else list(kind)
         self._reread = reread
         self._force_text = reread or kind == "text" or self._levels is not None
-        self.as_text = self._force_text or self._kind not in (None, "number")
+        self.as_text = self._force_text or self.kind not in (None, "number")
         self._tally = Tally(name, options)
         self._stored: set[pl.DataType] = set()  # The types of the blocks that are not text.
         self._declared_text = False
+        self._has_mixed = False
         self._coded: pl.Categorical | None = None
 
     def add(self, column: pl.Series, lines: pl.Series, reader: Reader) -> pl.Series:
@@ -44,11 +39,16 @@ class Survey:
         self._declared_text |= reader.typed and isinstance(column.dtype, pl.String | pl.Categorical)
         column = self._storable(column, reader)
         if column.dtype == pl.String:
-            if self._kind != "verbatim" and self._tally.is_worth_coding(column):
+            if self.kind != "verbatim" and self._tally.is_worth_coding(column):
                 # Each cell is looked up once. All that follows counts and moves its code.
                 self._coded = self._coded or pl.Categorical(pl.Categories.random())
                 column = column.cast(self._coded)
             self._tally.add(column, lines, reader)
+        elif column.dtype == mixed.MIXED:
+            self._has_mixed = True
+            written, stored = mixed.parts(column)
+            self._tally.add(written, lines, reader)
+            self._tally.add(stored, lines, reader, stored=True)
         else:
             self._stored.add(column.dtype)
         return column
@@ -82,19 +82,33 @@ class Survey:
         tally = self._tally
         if other := next((dtype for dtype in self._stored if not dtype.is_numeric()), None):
             return lambda column, _: column.cast(other, strict=False)
-        if self._kind == "verbatim":
+        if self.kind == "verbatim":
             return self._verbatim()
         if self._stored or self._holds_numbers(notify):
             return to_numbers(tally, self._stored, notify)
+        convert = self._to_labels(notify)
+        if self._has_mixed:
+            return lambda column, reader: convert(mixed.as_text(column), reader)
+        return convert
+
+    def _to_labels(self, notify: Notify) -> Converter:
+        tally = self._tally
         missing = missing_markers(tally, self._levels, notify)
         present = set(tally.labels or ()) - missing
         truths = present and all(label.lower() in labels.TRUTH for label in present)
-        if self._kind == "boolean" or (truths and self._kind in (None, "category")):
+        if self.kind == "boolean" or (truths and self.kind in (None, "category")):
             return to_booleans(tally, missing)
         return to_text(tally, self._levels, missing, notify)
 
     def _storable(self, column: pl.Series, reader: Reader) -> pl.Series:
         dtype = column.dtype
+        if dtype == mixed.MIXED:
+            if self.kind == "verbatim":
+                return mixed.as_text(column)
+            if self.as_text or reader.habits.likely_decimal != ".":
+                return column
+            values = numbers.as_plain_numbers(mixed.as_text(column), ".")
+            return column if values is None else values
         if dtype == pl.String:
             if self.as_text or reader.typed or self._tally.words.count:
                 return column
@@ -107,23 +121,33 @@ class Survey:
                 f"The files do not agree on the order of the levels of {self.name!r}, so those "
                 "were sorted. Save the column with the same categories in each."
             )
+        if dtype.is_decimal() and self.kind != "verbatim":
+            # As floats, long codes would lose their last digits.
+            if isinstance(dtype, pl.Decimal) and not dtype.scale:
+                column = column.cast(pl.Int128)
+            elif self.as_text:
+                return mixed.of(column.cast(pl.String), column.is_not_null())
+            else:
+                column = column.cast(pl.Float64)
+        if self._force_text and dtype.is_float() and self.kind != "verbatim":
+            return mixed.of(column.cast(pl.String), column.is_not_null())
         if self._force_text or isinstance(dtype, pl.Null | pl.Categorical):
             return column.cast(pl.String)
         if dtype == pl.Enum:  # It stays one, to keep its order.
             return column.set(column.cast(pl.String).is_in(self._tally.options.na or [""]), None)
-        return column.cast(pl.Float64) if dtype.is_decimal() else column
+        return column
 
     def _holds_numbers(self, notify: Notify) -> bool:
         tally = self._tally
-        if self._kind is None:
+        if self.kind is None:
             return not self._declared_text and self._looks_like_numbers(notify)
-        if self._kind == "category":
+        if self.kind == "category":
             # Long codes would lose their last digits as floats.
             exact = tally.whole or max(tally.lengths, default=0) <= _EXACT_DIGITS
             return bool(tally.numbers.count and exact and not (tally.words.count or tally.padded))
-        if self._kind == "number" and tally.words.first:
+        if self.kind == "number" and tally.words.first:
             raise self._stray(tally.words.first)
-        return self._kind == "number"
+        return self.kind == "number"
 
     def _looks_like_numbers(self, notify: Notify) -> bool:
         tally = self._tally
@@ -156,8 +180,8 @@ class Survey:
     def _stray(self, example: Example) -> InputError:
         value, more = example.value[:60], self._tally.words.count - 1
         others = f" (nor are {more:,} more of its cells)" * (more > 1)
-        labelled = f", or --categorical {self.name!r} if these are labels" * (not self._kind)
-        near_top = not self._kind and example.line <= 3 and "header_row" in example.reader.settings
+        labelled = f", or --categorical {self.name!r} if these are labels" * (not self.kind)
+        near_top = not self.kind and example.line <= 3 and "header_row" in example.reader.settings
         header = f" If the column names are here, give --header-row {example.line}." * near_top
         return InputError(
             f"{example.place(self.name)}: {value!r} is not a number{others}. Correct it; or give "

@@ -12,10 +12,11 @@ import polars as pl
 from logitry.data.encoding.schema import Schema
 from logitry.data.files.formats import open_readers
 from logitry.data.files.options import ReadOptions
-from logitry.data.files.reader import Reader, Selection, line_numbers
+from logitry.data.files.paths import PathLike, expand
+from logitry.data.files.reader import Kind, Reader, Selection, line_numbers
 from logitry.data.files.shelf import Shelf
-from logitry.data.files.streams import PathLike, expand
-from logitry.data.files.survey import Kind, Survey
+from logitry.data.files.survey import Survey
+from logitry.data.files.svmlight import Svmlight
 from logitry.data.tables.forks import require_polars
 from logitry.errors import DataWarning, InputError, suggestion, warn
 
@@ -24,7 +25,7 @@ _BLOCK_BYTES = 8 << 20
 
 
 class Files:
-    """The table in a path, a glob pattern, a list of them, or "-" for standard input.
+    """The table in a path, a glob pattern, a Parquet folder, a list of them, or "-".
 
     Several files are stacked, with their columns matched by name. Only the columns that are asked
     for are interpreted, so a mess in another column does no harm.
@@ -36,10 +37,10 @@ class Files:
         require_polars()
         self.options = options or ReadOptions()
         self.notices: list[str] = []
-        names = expand(sources)
-        self.paths = [Path(name) for name in names if name != "-"]
+        files = expand(sources)
+        self.paths = [Path(name) for name, _ in files if name != "-"]
         self._notify = _Notices(self.notices)
-        self._readers = open_readers(names, self.options, self._notify)
+        self._readers = open_readers(files, self.options, self._notify)
         self.columns = list(dict.fromkeys(c for reader in self._readers for c in reader.columns))
         self._require(self.options.numeric)
         self._percent_columns: set[str] = set()
@@ -69,6 +70,9 @@ class Files:
         """
         na, decimal = schema.na, schema.decimal
         self._fitted_percent_columns = schema.percent_columns
+        for reader in self._readers:
+            if isinstance(reader, Svmlight):
+                reader.expect_indices_of(schema)
         if na is not None:
             markers = dict.fromkeys([*na, *(self.options.na or ())])
             self.options = replace(self.options, na=tuple(markers))
@@ -132,9 +136,9 @@ class Files:
                 surveys = [Survey(c, kinds.get(c), self.options, c in reread) for c in wanted]
                 as_text = {survey.name for survey in surveys if survey.as_text}
                 shelf = stack.enter_context(closing(Shelf(block_bytes if spill else None)))
-                self._survey(
-                    surveys, Selection(wanted, as_text, block_bytes, keep_empty_rows), shelf
-                )
+                known = {survey.name: survey.kind for survey in surveys}
+                selection = Selection(wanted, as_text, block_bytes, keep_empty_rows, known)
+                self._survey(surveys, selection, shelf)
                 mixed = {survey.name for survey in surveys if survey.needs_rereading}
                 if not mixed:
                     break

@@ -82,8 +82,11 @@ class Tally:
         self.markers_seen = False
         self.lengths: set[int] = set()
 
-    def add(self, column: pl.Series, lines: pl.Series, reader: Reader) -> None:
-        marks = self.marks.setdefault(reader, Marks())
+    def add(
+        self, column: pl.Series, lines: pl.Series, reader: Reader, stored: bool = False
+    ) -> None:
+        """Cells that were `stored` as numbers say nothing about the decimal mark of the others."""
+        marks = Marks() if stored else self.marks.setdefault(reader, Marks())
         if self._add_words(column, lines, reader):
             return
         cells = _distinct(column.cast(pl.String), lines)

@@ -1,11 +1,10 @@
 """Convert a column that holds numbers, once its decimal mark and its unit are settled."""
 
 import math
-from functools import lru_cache
 
 import polars as pl
 
-from logitry.data.files import numbers
+from logitry.data.files import mixed, numbers
 from logitry.data.files.reader import Reader
 from logitry.data.files.streams import Notify
 from logitry.data.files.tally import Converter, Marks, Tally, trim
@@ -20,33 +19,36 @@ def to_numbers(tally: Tally, stored: set[pl.DataType], notify: Notify) -> Conver
         notify(f"Column {tally.name!r} holds percentages, read as fractions: 50% is 0.5.")
     whole = tally.whole and all(dtype.is_integer() for dtype in stored)
     dtype: pl.DataType = pl.Int64() if whole else pl.Float64()
+    if whole and stored & {pl.UInt64(), pl.Int128()}:
+        dtype = pl.Int128()
     if len(stored) == 1 and not tally.numbers.count:
         (dtype,) = stored
     markers = tuple(tally.options.na or ())
-    sentinels = _numbers_among(markers)
+    sentinels = numbers.among(markers)
 
     def convert(column: pl.Series, reader: Reader) -> pl.Series:
+        if column.dtype == mixed.MIXED:
+            written, as_stored = mixed.parts(column)
+            exact = convert(numbers.parse_plain(as_stored, whole), reader)
+            return exact.fill_null(convert(written, reader))
         if column.dtype == pl.String:
             column = trim(column).replace(markers, None) if markers else trim(column)
             if tally.plain and decimals[reader] == ".":
                 column = numbers.parse_plain(column, whole)
             else:
                 column = numbers.parse_written(column, decimals[reader], whole)
+        if sentinels:
+            # In the column's own precision: no single-precision number equals -999.9.
+            precision = column.dtype if column.dtype.is_float() else pl.Float64
+            rounded = pl.Series(sentinels).cast(precision).cast(pl.Float64).to_list()
+            column = column.set(column.cast(pl.Float64).is_in(rounded), None)
         if column.dtype != dtype:
             column = column.cast(dtype, strict=False)
-        if sentinels:
-            column = column.set(column.cast(pl.Float64).is_in(sentinels), None)
         if dtype.is_float() and math.isnan(column.sum()):
             column = column.fill_nan(None)
         return column / 100 if percent else column
 
     return convert
-
-
-@lru_cache(1)  # Every column of a file asks.
-def _numbers_among(markers: tuple[str, ...]) -> list[float]:
-    written = pl.Series(markers, dtype=pl.String)
-    return numbers.parse_plain(written, whole=False).drop_nulls().to_list()
 
 
 def _decimal(tally: Tally, reader: Reader, notify: Notify) -> str:

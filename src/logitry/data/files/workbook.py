@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 import polars as pl
 
+from logitry.data.files import mixed, numbers
 from logitry.data.files.layout import HEAD_ROWS, Row, find_layout
 from logitry.data.files.reader import Cells, Reader, Selection, line_numbers
 from logitry.errors import InputError, suggestion
@@ -32,12 +33,14 @@ class Workbook(Reader):
 
         try:
             # From bytes, so that the content decides the kind of workbook, not the file's name.
-            with self.stream.open() as file:
-                content = file.read()
+            content = self.stream.read()
             _refuse_vast_sheets(content, self.name)
             book = fastexcel.read_excel(content)
             sheet = self._choose_sheet(book)
             shown, exact = _load(book, sheet, "string"), _load(book, sheet, "float")
+            # Only a cell that is stored as a number, or as true or false, has a truth value.
+            is_doubtful = self.options.decimal == "," or any(map(_shows_decimal_comma, shown))
+            self._truths = _load(book, sheet, "boolean") if is_doubtful else None
         except (fastexcel.FastExcelError, *_ZIP_ERRORS) as error:
             raise InputError(
                 f"{self.name} is not a workbook that can be read: it may be damaged, protected "
@@ -51,7 +54,6 @@ class Workbook(Reader):
         first = max((self.options.header_row or 0) - 1, 0)
         indices = (self._filled[first:].arg_true().head(HEAD_ROWS) + first).to_list()
         self._layout = find_layout([Row(k + 1, list(self._grid.row(k))) for k in indices], self)
-        # A stored number always has a point, whatever the program that saved it displays.
         self.habits.decimal = self.habits.decimal or "."
         return list(self._layout.positions)
 
@@ -60,11 +62,16 @@ class Workbook(Reader):
         return int(self._grid.estimated_size())
 
     def blocks(self, selection: Selection) -> Iterator[Cells]:
-        start = self._layout.header.line if self._layout.header else 0
+        start = self._layout.above.line if self._layout.above else 0
         grid, lines = self._grid[start:], line_numbers(start + 1, self._grid.height - start)
         if not selection.keep_empty_rows:
             grid, lines = grid.filter(self._filled[start:]), lines.filter(self._filled[start:])
-        yield self._layout.select(Cells(grid, lines), selection.columns, self)
+        cells = self._layout.select(Cells(grid, lines), selection.columns, self)
+        if self._truths is not None:
+            truths, positions = self._truths[lines - 1], self._layout.positions
+            columns = [mixed.of(c, truths[:, positions[c.name]].is_not_null()) for c in cells.frame]
+            cells = Cells(pl.DataFrame(columns), lines)
+        yield cells
 
     def _choose_sheet(self, book: "ExcelReader") -> str:
         names, wanted = book.sheet_names, self.options.sheet
@@ -120,7 +127,15 @@ def _area(cells: list[tuple[bytes, bytes]]) -> int:
     return width * max((int(row) for _, row in cells), default=0)
 
 
-def _load(book: "ExcelReader", sheet: str, dtype: Literal["string", "float"]) -> pl.DataFrame:
+def _shows_decimal_comma(cells: pl.Series) -> bool:
+    """Otherwise text and stored numbers are read alike, and need not be told apart."""
+    point, comma = (cells.str.strip_chars().str.contains(numbers.PATTERNS[mark]) for mark in ".,")
+    return bool((comma & ~point).any())
+
+
+def _load(
+    book: "ExcelReader", sheet: str, dtype: Literal["string", "float", "boolean"]
+) -> pl.DataFrame:
     return pl.DataFrame(book.load_sheet(sheet, header_row=None, skip_rows=0, dtypes=dtype))
 
 

@@ -13,6 +13,14 @@ from logitry.data.formulas.formula import Formula, main_effects, parse_formula
 from logitry.data.tables.table import require
 from logitry.errors import InputError
 
+# What Arrow and Dask call a row index that was stored without a name.
+_ROW_INDEXES = {
+    "__index_level_0__",
+    "__index_level_1__",
+    "__index_level_2__",
+    "__null_dask_index__",
+}
+
 
 @dataclass(frozen=True)
 class Request:
@@ -31,6 +39,9 @@ class Request:
         offset, exclude, categorical = (
             _names(key, options.get(key), columns) for key in ("offset", "exclude", "categorical")
         )
+        for index in _ROW_INDEXES.intersection(columns):
+            uses = (options.get("formula"), options.get("target"), weights, cluster, categorical)
+            exclude += () if index in str((uses, offset)) else (index,)
         reserved = {name for name in (weights, cluster, *offset, *exclude) if name is not None}
         reserved = reserved if with_predictors else set(columns)
         formula = _formula(options.get("formula"), options.get("target"), columns, reserved)
