@@ -72,6 +72,16 @@ def test_advice_is_respelled_but_quoted_names_are_not():
     )
 
 
+def test_the_names_of_terms_are_not_respelled(run):
+    rows = (f"{k},{2 * k},{['a', 'target=b'][k > 7]},{int(k % 2 or k > 7)}\n" for k in range(12))
+    Path("odd.csv").write_text("x,weights=kg,group,y\n" + "".join(rows))
+    for line in ("fit odd.csv --target y -o odd.json", "summary odd.json"):
+        said = run(line).stderr
+        assert "weights=kg is a multiple of x" in said
+        assert "group[target=b]" in said
+        assert "--firth" in said
+
+
 def test_every_option_of_fit_is_a_flag():
     keywords = set(inspect.signature(logitry.fit).parameters) - {"data", "read_options"}
     assert keywords <= {parameter.name for parameter in main.commands["fit"].params}

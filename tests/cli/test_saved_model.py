@@ -93,6 +93,37 @@ def test_a_closed_pipe_is_quiet(run, model):
     assert (done.returncode, done.stderr) == (0, b"")
 
 
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("name", ["out.csv", "out.parquet", "-"])
+@pytest.mark.parametrize("n_rows", [1, 300])
+def test_a_full_disk_is_one_line_of_error(run, model, name, n_rows):
+    pl.read_csv("penguins.csv", null_values="NA").drop_nulls()[:n_rows].write_csv("complete.csv")
+    Path(name).symlink_to("/dev/full")
+    command = [sys.executable, "-m", "logitry", "predict", model, "complete.csv", "-o", name]
+    with Path("/dev/full").open("wb") as full:
+        done = subprocess.run(command, stdout=full, stderr=subprocess.PIPE, text=True, check=False)
+    (line,) = done.stderr.splitlines()
+    assert done.returncode == 1
+    assert line.startswith("Error: ") and "No space left" in line
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+@pytest.mark.parametrize("output", ["-", "/dev/stdout"])
+def test_escape_codes_reach_a_pipe_but_not_a_terminal(run, output):
+    label = "\x1b[2Jyes\x9b"
+    pl.DataFrame({"x": [1, 2, 3, 4], "y": ["no", label] * 2}).write_csv("odd.csv")
+    run("fit odd.csv --target y -o odd.json")
+    assert label in run("predict odd.json odd.csv --keep y").stdout
+    screen, terminal = os.openpty()
+    command = [sys.executable, "-m", "logitry", "predict", "odd.json", "odd.csv", "--keep", "y"]
+    subprocess.run([*command, "-o", output], stdout=terminal, check=True)
+    os.close(terminal)
+    shown = os.read(screen, 4096).decode()
+    os.close(screen)
+    assert r"p_\x1b[2Jyes\x9b" in shown
+    assert not {"\x1b", "\x9b"} & set(shown)
+
+
 def test_evaluate_labels_training_rows(run, model):
     assert "training rows" in run(f"evaluate {model} penguins.csv").stdout
     found = json.loads(run(f"evaluate {model} penguins.csv --json").stdout)

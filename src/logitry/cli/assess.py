@@ -1,6 +1,5 @@
 """`logitry evaluate` and `logitry report`: how a saved model does on labelled rows."""
 
-import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,11 +27,10 @@ Example:
 @options.reading
 def evaluate(model_path: str, sources: Sequence[str], as_json: bool, **given: Any) -> None:
     """Measure a model on rows whose outcome is known."""
-    from logitry.model import load
     from logitry.model.evaluation import is_of_training_rows
 
     decision = options.decision(given)
-    model = load(model_path)
+    model = options.open_model(model_path)
     evaluation = model.evaluate(options.open_files(sources, given), **decision)
     training = is_of_training_rows(evaluation, model)
     if as_json:
@@ -55,19 +53,15 @@ def report(
 ) -> None:
     """Write a self-contained HTML page about a model and its performance."""
     from logitry.cli.page import render
-    from logitry.data.files import atomic_write
-    from logitry.model import load
 
     decision = options.decision(given)
-    model, files = load(model_path), options.open_files(sources, given)
+    model, files = options.open_model(model_path), options.open_files(sources, given)
     options.check_output(output, files, model_path)
     options.refuse_table_name(output, "an HTML page")
     page = render(model, files, options.check_level(level, model), **decision).encode(
         errors="replace"
     )
-    if output == "-":
-        sys.stdout.buffer.write(page)
-        return
-    with atomic_write(output) as file:
+    with console.writing(output) as file:
         file.write(page)
-    console.tell(f"Wrote the report to {output}.")
+    if output != "-":
+        console.tell(f"Wrote the report to {output}.")

@@ -8,9 +8,10 @@ import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import Any, BinaryIO, cast
 
 import click
 
@@ -22,8 +23,15 @@ _KEYWORDS = (
     "alpha|categorical|cluster|cov|exclude|firth|l1_ratio|max_iter|memory_limit|missing|offset|"
     "penalty_factor|reference|solver|standardize|target|threads|tol|unknown|weights"
 )
-# The first alternative skips quoted text, which is the user's own.
-_KEYWORD = re.compile(rf"""(?<!\w)'[^']*'|`?\b({_KEYWORDS})=(["'][\w-]+["']|[\w.-]*\w)?`?""")
+_KEYWORD = rf"""`?\b({_KEYWORDS})=(["'][\w-]+["']|[\w.-]*\w)?`?"""
+# The user's own words: whatever is in quotes, a level as in job[nurse], and the names of columns.
+_OWN_WORDS = r"""(?<!\w)'[^']*'|(?<!\w)"[^"]*"|(?<=\S)\[[^\]]*\]"""
+_own_names: set[str] = set()
+
+
+def never_respell(names: Iterable[str]) -> None:
+    """Keep `as_flags` off a column called `weights=kg`, for the rest of this command."""
+    _own_names.update(name for name in names if "=" in name and re.search(_KEYWORD, name))
 
 
 def as_flags(message: str) -> str:
@@ -35,7 +43,28 @@ def as_flags(message: str) -> str:
         name, value = match[1].replace("_", "-"), (match[2] or "True").strip("\"'")
         return {"True": f"--{name}", "False": f"--no-{name}"}.get(value, f"--{name} {value}")
 
-    return _KEYWORD.sub(flag, message)
+    names = (rf"{re.escape(name)}(?![.]?\w)" for name in sorted(_own_names, key=len, reverse=True))
+    return re.sub("|".join((_OWN_WORDS, *names, _KEYWORD)), flag, message)
+
+
+@contextmanager
+def writing(output: str | None) -> Iterator[BinaryIO]:
+    """A file to write whole or not at all, or standard output."""
+    from logitry.data.files import atomic_write
+
+    is_standard = output is None or output == "-"
+    with nullcontext(sys.stdout.buffer) if is_standard else atomic_write(str(output)) as file:
+        yield cast(BinaryIO, _Terminal(file)) if file.isatty() else file
+
+
+@dataclass(frozen=True)
+class _Terminal:
+    """Control characters are spelled out here only. A file or a pipe gets labels as they are."""
+
+    file: BinaryIO
+
+    def write(self, text: bytes) -> int:
+        return self.file.write(_without_controls(text.decode()).encode())
 
 
 def show(result: object) -> None:
@@ -72,6 +101,8 @@ def plain_failures() -> Iterator[None]:
             _fail("Out of memory. Try a lower --memory-limit, or fewer columns or levels.")
         except (LogitryError, OSError) as error:
             _fail(as_flags(str(error)))
+        finally:
+            _own_names.clear()
 
 
 @contextmanager
@@ -100,9 +131,12 @@ def _fail(message: str) -> None:
 
 
 def _printable(text: str) -> str:
-    escaped = _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
     encoding = sys.stdout.encoding or "utf-8"
-    return escaped.encode(encoding, "backslashreplace").decode(encoding)
+    return _without_controls(text).encode(encoding, "backslashreplace").decode(encoding)
+
+
+def _without_controls(text: str) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 def _strict(value: Any) -> Any:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from logitry.cli import console
 from logitry.errors import InputError
 
 if TYPE_CHECKING:
@@ -20,7 +21,10 @@ if TYPE_CHECKING:
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
-_TABLE_SUFFIXES = (".csv", ".tsv", ".gz", ".xlsx", ".xls", ".ods", ".parquet", ".jsonl")
+_TABLE_SUFFIXES = (
+    *(".csv", ".tsv", ".xlsx", ".xls", ".ods", ".parquet", ".jsonl", ".dta", ".sav", ".sas7bdat"),
+    *(".gz", ".zip", ".bz2", ".xz", ".zst"),
+)
 
 
 class Number(click.FloatRange):
@@ -110,7 +114,15 @@ reading = group(
     "Reading files",
     {
         "--input-format format": choice(
-            "The kind of file.", "csv", "xlsx", "parquet", "jsonl", "svmlight"
+            "The kind of file.",
+            "csv",
+            "xlsx",
+            "parquet",
+            "jsonl",
+            "svmlight",
+            "stata",
+            "spss",
+            "sas",
         ),
         "--delimiter": option("Between cells: a character, tab or space.", "CHAR"),
         "--decimal": choice("The decimal mark.", ".", ","),
@@ -123,7 +135,9 @@ reading = group(
             multiple=True,
         ),
         "--numeric": option(
-            "Read as numbers, even with leading zeros. Repeatable.", "COLUMN", multiple=True
+            "Read as numbers, even with leading zeros or value labels. Repeatable.",
+            "COLUMN",
+            multiple=True,
         ),
         "--keep-case": flag("Keep labels apart that differ only in case."),
         "--memory-limit": option(
@@ -176,7 +190,17 @@ def open_files(sources: Sequence[str], options: dict[str, Any]) -> "Files":
         raise click.UsageError(str(error)) from None
     if "-" in sources and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("'-' is standard input, but nothing is piped into it.")
-    return Files(sources, read_options)
+    files = Files(sources, read_options)
+    console.never_respell(files.columns)
+    return files
+
+
+def open_model(path: str) -> "Model":
+    from logitry.model import load
+
+    model = load(path)
+    console.never_respell(model.schema.kinds())
+    return model
 
 
 def check_level(level: float, model: "Model") -> float:

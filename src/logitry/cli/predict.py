@@ -1,6 +1,5 @@
 """`logitry predict`: one line out for each row in, a chunk at a time."""
 
-import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -55,21 +54,20 @@ def predict(
     **given: Any,
 ) -> None:
     """Predict the class and the probabilities of each row."""
-    from logitry.data.files.writing import WRITABLE, write_csv, write_table
-    from logitry.model import load
+    from logitry.data.files.writing import WRITABLE, write_table
 
     decision = options.decision(given)
     if intervals and decision["unknown"] == "ignore":
         raise click.UsageError("An unseen level has no interval: drop --intervals or --unknown.")
-    if output not in (None, "-") and Path(str(output)).suffix.lower() not in WRITABLE:
+    suffix = Path(output or "").suffix.lower()
+    if suffix not in WRITABLE:
         raise click.UsageError(f"The output must end in .csv, .tsv or .parquet, unlike {output}.")
-    model, files = load(model_path), options.open_files(sources, given)
+    model, files = options.open_model(model_path), options.open_files(sources, given)
     options.check_output(output, files, model_path)
     frames = _predictions(model, files, list(dict.fromkeys(keep)), intervals, **decision)
-    if output is None or output == "-":
-        write_csv(frames, sys.stdout.buffer, escape_formulas=escape_formulas)
-    else:
-        write_table(frames, output, escape_formulas=escape_formulas)
+    with console.writing(output) as file:
+        write_table(frames, file, suffix, escape_formulas=escape_formulas)
+    if output not in (None, "-"):
         console.tell(f"Wrote the predictions to {output}.")
 
 

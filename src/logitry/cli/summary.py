@@ -116,7 +116,6 @@ def summary(model_path: str, sources: Sequence[str], **given: Any) -> None:
 
     Profile intervals, likelihood-ratio tests and marginal effects also need the training FILE.
     """
-    from logitry.model import load
 
     presentation = Presentation.take(given)
     reads = any(value not in (None, (), False) for value in given.values())
@@ -127,7 +126,7 @@ def summary(model_path: str, sources: Sequence[str], **given: Any) -> None:
         raise click.UsageError(
             "Data is read only for --profile-intervals, --lr-tests or --marginal-effects."
         )
-    model = load(model_path)
+    model = options.open_model(model_path)
     files = options.open_files(sources, given) if sources else None
     if presentation.as_json:
         console.show(console.as_json(presentation.as_dict(model, files)))

@@ -7,7 +7,6 @@ from typing import BinaryIO
 
 import polars as pl
 
-from logitry.data.files.atomic import atomic_write
 from logitry.data.streaming.spill import cache_folder
 
 WRITABLE = (".csv", ".tsv", ".txt", ".parquet", "")
@@ -17,20 +16,18 @@ _FORMULA = r"^\s*[-+=@][\s\S]|^[\t\r]"
 _NUMBER = r"^[-+][0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?$"
 
 
-def write_table(frames: Iterable[pl.DataFrame], path: str, *, escape_formulas: bool) -> None:
-    """Write atomically, in the format that the path's suffix names."""
-    suffix = Path(path).suffix.lower()
-    with atomic_write(path) as file:
-        if suffix == ".parquet":
-            _write_parquet(frames, file)
-        else:
-            write_csv(
-                frames, file, "\t" if suffix == ".tsv" else ",", escape_formulas=escape_formulas
-            )
+def write_table(
+    frames: Iterable[pl.DataFrame], file: BinaryIO, suffix: str, *, escape_formulas: bool
+) -> None:
+    """Write in the format that the suffix names."""
+    if suffix == ".parquet":
+        _write_parquet(frames, file)
+    else:
+        _write_csv(frames, file, "\t" if suffix == ".tsv" else ",", escape_formulas)
 
 
-def write_csv(
-    frames: Iterable[pl.DataFrame], file: BinaryIO, delimiter: str = ",", *, escape_formulas: bool
+def _write_csv(
+    frames: Iterable[pl.DataFrame], file: BinaryIO, delimiter: str, escape_formulas: bool
 ) -> None:
     for number, frame in enumerate(frames):
         columns = [
@@ -70,4 +67,7 @@ def _write_parquet(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
         for number, frame in enumerate(frames):
             parts.append(Path(folder) / f"{number}.arrow")
             frame.write_ipc(parts[-1])
-        pl.scan_ipc(parts, glob=False).sink_parquet(file)
+        try:
+            pl.scan_ipc(parts, glob=False).sink_parquet(file)
+        except pl.exceptions.ComputeError as error:  # This is how Polars reports a full disk.
+            raise OSError(str(error).rpartition("IO error: ")[2]) from error
