@@ -96,7 +96,8 @@ def test_a_closed_pipe_is_quiet(run, model):
 @pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
 @pytest.mark.parametrize("name", ["out.csv", "out.parquet", "-"])
 @pytest.mark.parametrize("n_rows", [1, 300])
-def test_a_full_disk_is_one_line_of_error(run, model, name, n_rows):
+def test_a_full_disk_is_one_line_of_error(run, model, name, n_rows, monkeypatch):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     pl.read_csv("penguins.csv", null_values="NA").drop_nulls()[:n_rows].write_csv("complete.csv")
     Path(name).symlink_to("/dev/full")
     command = [sys.executable, "-m", "logitry", "predict", model, "complete.csv", "-o", name]

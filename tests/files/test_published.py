@@ -114,3 +114,8 @@ def test_svmlight_needs_no_single_label_to_be_predicted(saved, labels):
 def test_svmlight_with_several_labels_is_not_fitted(saved):
     with pytest.raises(InputError, match="line 2: '1,2' is several labels"):
         logitry.fit(saved(svmlight(1, ["1", "1,2", "2"])), target="label")
+
+
+def test_a_time_of_day_is_not_an_svmlight_pair(saved):
+    files = Files(saved("编号,时间\n1,2024-01-01 10:30\n2,2024-01-01 11:45\n"))
+    assert files.read().row(0) == (1, "2024-01-01 10:30")

@@ -91,9 +91,7 @@ def plain_failures() -> Iterator[None]:
             yield
             sys.stdout.flush()
         except BrokenPipeError:
-            # The reader has seen enough. Python must not try to flush again as it exits.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            sys.exit(0)
+            sys.exit(0)  # The reader has seen enough.
         except KeyboardInterrupt:
             tell("Interrupted.")
             sys.exit(128 + signal.SIGINT)
@@ -103,6 +101,10 @@ def plain_failures() -> Iterator[None]:
             _fail(as_flags(str(error)))
         finally:
             _own_names.clear()
+            try:
+                sys.stdout.flush()
+            except OSError:  # Python must not try again as it exits.
+                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 @contextmanager

@@ -36,7 +36,7 @@ _BINARY = {
 _TEXT = {
     "jsonl": rb'\s*\{\s*"',
     # Remarks and rows without features; then a row with labels, or one that starts with pairs.
-    "svmlight": rb"(#.*\n|[-+.,\d]* *\r?\n)*([-+.,\d]+[ \t]+(qid|\d+):[-+.\deE]+\s"
+    "svmlight": rb"(#.*\n|[-+.\d]* *\r?\n)*(([-+.\d]+|\d+(,\d+)+)[ \t]+(qid|\d+):[-+.\deE]+\s"
     rb"|[ \t]*(qid|\d+):[-+.\deE]+(\s+\d+:[-+.\d]|\s*\Z))",
     "spss": rb"(?s).{0,80}SPSS PORT FILE",
     "sas": rb"HEADER RECORD\*{7}LIB",
