@@ -2,6 +2,7 @@
 
 import gzip
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -59,6 +60,17 @@ def test_value_labels_are_levels_in_the_order_of_their_codes(frame, path, kind, 
     coded = logitry.fit(frame, "ILL ~ X + C(DOSE)")
     np.testing.assert_allclose(model.coef, coded.coef, rtol=1e-6)
     np.testing.assert_allclose(model.predict_proba(path), coded.predict_proba(frame), rtol=1e-6)
+
+
+def test_the_value_labels_of_sas_come_from_its_catalog(frame, path, monkeypatch):
+    pyreadstat.write_xport(frame, path, variable_format={"DOSE": "DOSE6."})
+    path.with_name("formats.sas7bcat").write_bytes(b"damaged")
+    with pytest.raises(InputError, match=r"formats\.sas7bcat cannot be read"):
+        Files(path).read()
+    # Only SAS itself can write a catalog.
+    catalog = None, SimpleNamespace(value_labels=LABELS)
+    monkeypatch.setattr(pyreadstat, "read_sas7bcat", lambda *_, **__: catalog)
+    assert Files(path).read()["DOSE"].to_list() == [LABELS["DOSE"][code] for code in frame["DOSE"]]
 
 
 def test_labelled_codes_may_be_read_as_numbers(frame, path):

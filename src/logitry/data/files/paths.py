@@ -63,7 +63,7 @@ def _parquet_folder(folder: Path) -> list[Path]:
         if file.is_file() and not any(part[0] in "._" and "=" not in part for part in parts):
             with file.open("rb") as opened:
                 if opened.read(4) != b"PAR1":
-                    example = folder / f"*{file.suffix}"
+                    example = folder / ("*.parquet" if any(folder.glob("*.parquet")) else "*.csv")
                     raise InputError(f"{folder} is a folder. Name its files, as in '{example}'.")
             files.append(file)
     if not files:

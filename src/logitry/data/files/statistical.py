@@ -94,17 +94,17 @@ class Statistical(Reader):
             options["encoding"] = self.options.encoding
         whole = self.stream.whole()
         source = io.BytesIO(whole) if isinstance(whole, bytes) else str(whole)
-        with self._reporting_errors():
+        with self._reporting_errors(self.name):
             return getattr(self._library, self._function)(source, output_format="polars", **options)
 
     @contextmanager
-    def _reporting_errors(self) -> Iterator[None]:
+    def _reporting_errors(self, name: str) -> Iterator[None]:
         library = self._library
         try:
             yield
         except (library.ReadstatError, library.PyreadstatError, ValueError, OverflowError) as error:
             raise InputError(
-                f"{self.name} cannot be read as a file of {self.package}: {error}. It may be "
+                f"{name} cannot be read as a file of {self.package}: {error}. It may be "
                 "damaged, or its text may need --encoding."
             ) from error
 
@@ -138,8 +138,10 @@ class Sas(Statistical):
         catalogs = (path.with_suffix(".sas7bcat"), path.with_name("formats.sas7bcat"))
         if (catalog := next((each for each in catalogs if each.is_file()), None)) is None:
             return {}
-        with self._reporting_errors():
-            _, found = self._library.read_sas7bcat(str(catalog), output_format="dict")
+        with self._reporting_errors(str(catalog)):
+            _, found = self._library.read_sas7bcat(
+                str(catalog), encoding=self.options.encoding, output_format="dict"
+            )
         formats = {
             name: each.rstrip(".0123456789") for name, each in about.variable_to_label.items()
         }
