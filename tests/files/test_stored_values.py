@@ -84,6 +84,20 @@ def test_long_decimal_identifiers_keep_their_digits(frame, path, places):
     np.testing.assert_allclose(long["std_error"], short["std_error"], rtol=1e-12)
 
 
+@pytest.mark.parametrize("first", [10, 10**17, 10**20])
+@pytest.mark.parametrize("places", ["", ".00"])
+def test_decimal_levels_are_the_same_in_a_file_and_in_a_frame(frame, path, first, places):
+    frame["id"] = [Decimal(f"{first + k % 3}{places}") for k in range(240)]
+    frame.to_parquet(path)
+    rates = frame.groupby("id")["y"].transform("mean")
+    sources = (path, frame, pl.read_parquet(path))
+    for fitted in sources:
+        model = logitry.fit(fitted, "y ~ C(id)")
+        assert model.terms == (f"id[{first + 1}]", f"id[{first + 2}]")
+        for rows in sources:
+            np.testing.assert_allclose(model.predict_proba(rows)[:, 1], rates, rtol=1e-6)
+
+
 @pytest.mark.parametrize("places", ["", ".25"])
 def test_decimals_are_amounts_too(frame, path, places):
     amounts = [Decimal(f"{round(9 * x)}{places}") for x in frame["x"]]

@@ -75,7 +75,9 @@ class JsonLines(Reader):
 def _respells(frame: pl.DataFrame, as_text: Collection[str]) -> bool:
     """Whether a label became a float, as 1 does beside 2.5, or a fraction may have become text."""
     return any(frame.schema.get(name) == pl.Float64 for name in as_text) or any(
-        column.str.contains(r"^-?[0-9]+[.][-+0-9eE]+$").any() for column in frame if column.dtype == pl.String
+        column.str.contains(r"^-?[0-9]+[.][-+0-9eE]+$").any()
+        for column in frame
+        if column.dtype == pl.String
     )
 
 

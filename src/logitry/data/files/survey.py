@@ -123,10 +123,11 @@ class Survey:
             )
         if dtype.is_decimal() and self.kind != "verbatim":
             # As floats, long codes would lose their last digits.
-            if isinstance(dtype, pl.Decimal) and not dtype.scale:
+            if (column == column.floor()).all():
                 column = column.cast(pl.Int128)
             elif self.as_text:
-                return mixed.of(column.cast(pl.String), column.is_not_null())
+                digits = column.cast(pl.String).str.replace("[.]?0*$", "")
+                return mixed.of(digits, column.is_not_null())
             else:
                 column = column.cast(pl.Float64)
         if self._force_text and dtype.is_float() and self.kind != "verbatim":

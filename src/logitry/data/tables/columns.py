@@ -130,6 +130,8 @@ def as_label(value: Any) -> Label:
         return value
     if isinstance(value, Real | Decimal):
         number = float(value)
+        if isinstance(value, Decimal) and abs(number) < 1e38 and value == int(value):
+            return int(value)  # A long identifier would lose its last digits as a float.
         return int(number) if number.is_integer() and abs(number) < 2**63 else number
     if isinstance(value, datetime.date):  # Libraries differ on whether a day is its midnight.
         return value.isoformat().removesuffix("T00:00:00")

@@ -222,7 +222,7 @@ def _from_polars(name: str, series: Any) -> Column:
     dtype = series.dtype
     if dtype.is_float() or (dtype.is_integer() and dtype != pl.Int128 and not series.has_nulls()):
         return Numbers(series.to_numpy())
-    if dtype.is_decimal() or (dtype.is_integer() and _fits_floats(series)):
+    if (dtype.is_decimal() or dtype.is_integer()) and _fits_floats(series):
         return Numbers(series.cast(pl.Float64).to_numpy())
     if dtype == pl.Enum:
         return Labels(_codes(series.to_physical()), dtype.categories.to_list(), "text", True)
