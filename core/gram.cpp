@@ -51,7 +51,7 @@ class Grams {
           step_(round_up(size_, kVector)),
           // With few columns and many weights, it pays to multiply each pair of columns once.
           pairs_columns_(packed_ <= min<Index>(4 * count_ - 4, 48)),
-          panel_(pairs_columns_ ? round_up(packed_, kVector) : kPanel),
+          panel_(pairs_columns_ || packed_ < kPanel ? round_up(packed_, kVector) : kPanel),
           depth_(min(clamp<Index>((1 << 18) / count_, 8, 128), max<Index>(X.n_rows, 1))),
           weights_{scratch.take<T>(depth_, round_up(count_, kVector)), round_up(count_, kVector)},
           rows_(scratch.take<Index>(depth_)),
@@ -60,7 +60,7 @@ class Grams {
           sums_(scratch.take(count_, size_ * step_)),
           slots_(scratch.take<Index>(size_)) {
         const Index n_pairs = round_up(triangle(packed_), kVector);
-        weighted_ = {scratch.take<T>(depth_, pairs_columns_ ? n_pairs : kPanel * n_panels()),
+        weighted_ = {scratch.take<T>(depth_, pairs_columns_ ? n_pairs : panel_ * n_panels()),
                      n_pairs};
         if (pairs_columns_) pair_sums_ = scratch.take(n_pairs, weights_.step);
         Index longest = 0;
@@ -71,6 +71,7 @@ class Grams {
     }
 
     void add(Span rows) {
+        fill(packed_ - 1, depth_, 1);
         for (Index next = rows.first; next < rows.end();) {
             const Index count = choose_rows(next, rows.end());
             pack(count);
@@ -117,54 +118,61 @@ class Grams {
         return static_cast<T>(sizeof(T) == sizeof(float) && magnitude(value) < least ? 0 : value);
     }
 
+    // The loops from here on copy the members that they use. Any store might change a member, for
+    // all the compiler knows, so it would load each again for every vector.
+
     // Fill `rows_` and `weights_` with the next rows that have weight, and say how many.
     Index choose_rows(Index& next, Index end) {
-        const Index width = weighting_.width;
-        Index count = 0;
-        for (; next < end && count < depth_; ++next) {
-            const double weight = weighting_.weights ? weighting_.weights[next] : 1;
-            const double* values = weighting_.values + next * width;
-            T* out = weights_[count];
-            if (weighting_.by_pairs) {
-                for (Index k = 0; k < width; ++k) shares_[k] = narrowed(values[k], 1e-19);
-                outer_products(shares_, width, 0, static_cast<T>(weight), out);
+        const auto [values, weights, width, by_pairs] = weighting_;
+        const Padded<T> chosen = weights_;
+        Index *rows = rows_, count = 0, row = next;
+        for (const Index most = depth_; row < end && count < most; ++row) {
+            const double weight = weights ? weights[row] : 1, *own = values + row * width;
+            bool has_weight = weight != 0;
+            if (width == 1) {
+                const T single = narrowed(weight * *own, 1e-30);
+                *chosen[count] = single;
+                has_weight = single != 0;
+            } else if (by_pairs) {
+                for (Index k = 0; k < width; ++k) shares_[k] = narrowed(own[k], 1e-19);
+                outer_products(shares_, width, 0, static_cast<T>(weight), chosen[count]);
             } else {
-                for (Index k = 0; k < width; ++k) out[k] = narrowed(weight * values[k], 1e-30);
+                for (Index k = 0; k < width; ++k)
+                    chosen[count][k] = narrowed(weight * own[k], 1e-30);
             }
-            rows_[count] = next;
-            count += weight != 0 && (count_ > 1 || out[0] != 0);
+            rows[count] = row;
+            count += has_weight;
         }
+        next = row;
         return count;
     }
 
     void pack(Index count) {
-        const Index n_dense = X_.dense.n_columns;
-        const Index in_vectors = X_.dense.by_rows ? n_dense - n_dense % kLanes : 0;
+        const Dense X = X_.dense;
+        const Index n_dense = X.n_columns, in_vectors = X.by_rows ? n_dense - n_dense % kLanes : 0;
+        const Index *rows = rows_, width = panel_, apart = panel_ * depth_;
         const double *centers = dense_scaling_.centers, *units = dense_scaling_.units;
-        X_.dense.visit([&](const auto* values) {
+        X.visit([&](const auto* values) {
             for (Index r = 0; r < count && in_vectors; ++r) {
-                const auto* x = X_.dense.rows_from(values, rows_[r]).values;
-                T* z = Z_ + r * panel_;
-                for (Index first = 0; first < in_vectors; first += panel_, z += panel_ * depth_) {
-                    const Index end = min(first + panel_, in_vectors);
+                const auto* x = values + rows[r] * X.step;
+                T* z = Z_ + r * width;
+                for (Index first = 0; first < in_vectors; first += width, z += apart) {
+                    const Index end = min(first + width, in_vectors);
                     for (Index j = first; j < end; j += kLanes) {
                         store(z + j - first, (load(x + j) - load(centers + j)) * load(units + j));
                     }
                 }
             }
             for (Index j = in_vectors; j < n_dense; ++j) {
-                const auto x = X_.dense.rows_from(values, 0).from(0, j);
+                const auto x = X.rows_from(values, 0).from(0, j);
                 const double center = centers[j], unit = units[j];
                 const Padded<T> z = panel(Z_, j);
                 for (Index r = 0; r < count; ++r) {
-                    *z[r] = static_cast<T>((x.values[rows_[r] * x.down] - center) * unit);
+                    *z[r] = static_cast<T>((x.values[rows[r] * x.down] - center) * unit);
                 }
             }
         });
-        for (Index j = n_dense; j < packed_; ++j) {
-            const Padded<T> z = panel(Z_, j);
-            for (Index r = 0; r < count; ++r) *z[r] = j == packed_ - 1;
-        }
+        for (Index j = n_dense; j < packed_ - 1; ++j) fill(j, count, 0);
         for (Index r = 0; r < count && packs_sparse_; ++r) {
             X_.sparse.for_cells({rows_[r], 1}, [&](Index, Index j, double value) {
                 *panel(Z_, n_dense + j)[r] += static_cast<T>(value);
@@ -172,17 +180,23 @@ class Grams {
         }
     }
 
+    void fill(Index slot, Index count, T value) {
+        const Padded<T> z = panel(Z_, slot);
+        for (Index r = 0; r < count; ++r) *z[r] = value;
+    }
+
     // Add the lower triangle of Zᵀ W Z for one weight.
     void add_panels(Index count, Index k) {
         for (Index i = 0; i < packed_; i += kPanel) {
             const Padded<T> plain = panel(Z_, i), left = panel(weighted_.values, i);
             const Index height = min(kPanel, packed_ - i);
-            for (Index r = 0; r < count; ++r) {
-                for (Index j = 0; j < kPanel; j += kVector) {
-                    store(left[r] + j, weights_[r][k] * load<Vector<T>>(plain[r] + j));
+            const Padded<T> weights = weights_.from(0, k);
+            for (Index j = 0; j < height; j += kVector) {
+                for (Index r = 0; r < count; ++r) {
+                    store(left[r] + j, *weights[r] * load<Vector<T>>(plain[r] + j));
                 }
             }
-            const Strided<T> transposed{left.values, 1, kPanel};
+            const Strided<T> transposed{left.values, 1, panel_};
             for (Index j = 0; j < i; j += kPanel) {
                 multiply(transposed, panel(Z_, j), sums(k).from(i, j), height, kPanel, count);
             }

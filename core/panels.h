@@ -59,7 +59,7 @@ void multiply_strip(Strided<S> A, Padded<T> B, Padded<double> C, Index height, I
     }
     if constexpr (Height > 1) {
         if (i < height) {
-            multiply_strip<Height / 2, Vectors>(A.from(i, 0), B, C.from(i, 0), height - i, depth);
+            multiply_strip<Height - 1, Vectors>(A.from(i, 0), B, C.from(i, 0), height - i, depth);
         }
     }
 }
