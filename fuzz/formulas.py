@@ -4,7 +4,6 @@ pip install atheris
 python fuzz/formulas.py -max_total_time=120
 """
 
-import json
 import sys
 import warnings
 
@@ -13,13 +12,12 @@ import numpy as np
 
 with atheris.instrument_imports(include=["logitry.data"]):
     from logitry import LogitryError
-    from logitry.data.encoding.schema import Schema
     from logitry.data.formulas.formula import parse_formula
     from logitry.data.learning.census import Census
     from logitry.data.learning.learn import learn_schema
     from logitry.data.learning.request import Request
     from logitry.data.tables.table import as_table
-    from logitry.model.records import from_json, to_json
+    from logitry.model import Model, file
 
 TABLE = as_table(
     {
@@ -56,7 +54,8 @@ def check(data: bytes) -> None:
         return
     assert np.isfinite(matrix).all()
     assert matrix.shape[1] == len(schema.design.terms)
-    assert from_json(json.loads(json.dumps(to_json(schema))), Schema, "schema") == schema
+    model = Model(schema, np.zeros((schema.width, matrix.shape[1])), np.zeros(schema.width))
+    assert file.loads(Model, file.dumps(model)).schema == schema
 
 
 if __name__ == "__main__":

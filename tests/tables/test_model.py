@@ -236,10 +236,19 @@ def test_damaged_files_are_refused(model, tmp_path, damage, message):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda m: m.pop("coef"), "no field 'coef'"),
-        (lambda m: m.update(extra=1), "unknown field 'extra'"),
-        (lambda m: m.update(n_rows="many"), "n_rows must be of type int"),
+        (lambda m: m.pop("coef"), "missing required field `coef`"),
+        (lambda m: m.update(extra=1), "unknown field `extra`.*upgrade"),
+        (lambda m: m.update(n_rows="many"), "Expected `int`, got `str`.*n_rows"),
+        (lambda m: m.update(n_rows=-1), ">= 0.*n_rows"),
+        (lambda m: m.update(alpha="0.5"), "alpha"),
+        (lambda m: m.update(alpha=10**400), "alpha"),
+        (lambda m: m.update(report=None), "incomplete"),
+        (lambda m: m.update(log_likelihood=None), "inference but no fit"),
+        (lambda m: m.update(coef=None), "coef must have the shape"),
         (lambda m: m["coef"].update(shape=[3, 1]), "shape"),
+        (lambda m: m["coef"].update(shape=[0, 2**62, 2**62], values=[]), "shape"),
+        (lambda m: m["coef"].update(values="AAAA"), "shape"),
+        (lambda m: m["coef"].update(type="int", values=[1, 2, "nan"]), "its type"),
         (lambda m: m["schema"].update(classes=["no", "no"]), "all different"),
         (lambda m: m["schema"]["design"]["effects"][0].update(predictors=[9]), "effect"),
         (

@@ -19,6 +19,7 @@ from logitry.estimators.parameters import (
     sgd_of,
     threads_of,
 )
+from logitry.estimators.pickling import PackedFits
 from logitry.estimators.prediction import LinearPredictor
 from logitry.estimators.training import Training
 from logitry.fitting.estimate import Names, estimate
@@ -31,7 +32,7 @@ from logitry.solvers import SGD, SOLVERS, Solver
 _FACTS = [field.name for field in fields(Model) if field.name not in ("coef", "intercept")]
 
 
-class LogisticEstimator(CallbackSupportMixin, LinearPredictor):
+class LogisticEstimator(PackedFits, CallbackSupportMixin, LinearPredictor):
     class_weight: Any
     fit_intercept: bool
     multi_class: str

@@ -5,16 +5,14 @@ Python writes the shortest digits that read back as the same float, so the round
 
 import hashlib
 import json
-import math
 import os
 from pathlib import Path
 from typing import Any, TypeVar
 
 from logitry.errors import InputError
-from logitry.model.records import from_json, to_json
+from logitry.model import records
 
 FORMAT = "logitry-model"
-VERSION = 1
 MAX_BYTES = 1_000_000_000
 
 Record = TypeVar("Record")
@@ -49,11 +47,12 @@ def read(kind: type[Record], path: str | os.PathLike[str]) -> Record:
 
 def dumps(model: Any) -> bytes:
     """One line for each of the model's fields, so that the head of the file can be read by eye."""
-    record = to_json(model)
+    record = records.write(records.of_model(vars(model)), as_text=True)
     lines = ",\n".join(
         f'  "{name}": {json.dumps(record[name], allow_nan=False)}' for name in record
     )
-    head = f'"format": "{FORMAT}",\n "version": {VERSION},\n "checksum": "{checksum(record)}"'
+    version = records.version()
+    head = f'"format": "{FORMAT}",\n "version": {version},\n "checksum": "{checksum(record)}"'
     content = f'{{{head},\n "model": {{\n{lines}\n }}\n}}\n'.encode()
     _refuse_size(len(content))
     return content
@@ -63,24 +62,21 @@ def loads(kind: type[Record], content: bytes | bytearray) -> Record:
     document = _parse(content)
     if document.get("format") != FORMAT:
         raise InputError("It is not a logitry model file.")
-    version = document.get("version")
-    if type(version) is int and version > VERSION:
-        raise InputError(
-            f"It has format version {version}, and this logitry reads up to version {VERSION}. "
-            "Upgrade logitry."
-        )
+    version = document["version"] if type(document.get("version")) is int else 0
+    records.refuse_newer(version)
     try:
-        if version != VERSION or document.keys() != {"format", "version", "checksum", "model"}:
+        if version < 1 or document.keys() != {"format", "version", "checksum", "model"}:
             raise InputError("its header is not as it was written")
         if document["checksum"] != checksum(document["model"]):
             raise InputError("its checksum does not match")
-        model = from_json(document["model"], kind, "model")
+        model = kind(**records.read(document["model"], version))
         _check_agreement(model)
         return model
     except (InputError, RecursionError) as error:
         raise InputError(
             f"It was edited or damaged: {str(error).rstrip('.')}. Restore it or fit the model "
-            "again; Model.from_coefficients builds a model from numbers of your own."
+            "again; Model.from_coefficients builds a model from numbers of your own. If a later "
+            "logitry wrote it, upgrade."
         ) from None
 
 
@@ -97,10 +93,9 @@ def checksum(record: Any) -> str:
 
 def _check_agreement(model: Any) -> None:
     """Each part is well formed by now, but the parts must also describe one and the same fit."""
-    if min(model.n_rows, model.n_dropped) < 0 or not 0 <= model.total_weight < math.inf:
-        raise InputError("its counts of rows are impossible")
-    is_fitted = model.report is not None
-    if not is_fitted == (model.log_likelihood is not None) == (model.total_weight > 0):
+    # After `partial_fit`, or with `refit=False`, a model has rows but no likelihood.
+    is_fitted = model.log_likelihood is not None
+    if is_fitted and (model.report is None or not model.total_weight):
         raise InputError("its account of the fit is incomplete")
     if model.inference is not None and not is_fitted:
         raise InputError("it has inference but no fit")

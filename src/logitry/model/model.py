@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -20,7 +20,6 @@ from logitry.data.tables.columns import Label
 from logitry.data.tables.table import listing
 from logitry.errors import InputError
 from logitry.inference import Inference
-from logitry.model import file
 from logitry.model.curve import ValidationCurve
 from logitry.model.fingerprint import Fingerprint, fingerprint, same_rows
 from logitry.model.frozen import FrozenDict, freeze_arrays
@@ -74,6 +73,7 @@ class Model:
     inference: Inference | None = None
     validation: ValidationCurve | None = None
     fingerprint: Fingerprint | None = None
+    # New fields go last, with a default: the pickles of 0.1.0 give these by position.
 
     def __post_init__(self) -> None:
         width, n_columns = self.schema.width, self.schema.design.n_columns
@@ -228,6 +228,8 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, atomically. `logitry.load` reads it back exactly."""
+        from logitry.model import file
+
         file.write(self, path)
 
     def __repr__(self) -> str:
@@ -243,9 +245,15 @@ class Model:
             parts += [f"{self.n_rows:,} rows", self.report.status]
         return f"<Model: {'; '.join(parts)}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Through the constructor, so that the copy is read-only too and carries no caches.
-        return Model, tuple(getattr(self, each.name) for each in fields(self))
+    def __getstate__(self) -> Any:
+        from logitry.model.pickles import pack
+
+        return pack(vars(self))
+
+    def __setstate__(self, packed: Any) -> None:
+        from logitry.model.pickles import unpack
+
+        Model.__init__(self, **unpack(*packed))
 
     @cached_property
     def _parameters(self) -> np.ndarray:
@@ -295,4 +303,6 @@ class Model:
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Read a model that `Model.save` wrote. Nothing in the file is ever run as code."""
+    from logitry.model import file
+
     return file.read(Model, path)

@@ -1,164 +1,297 @@
-"""Frozen dataclasses to JSON values and back, guided by their type hints.
+"""The records of the model file, apart from the classes that they stand for.
 
-The file never names a type to build: the hints alone decide, and whatever does not match them
-exactly is refused. That is why a model file cannot run code.
+A record says which fields are stored and what they may hold. Whatever does not match is refused,
+and a file never names a class to build, which is why it cannot run code.
+
+To store a new field, add it to its record with a default, which is what older files get. It is
+left out while it has that value, so older releases still open a model that does not use it.
 """
 
-import base64
 import math
-from dataclasses import fields, is_dataclass
-from functools import cache
-from types import NoneType, UnionType
-from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, Literal, get_args
 
+import msgspec
 import numpy as np
 
+from logitry import inference, solvers
+from logitry.data.encoding import bases, design, predictors, schema
 from logitry.data.formulas.expressions import Expression
 from logitry.data.formulas.tokens import parse_expression
 from logitry.errors import InputError
+from logitry.model import curve
 
+# For any other change of format: step i turns a model of version i + 1 into one of the next.
+MIGRATIONS: list[Callable[[dict[str, Any]], dict[str, Any]]] = []
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+Label = bool | int | float | str
 # JSON has no way to write these as numbers.
-_NOT_FINITE = ("inf", "-inf", "nan")
-_ARRAY_TYPES = {"float": float, "int": int, "bool": bool}
+NotFinite = Literal["inf", "-inf", "nan"]
+_ITEMS = {"float": list[float | NotFinite], "int": list[int], "bool": list[bool]}
 # Longer arrays are packed: nobody reads them by eye, and their digits would take seconds.
 _MOST_SPELLED = 100_000
-_SCALARS = (bool, int, float, str, NoneType)
 
 
-def to_json(value: Any, hint: Any = None) -> Any:
-    """Where the hint allows several dataclasses, the record says which it is under "type"."""
+class Real(float):
+    """A float that may be written as text, if it is not finite."""
+
+
+class Record(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Tagged(Record, tag=str.lower):
+    """One of several records that may stand in the same place. Its "type" says which."""
+
+
+class Array(Record):
+    type: Literal["float", "int", "bool"]
+    shape: Annotated[tuple[Count, ...], msgspec.Meta(max_length=3)]
+    values: list[Any] | bytes
+
+
+class Polynomial(Tagged):
+    degree: Count
+    centres: tuple[Real, ...]
+    norms: tuple[Real, ...]
+
+
+class Spline(Tagged):
+    degree: Count
+    knots: tuple[Real, ...]
+    boundary: tuple[Real, Real]
+    natural: bool
+
+
+class Numeric(Tagged):
+    name: str
+    expression: str
+    basis: Polynomial | Spline | None
+
+
+class Factor(Tagged):
+    column: str
+    levels: tuple[Label, ...]
+
+
+class Features(Tagged):
+    column: str
+    indices: tuple[Count, ...]
+
+
+class Effect(Record):
+    predictors: tuple[Count, ...]
+    contrasts: tuple[Count, ...]
+
+
+class Design(Tagged):
+    predictors: tuple[Numeric | Factor | Features, ...]
+    effects: tuple[Effect, ...]
+
+
+class PlainDesign(Tagged):
+    n_columns: Count
+    names: tuple[str, ...] | None
+
+
+class Schema(Record):
+    design: Design | PlainDesign
+    classes: tuple[Label, ...]
+    intercept: bool
+    outcome: str
+    weights: str | None
+    offset: tuple[str, ...]
+    cluster: str | None
+    formula: str | None
+    boolean_columns: tuple[str, ...]
+    na: tuple[str, ...] | None
+    decimal: Literal[".", ","] | None
+    percent_columns: tuple[str, ...]
+
+
+class Report(Record):
+    status: Literal["converged", "separated", "max_iter", "stalled"]
+    objective: Real
+    gap: Real
+    certified: bool
+    solver: str
+    iterations: Count
+    passes: Count
+    history: tuple[Real, ...]
+
+
+class Redundancy(Record):
+    term: Count
+    depends_on: tuple[Count, ...]
+
+
+class Separation(Record):
+    signs: Array
+    undetermined: Array
+    signs_checked: bool
+    drift: Array
+    perfect_rows: tuple[Count, ...]
+    partial_rows: Count
+
+
+class Inference(Record):
+    cov: Literal["model", "HC0", "cluster"]
+    n_parameters: Count
+    null_log_likelihood: Real
+    covariance_factor: Array | None
+    n_clusters: Count | None
+    redundant: tuple[Redundancy, ...]
+    separation: Separation | None
+    penalized_log_likelihood: Real | None
+
+
+class ValidationCurve(Record):
+    alphas: Array
+    mean_loss: Array
+    std_error: Array
+    best: Real
+    one_se: Real
+
+
+class Model(Record):
+    schema: Schema
+    coef: Array | None  # None only in the pickle of an estimator, which has its `coef_`.
+    intercept: Array | None
+    alpha: Real
+    l1_ratio: Real
+    firth: bool
+    n_rows: Count
+    n_dropped: Count
+    total_weight: Annotated[float, msgspec.Meta(ge=0)]
+    log_likelihood: Real | None
+    training_error_rate: Real | None
+    baseline_error_rate: Real | None
+    dropped: dict[str, Count]
+    left_out: dict[str, str]
+    notices: tuple[str, ...]
+    report: Report | None
+    inference: Inference | None
+    validation: ValidationCurve | None
+    fingerprint: tuple[Real, Real, Real, Real, Real, Real] | None
+
+
+CLASSES: dict[type[Record], type] = {
+    Polynomial: bases.Polynomial,
+    Spline: bases.Spline,
+    Numeric: predictors.Numeric,
+    Factor: predictors.Factor,
+    Features: predictors.Features,
+    Effect: design.Effect,
+    Design: design.Design,
+    PlainDesign: design.PlainDesign,
+    Schema: schema.Schema,
+    Report: solvers.Report,
+    Redundancy: inference.Redundancy,
+    Separation: inference.Separation,
+    Inference: inference.Inference,
+    ValidationCurve: curve.ValidationCurve,
+}
+_RECORDS = {kind: record for record, kind in CLASSES.items()} | {Model: Model}
+
+
+def version() -> int:
+    return 1 + len(MIGRATIONS)
+
+
+def of_model(fields: Mapping[str, Any]) -> Model:
+    return Model(*map(fields.get, Model.__struct_fields__))  # type: ignore[arg-type]
+
+
+def write(value: Any, as_text: bool = False) -> dict[str, Any]:
+    """A record, or one of the `CLASSES`, in built-in types. Only `as_text` are they all JSON's."""
+    return msgspec.to_builtins(_stored(value, as_text), builtin_types=() if as_text else (bytes,))
+
+
+def read(record: Any, written_as: int) -> dict[str, Any]:
+    """The fields of a model, from its record in this version of the format or an earlier one."""
+    try:
+        for step in MIGRATIONS[written_as - 1 :]:
+            record = step(record)
+        return _fields(msgspec.convert(record, Model, dec_hook=_real))
+    except msgspec.ValidationError as error:
+        raise InputError(f"{error!s:.200}") from None
+
+
+def refuse_newer(written_as: int) -> None:
+    if written_as > version():
+        raise InputError(
+            f"The model has format version {written_as}, and this logitry reads up to version "
+            f"{version()}. Upgrade logitry."
+        )
+
+
+def _stored(value: Any, as_text: bool) -> Any:
+    if record := _RECORDS.get(type(value)):
+        return record(*(_stored(getattr(value, n), as_text) for n in record.__struct_fields__))
     if isinstance(value, np.generic):
         value = value.item()
-    if isinstance(value, float):
-        return value if math.isfinite(value) else str(value)
-    if isinstance(value, _SCALARS):
-        return value
-    if isinstance(value, np.ndarray):
-        return _array_to_json(value)
-    if isinstance(value, Expression):
-        return str(value)
-    if hasattr(value, "__dataclass_fields__"):
-        tag = {"type": _tag(type(value))} if len(_records_among(hint)) > 1 else {}
-        hints = _field_hints(value.__class__)
-        return tag | {name: to_json(getattr(value, name), hints[name]) for name in hints}
-    if isinstance(value, dict):
-        return {key: to_json(item) for key, item in value.items()}
-    if set(map(type, value)) <= {str, int}:  # A million levels need no visit each.
-        return list(value)
-    return [to_json(item, next(iter(get_args(hint)), None)) for item in value]
-
-
-def from_json(value: Any, hint: Any, where: str) -> Any:
-    origin, arguments = get_origin(hint), get_args(hint)
-    if origin in (Union, UnionType):
-        return _from_union(value, arguments, where)
-    if origin is Literal:
-        _expect(type(value) is str and value in arguments, where, f"one of {arguments}")
-        return value
-    if origin is tuple:
-        return _from_list(value, arguments, where)
-    if origin is dict:
-        _expect(type(value) is dict, where, "an object")
-        return {key: from_json(item, arguments[1], where) for key, item in value.items()}
-    if hint is np.ndarray:
-        return _array_from_json(value, where)
-    if hint is Expression:
-        return parse_expression(from_json(value, str, where))
-    if is_dataclass(hint):
-        return _from_object(value, hint, where)
-    if hint is float and (value in _NOT_FINITE or (type(value) is int and abs(value) < 2**63)):
-        return float(value)
-    _expect(type(value) is hint, where, f"of type {hint.__name__}")
-    _expect(hint is not int or abs(value) < 2**63, where, "a smaller number")
+    match value:
+        case float() if as_text and not math.isfinite(value):
+            return str(value)
+        case Expression():
+            return str(value)
+        case np.ndarray():
+            return _stored_array(value, as_text)
+        case dict():
+            return {key: _stored(item, as_text) for key, item in value.items()}
+        case tuple() | list() if not _is_flat(value):
+            return tuple(_stored(item, as_text) for item in value)
     return value
 
 
-def _from_union(value: Any, options: tuple[Any, ...], where: str) -> Any:
-    if type(value) in options:
-        return value
-    options = tuple(option for option in options if option is not NoneType)
-    if len(options) == 1:
-        return from_json(value, options[0], where)
-    for record in filter(is_dataclass, options):
-        if type(value) is dict and value.get("type") == _tag(record):
-            return _from_object({key: value[key] for key in value if key != "type"}, record, where)
-    raise InputError(f"{where} is of the wrong type")
+def _built(value: Any) -> Any:
+    match value:
+        case Real():
+            return float(value)
+        case Array():
+            return _built_array(value)
+        case Numeric():
+            fields = _fields(value) | {"expression": parse_expression(value.expression)}
+            return CLASSES[Numeric](**fields)
+        case Record():
+            return CLASSES[type(value)](**_fields(value))
+        case tuple() if not _is_flat(value):
+            return tuple(map(_built, value))
+    return value
 
 
-def _from_list(value: Any, hints: tuple[Any, ...], where: str) -> tuple[Any, ...]:
-    _expect(type(value) is list, where, "a list")
-    if hints[-1] is Ellipsis:
-        if str in (hints[0], *get_args(hints[0])) and set(map(type, value)) == {str}:
-            return tuple(value)
-        hints = hints[:1] * len(value)
-    _expect(len(value) == len(hints), where, f"a list of {len(hints)}")
-    return tuple(from_json(item, hint, where) for item, hint in zip(value, hints, strict=True))
+def _fields(record: Record) -> dict[str, Any]:
+    return {name: _built(getattr(record, name)) for name in record.__struct_fields__}
 
 
-def _from_object(value: Any, record: Any, where: str) -> Any:
-    hints = _field_hints(record)
-    _expect_fields(value, hints.keys(), where)
-    return record(
-        **{name: from_json(value[name], hints[name], f"{where}.{name}") for name in hints}
-    )
+def _is_flat(values: Any) -> bool:
+    """A million levels need no visit each."""
+    return set(map(type, values)) <= {str, int}
 
 
-def _array_to_json(array: np.ndarray) -> dict[str, Any]:
-    kind = {"f": "float", "b": "bool"}.get(array.dtype.kind, "int")
-    values: Any
-    if kind == "float" and array.size > _MOST_SPELLED:
-        values = base64.b64encode(array.astype("<f8").tobytes()).decode()
-    else:
-        values = array.ravel().tolist()
-        for place in np.flatnonzero(~np.isfinite(array)):
-            values[place] = str(values[place])
-    return {"type": kind, "shape": list(array.shape), "values": values}
+def _real(kind: type, value: Any) -> Real:
+    is_number = type(value) is float or (type(value) is int and abs(value) < 2**63)
+    if is_number or value in get_args(NotFinite):
+        return Real(value)
+    raise TypeError("Expected `float`")
 
 
-def _array_from_json(value: Any, where: str) -> np.ndarray:
-    _expect_fields(value, {"type", "shape", "values"}, where)
-    kind = _ARRAY_TYPES[from_json(value["type"], Literal["float", "int", "bool"], f"{where}.type")]
-    shape, values = from_json(value["shape"], tuple[int, ...], f"{where}.shape"), value["values"]
-    is_usable = len(shape) <= 3 and min(shape, default=0) >= 0
-    _expect(is_usable and math.prod(size or 1 for size in shape) < 2**40, where, "a real array")
-    if kind is float and type(values) is str:
-        array = _unpack(values, where)
-    else:
-        _expect(type(values) is list, where, "an array with a list of values")
-        array = np.array([from_json(item, kind, where) for item in values], dtype=kind)
-    _expect(array.size == math.prod(shape), where, f"of shape {shape}")
-    return array.reshape(shape)
+def _stored_array(array: np.ndarray, as_text: bool) -> Array:
+    kind: Any = {"f": "float", "b": "bool"}.get(array.dtype.kind, "int")
+    if kind == "float" and (array.size > _MOST_SPELLED or not as_text):
+        return Array(kind, array.shape, array.astype("<f8", copy=False).tobytes())
+    values = array.ravel().tolist()
+    for place in np.flatnonzero(~np.isfinite(array)):
+        values[place] = str(values[place])
+    return Array(kind, array.shape, values)
 
 
-def _unpack(text: str, where: str) -> np.ndarray:
+def _built_array(record: Array) -> np.ndarray:
     try:
-        return np.frombuffer(base64.b64decode(text, validate=True), "<f8").astype(float)
-    except ValueError:
-        raise InputError(f"{where} must be floats in base 64") from None
-
-
-def _expect_fields(value: Any, names: Any, where: str) -> None:
-    _expect(type(value) is dict, where, "an object")
-    if absent := names - value.keys():
-        raise InputError(f"{where} has no field {min(absent)!r}")
-    if extra := value.keys() - names:
-        raise InputError(f"{where} has the unknown field {min(extra)[:40]!r}")
-
-
-def _expect(holds: bool, where: str, what: str) -> None:
-    if not holds:
-        raise InputError(f"{where} must be {what}")
-
-
-@cache
-def _field_hints(record: Any) -> dict[str, Any]:
-    hints = get_type_hints(record)
-    return {field.name: hints[field.name] for field in fields(record) if field.init}
-
-
-def _records_among(hint: Any) -> list[Any]:
-    return list(filter(is_dataclass, get_args(hint)))
-
-
-def _tag(record: Any) -> str:
-    return record.__name__.lower()
+        if record.type == "float" and isinstance(record.values, bytes):
+            return np.frombuffer(record.values, "<f8").astype(float).reshape(record.shape)
+        values = msgspec.convert(record.values, _ITEMS[record.type])
+        return np.array(values, record.type).reshape(record.shape)
+    except (ValueError, OverflowError, msgspec.ValidationError):
+        raise InputError(f"an array is not of its type and its shape {record.shape}") from None
