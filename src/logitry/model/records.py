@@ -14,12 +14,13 @@ from typing import Annotated, Any, Literal, get_args
 import msgspec
 import numpy as np
 
-from logitry import inference, solvers
 from logitry.data.encoding import bases, design, predictors, schema
 from logitry.data.formulas.expressions import Expression
 from logitry.data.formulas.tokens import parse_expression
 from logitry.errors import InputError
+from logitry.inference import result
 from logitry.model import curve
+from logitry.solvers import driver
 
 # For any other change of format: step i turns a model of version i + 1 into one of the next.
 MIGRATIONS: list[Callable[[dict[str, Any]], dict[str, Any]]] = []
@@ -186,10 +187,10 @@ CLASSES: dict[type[Record], type] = {
     Design: design.Design,
     PlainDesign: design.PlainDesign,
     Schema: schema.Schema,
-    Report: solvers.Report,
-    Redundancy: inference.Redundancy,
-    Separation: inference.Separation,
-    Inference: inference.Inference,
+    Report: driver.Report,
+    Redundancy: result.Redundancy,
+    Separation: result.Separation,
+    Inference: result.Inference,
     ValidationCurve: curve.ValidationCurve,
 }
 _RECORDS = {kind: record for record, kind in CLASSES.items()} | {Model: Model}
