@@ -68,3 +68,9 @@ def client(cluster):
     with Client(cluster) as client:
         client.wait_for_workers(2, timeout=300)
         yield client
+
+
+@pytest.fixture(params=["cluster", "no client"])
+def either(request):
+    if request.param == "cluster":
+        request.getfixturevalue("client")

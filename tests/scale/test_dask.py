@@ -24,12 +24,6 @@ pytestmark = pytest.mark.filterwarnings("ignore::logitry.DataWarning")
 FORMULA = "grade ~ a + b + c + job"
 
 
-@pytest.fixture(params=["cluster", "no client"])
-def either(request):
-    if request.param == "cluster":
-        request.getfixturevalue("client")
-
-
 @pytest.fixture(scope="module")
 def rows(frame):
     return frame.to_pandas()
@@ -176,6 +170,28 @@ def test_a_tall_fit_takes_few_passes_and_keeps_rows_on_the_workers(client, monke
     assert (report.status, report.solver) == ("converged", "lbfgs")
     assert report.passes <= 10
     assert 0 < len(pickle.dumps(received)) < X.nbytes / 100
+
+
+def test_fits_inside_tasks_give_up_their_threads(client, arrays):
+    """These take every thread of the cluster, so their passes would otherwise wait for ever."""
+    X, y = arrays
+
+    def fit(C):
+        return LogisticRegression(C=C, tol=1e-13).fit(da.from_array(X, (5000, -1)), y)
+
+    futures = [client.submit(fit, 1, workers=each, pure=False) for each in client.nthreads()]
+    for future in futures:
+        assert_same_estimator(future.result(timeout=300), LogisticRegression(tol=1e-13).fit(X, y))
+
+
+def test_the_scheduler_sees_every_pass(client, arrays):
+    """It judges by its tasks whether the cluster is idle, and may be shrunk or shut down."""
+    from distributed import get_task_stream
+
+    with get_task_stream(client) as tasks:
+        estimator = LogisticRegression().fit(da.from_array(arrays[0], (5000, -1)), arrays[1])
+    passes = {task["key"][0] for task in tasks.data if "logitry_pass" in str(task["key"])}
+    assert len(passes) >= estimator.report_.passes > 2
 
 
 def kill_a_worker_on_the_third_pass(client, monkeypatch):

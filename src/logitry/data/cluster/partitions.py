@@ -19,7 +19,6 @@ from uuid import uuid4
 import numpy as np
 
 from logitry.data.block import Block
-from logitry.data.cluster.shortcut import ask_workers
 from logitry.data.dataset import Dataset, Totals, merge_all
 from logitry.data.streaming.stored import Chain, StoredDataset, footprint, for_storing
 from logitry.data.threads import limit_threads
@@ -71,8 +70,6 @@ class Job:
 class Partitions:
     """Each item is a list of futures, and perhaps of whole numbers. Functions get their values."""
 
-    takes_shortcut = True
-
     def __init__(self, client: Any, items: list[list[Any]]) -> None:
         self.client, self.items = client, items
 
@@ -109,10 +106,7 @@ class Partitions:
         from distributed import KilledWorker
 
         try:
-            if self.takes_shortcut and len(indices) <= BRANCHES:
-                items = {index: self.items[index] for index in indices}
-                if results := ask_workers(self.client, partial(_attempt, job), items):
-                    return results
+            # Inside a task, `get` gives up the worker's thread while it waits.
             return self.client.get(*_tree(self._tasks("logitry_pass", job, indices)))
         except KilledWorker as error:
             raise InputError(

@@ -27,9 +27,6 @@ _connected: ContextVar[Any] = ContextVar("client", default=None)
 class SentPartitions(Partitions):
     """Blocks sent from this machine. The scheduler cannot make these again, so we resend them."""
 
-    # Parsing far outweighs scheduling here, so the passes may as well show on the dashboard.
-    takes_shortcut = False
-
     def __init__(self, client: Any, blocks: Spill) -> None:
         super().__init__(client, [])
         self._blocks = blocks
