@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
-from sklearn import linear_model
+from sklearn import config_context, linear_model
 from sklearn.metrics import get_scorer, log_loss
 from sklearn.model_selection import KFold, StratifiedKFold
 
@@ -155,3 +155,16 @@ def test_threads_do_not_change_the_answer(make_rows):
 def test_bad_parameters_are_named(options, message, make_rows):
     with pytest.raises(InputError, match=message):
         search(**options).fit(*make_rows())
+
+
+def test_weights_that_no_scorer_requests_are_refused(make_rows):
+    X, y = make_rows()
+    weights = 1.0 + np.arange(len(y)) % 4
+    with config_context(enable_metadata_routing=True):
+        declining = get_scorer("accuracy").set_score_request(sample_weight=False)
+        for scoring in (declining, lambda estimator, X, y, sample_weight=None: 0.5):
+            with pytest.raises(TypeError, match="sample_weight, which its scoring does not"):
+                search(scoring=scoring).fit(X, y).score(X, y, weights)
+        found = search(scoring=get_scorer("accuracy").set_score_request(sample_weight=True))
+        score = found.fit(X, y).score(X, y, weights)
+    assert score == pytest.approx(np.average(found.predict(X) == y, weights=weights))

@@ -6,13 +6,20 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn import get_config
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 
+from logitry.data.block import Block
 from logitry.data.source import is_dask
 from logitry.errors import InputError
 from logitry.estimators import strategies
 from logitry.estimators.base import LogisticEstimator
 from logitry.estimators.callbacks import fit_task, with_callbacks
+from logitry.estimators.errors import InputTypeError
 from logitry.estimators.features import as_rows
 from logitry.estimators.labels import on_host, read_labels, read_weights
 from logitry.estimators.online import named_classes, unless_refused
@@ -26,6 +33,7 @@ from logitry.estimators.parameters import (
 from logitry.estimators.scoring import is_metric, metric_score, scorer_of
 from logitry.estimators.search import Grid, Search
 from logitry.estimators.training import Training, read_training
+from logitry.fitting.folds import row_weights
 from logitry.matrices import Array
 from logitry.solvers import Solver
 
@@ -125,7 +133,7 @@ class LogisticRegressionCV(LogisticEstimator):
             training = read_training(self, X, y, sample_weight, penalised=True)
             self._adopt(training)
             self.Cs_ = Cs_of(self)
-            weights = _scoring_weights(X, sample_weight, training.dataset.totals.n_rows)
+            weights = _scoring_weights(X, sample_weight, training)
             for_split, for_score = self._route("fit", weights, params)
             grid = Search(self, X, training, self.Cs_, for_score).run(l1_ratios, for_split)
             self._choose(training, grid, np.array(l1_ratios))
@@ -147,12 +155,19 @@ class LogisticRegressionCV(LogisticEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None, **score_params: Any) -> float:
         """Return the score under `scoring`."""
         self._require_fitted()
+        activations = None
+        if is_dask(X) and is_metric(self.scoring):
+            from logitry.estimators.partitioned import scored_rows
+
+            activations, y, sample_weight = scored_rows(self, X, y, sample_weight)
         y = read_labels(y)
         parameters = self._route("score", read_weights(sample_weight, len(y)), score_params)[1]
         if not is_metric(self.scoring):
             # To the function, `score` must be accuracy, or it could call itself without end.
             return self.scoring(copy(self).set_params(scoring=None), X, y, **parameters)
-        return metric_score(self, on_host(self._activations(X)), y, parameters)
+        if activations is None:
+            activations = on_host(self._activations(X))
+        return metric_score(self, activations, y, parameters)
 
     def get_metadata_routing(self) -> MetadataRouter:
         splits = MethodMapping().add(caller="fit", callee="split")
@@ -168,6 +183,14 @@ class LogisticRegressionCV(LogisticEstimator):
         given = {} if weights is None else {"sample_weight": weights}
         if get_config()["enable_metadata_routing"]:
             routed = process_routing(self, method, **given, **params)
+            # A fit uses the weights itself, but a score has only its scorer to give them to.
+            scorer = get_routing_for_object(scorer_of(self.scoring))
+            if method == "score" and given and not scorer.consumes("score", given):
+                raise InputTypeError(
+                    f"{type(self).__name__}.score got sample_weight, which its scoring does not "
+                    "request. Use make_scorer(...).set_score_request(sample_weight=True), or give "
+                    "no weights."
+                )
             return routed.splitter.get("split", {}), routed.scorer.score
         if params:
             raise InputError(
@@ -230,8 +253,13 @@ class LogisticRegressionCV(LogisticEstimator):
         self.l1_ratio_ = np.full(len(keys), self.l1_ratio_ if is_given else None)
 
 
-def _scoring_weights(X: Any, sample_weight: Any, n_rows: int) -> Array | None:
-    if is_dask(X) and np.ndim(sample_weight):  # Rows of no weight were left out as it was read.
-        sample_weight = np.asarray(sample_weight)
-        sample_weight = sample_weight[sample_weight > 0]
-    return read_weights(sample_weight, n_rows)
+def _scoring_weights(X: Any, sample_weight: Any, training: Training) -> Array | None:
+    if is_dask(X) and sample_weight is not None:
+        # Computed again, they might come in another order than the rows that were read.
+        assert training.given is not None
+        return np.concatenate(training.given.reduce(_weights_of))
+    return read_weights(sample_weight, training.dataset.totals.n_rows)
+
+
+def _weights_of(block: Block) -> list[Array]:
+    return [row_weights(block)]

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from logitry.data.cluster.alignment import with_known_columns
 from logitry.data.cluster.dask_source import DaskSource, sum_chunks
 from logitry.data.dataset import Dataset
 from logitry.data.encoding.design import Design, PlainDesign
@@ -31,13 +32,10 @@ def read_partitions(
     estimator: Any, X: Any, y: Any, sample_weight: Any, penalised: bool
 ) -> tuple[Dataset, Array, Design | PlainDesign]:
     """Return the rows, the classes and the design. Also set the estimator's feature names."""
-    if y is None:
-        read_labels(y)  # It objects.
     sample = _one_row(X)
     features.check_columns(estimator, sample, reset=True)
     is_plain = features.as_numbers(sample) is not None
-    members = (X, y) if sample_weight is None else (X, y, sample_weight)
-    source = DaskSource(members, partial(_as_table, is_plain))
+    source = DaskSource(_members(X, y, sample_weight), partial(_as_table, is_plain))
 
     terms = tuple((Mention.of_column(name),) for name in ([] if is_plain else names_of(sample)))
     weights = None if sample_weight is None else WEIGHTS
@@ -56,11 +54,33 @@ def read_partitions(
 
 
 def accuracy(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:
-    members = (X, y) if sample_weight is None else (X, y, sample_weight)
-    right, total = sum_chunks(partial(_right_and_total, estimator), members)
+    right, total = sum_chunks(partial(_right_and_total, estimator), _members(X, y, sample_weight))
     if not total:
         raise InputError("There are no rows of non-zero weight to score.")
     return right / total
+
+
+def scored_rows(estimator: Any, X: Any, y: Any, sample_weight: Any) -> tuple[Array, Array, Any]:
+    """Fetch the activations, labels and weights, all from one run of the graph."""
+    chunks = sum_chunks(partial(_scored, estimator), _members(X, y, sample_weight))
+    if not chunks:
+        raise InputError("There are no rows to score.")
+    activations, labels, *weights = map(np.concatenate, zip(*chunks, strict=True))
+    return activations, labels, weights[0] if weights else None
+
+
+def _members(X: Any, y: Any, sample_weight: Any) -> tuple[Any, ...]:
+    if y is None:
+        read_labels(y)  # It objects.
+    return (X, y) if sample_weight is None else (X, y, sample_weight)
+
+
+def _scored(estimator: Any, parts: Sequence[Any]) -> list[tuple[Any, ...]]:
+    X, y, *weights = parts
+    y = read_labels(y, X.shape[0])
+    if not len(y):
+        return []
+    return [(estimator._activations(X), y, *(read_weights(each, len(y)) for each in weights))]
 
 
 def _right_and_total(estimator: Any, parts: Sequence[Any]) -> tuple[float, float]:
@@ -77,8 +97,7 @@ def _one_row(X: Any) -> Any:
     """A made-up row with the columns of X."""
     if hasattr(X, "columns"):
         return features.as_rows(X._meta_nonempty)
-    shape = X.copy().compute_chunk_sizes().shape if np.isnan(X.shape[1:]).any() else X.shape
-    return features.as_rows(np.zeros((1, *shape[1:])))
+    return features.as_rows(np.zeros((1, *with_known_columns(X).shape[1:])))
 
 
 def _as_table(is_plain: bool, parts: Sequence[Any]) -> Table:

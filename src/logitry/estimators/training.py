@@ -25,6 +25,7 @@ class Training(NamedTuple):
     classes: Array
     design: Design | PlainDesign
     outcome: str = OUTCOME
+    given: Dataset | None = None  # The same rows, without the class weights.
 
     def schema(self, classes: tuple[Any, ...], intercept: bool) -> Schema:
         """The schema of one fit. In a reduction, its classes are not the outcome's."""
@@ -55,7 +56,7 @@ def read_training(estimator: Any, X: Any, y: Any, sample_weight: Any, penalised:
     # With the outcome's name, `model_` can take a frame that holds it.
     name = getattr(y, "name", None)
     is_usable = isinstance(name, str) and name and name not in getattr(X, "columns", (name,))
-    return Training(dataset, classes[present], design, str(name) if is_usable else OUTCOME)
+    return Training(dataset, classes[present], design, str(name) if is_usable else OUTCOME, given)
 
 
 def with_class_weights(dataset: Dataset, class_weight: Any, classes: Array) -> Dataset:

@@ -7,7 +7,7 @@ first: with a `Client` they then stay on its workers, and without one they are s
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
-from math import isnan, nan
+from operator import itemgetter
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -16,6 +16,13 @@ import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
+from logitry.data.cluster.alignment import (
+    aligned,
+    partitions_of,
+    shuffles_behind,
+    sizes_of,
+    with_known_columns,
+)
 from logitry.data.cluster.partitions import Job, Partitions, active_client
 from logitry.data.dataset import Dataset, merge_all
 from logitry.data.streaming.budget import Budget
@@ -24,7 +31,7 @@ from logitry.data.streaming.stored import Chain
 from logitry.data.streaming.streamed import Encode, StreamedSource
 from logitry.data.tables.frames import names_of
 from logitry.data.tables.table import Table, as_table, require
-from logitry.errors import InputError
+from logitry.errors import DataWarning, InputError, warn
 
 Result = TypeVar("Result")
 
@@ -62,7 +69,7 @@ class DaskSource:
     def tables(self) -> Iterator[Table]:
         if isinstance(self._computed, StreamedSource):
             return self._computed.tables()
-        return map(partial(self._computed.apply, self.convert), range(len(self._computed.items)))
+        return map(partial(self._computed.apply, self._unpack), range(len(self._computed.items)))
 
     def dataset(self, encode: Encode, n_classes: int) -> Dataset:
         return self._computed.dataset(self._on_table(encode), n_classes)
@@ -70,46 +77,54 @@ class DaskSource:
     def _on_table(self, function: Callable[[Table], Result]) -> Callable[[Any], Result]:
         """Workers keep the user's own partitions, which they may well hold already."""
         is_converted = isinstance(self._computed, StreamedSource)
-        return function if is_converted else Chain((self.convert, function))
+        return function if is_converted else self._unpack.then(function)
+
+    @property
+    def _unpack(self) -> Chain:
+        return Chain((itemgetter(0), self.convert))
 
     @cached_property
     def _computed(self) -> Partitions | StreamedSource:
-        members, client = [_partitions(each) for each in _aligned(self.members)], active_client()
+        rows, client = aligned(self.members), active_client()
         if client is None:
-            return self._streamed(members)
+            return self._streamed(rows)
         if self.memory_limit:
             raise InputError(
                 "memory_limit does not apply on a Dask cluster, whose workers each have their own. "
                 "Set it where the workers are started."
             )
-        futures = client.compute([part for each in members for part in each], optimize_graph=False)
-        count = len(members[0])
-        return Partitions(client, [futures[index::count] for index in range(count)])
+        futures = client.compute(rows, optimize_graph=False)
+        return Partitions(client, [[future] for future in futures])
 
-    def _streamed(self, members: list[list[Any]]) -> StreamedSource:
+    def _streamed(self, rows: list[Any]) -> StreamedSource:
         """One run of the graph, so that work which partitions share is done once."""
         budget = self.budget
         spill, convert = Spill(budget), Job(self.convert)
         keep = dask.delayed(spill.append, name=f"logitry_spill-{uuid4().hex}")
-        tasks = [keep(list(parts)) for parts in zip(*members, strict=True)]
-        places = dask.compute(*tasks, scheduler="threads", optimize_graph=False)
+        places = dask.compute(*map(keep, rows), scheduler="threads", optimize_graph=False)
         return StreamedSource((convert(i, spill[at]) for i, at in enumerate(places)), budget)
 
 
 def map_chunks(function: Callable[[Any], np.ndarray], X: Any, empty: np.ndarray) -> da.Array:
     """Apply a function lazily to each partition that has rows. `empty` is its result for none."""
     job, name = Job(partial(_like, empty, function)), f"logitry_predict-{uuid4().hex}"
-    parts, zeros = _partitions(X), (0,) * (empty.ndim - 1)
+    [parts], zeros = partitions_of(X), (0,) * (empty.ndim - 1)
+    if shuffles_behind(parts):
+        warn(
+            "These rows come from a Dask shuffle, sort or merge, which may order them differently "
+            "each time it runs. To match predictions with their rows, persist() the rows first.",
+            DataWarning,
+        )
     layer: Any = {(name, i, *zeros): (partial(job, i), part.key) for i, part in enumerate(parts)}
     graph = HighLevelGraph.from_collections(name, layer, dependencies=parts)
-    return da.Array(graph, name, (_sizes(X), *((size,) for size in empty.shape[1:])), meta=empty)
+    return da.Array(graph, name, (sizes_of(X), *((size,) for size in empty.shape[1:])), meta=empty)
 
 
 def sum_chunks(function: Callable[[Sequence[Any]], Result], members: tuple[Any, ...]) -> Result:
     """Add up a function of one partition of each member, and keep none of the partitions."""
     task = dask.delayed(Job(function), name=f"logitry_sum-{uuid4().hex}")
-    parts = zip(*map(_partitions, _aligned(members)), strict=True)
-    return merge_all(dask.compute(*(task(i, list(each)) for i, each in enumerate(parts))))
+    tasks = [task(i, parts) for i, parts in enumerate(aligned(members))]
+    return merge_all(dask.compute(*tasks, optimize_graph=False))
 
 
 def _like(empty: np.ndarray, function: Callable[[Any], np.ndarray], chunk: Any) -> np.ndarray:
@@ -121,62 +136,10 @@ def _like(empty: np.ndarray, function: Callable[[Any], np.ndarray], chunk: Any) 
     return np.ma.masked_array(np.where(gaps, 0, result).astype(empty.dtype), gaps)
 
 
-def _partitions(collection: Any) -> list[Any]:
-    """One delayed object for each run of whole rows."""
-    if not isinstance(collection, da.Array):
-        return list(collection.to_delayed())
-    if isnan(sum(collection.shape[1:])):
-        collection = collection.copy().compute_chunk_sizes()
-    whole_rows = collection.rechunk(dict.fromkeys(range(1, collection.ndim), -1))
-    return list(whole_rows.to_delayed().ravel())
-
-
-def _aligned(members: tuple[Any, ...]) -> list[Any]:
-    """Cut labels and weights as X is cut. Rows are counted only if there is no other way."""
-    X, *others = members
-    if all(_is_cut_like(other, X) for other in others):
-        return [X, *others]
-    sizes, aligned = _counted_sizes(X), [X]
-    for other in others:
-        if not dask.is_dask_collection(other):
-            other = np.full(sum(sizes), other) if np.ndim(other) == 0 else np.asarray(other)
-            other = da.from_array(other, chunks=-1, name=False)
-        elif isinstance(other, da.Array):
-            other = other.copy().compute_chunk_sizes() if isnan(other.shape[0]) else other
-        else:
-            other = other.to_dask_array(lengths=True)
-        if len(other) != sum(sizes):
-            raise InputError(
-                f"X has {sum(sizes):,} rows, but its labels or weights have {len(other):,}."
-            )
-        aligned.append(other.rechunk({0: sizes}))
-    return aligned
-
-
-def _is_cut_like(other: Any, X: Any) -> bool:
-    """Unknown sizes are taken on trust here. Each partition checks them when it is read."""
-    if not dask.is_dask_collection(other) or len(_sizes(other)) != len(_sizes(X)):
-        return False
-    return all(a == b or isnan(a + b) for a, b in zip(_sizes(other), _sizes(X), strict=True))
-
-
-def _sizes(collection: Any) -> tuple[Any, ...]:
-    if isinstance(collection, da.Array):
-        return collection.chunks[0]
-    return (nan,) * collection.npartitions
-
-
-def _counted_sizes(X: Any) -> tuple[int, ...]:
-    if not isnan(sum(_sizes(X))):
-        return _sizes(X)
-    return dask.compute(*(part.shape[0] for part in _partitions(X)))
-
-
 def _without_rows(X: Any) -> Any:
     if not isinstance(X, da.Array):
         return X._meta
-    shape = X.copy().compute_chunk_sizes().shape if isnan(sum(X.shape[1:])) else X.shape
-    return np.empty((0, *shape[1:]), X.dtype)
+    return np.empty((0, *with_known_columns(X).shape[1:]), X.dtype)
 
 
 def _listed(chunk: Any) -> list[Any]:
