@@ -88,7 +88,7 @@ def test_a_model_from_coefficients():
     rows = logitry.Model.from_coefficients([2e-7, np.log(3)], 0).summary().rows
     assert rows == (
         ("Intercept", "0", "1.0000"),
-        ("x0", "2.00e-07", "1.0000"),
+        ("x0", "2.00e-07", "1.00000020"),
         ("x1", "1.0986", "3.0000"),
     )
 
@@ -110,3 +110,12 @@ def test_the_model_file_keeps_everything_and_refuses_damage(tmp_path):
     path.write_text(json.dumps(json.loads(path.read_text())).replace('"term": 3', '"term": 30'))
     with pytest.raises(logitry.LogitryError, match="does not match"):
         logitry.load(path)
+
+
+@pytest.mark.parametrize(
+    ("slope", "shown"),
+    [(3e-6, "1.0000030"), (-2.5e-4, "0.99975"), (0.01, "1.0101"), (0, "1.0000")],
+)
+def test_an_odds_ratio_near_one_shows_how_near(slope, shown):
+    summary = logitry.Model.from_coefficients({"price": slope}, 0.5).summary()
+    assert summary.rows[1][summary.header.index("Odds ratio")] == shown

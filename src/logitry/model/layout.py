@@ -33,6 +33,7 @@ _LATEX = {
     **{sign: rf"$\{name}$" for sign, name in zip(_SYMBOLS, _SYMBOL_NAMES.split(), strict=True)},
     "−": "$-$",
 }
+_MOST_DECIMALS = 12  # Further digits of a ratio near 1 are rounding error.
 _NUMBER = re.compile(r"([-+±<]?)(?:(inf)|([\d.]+)(?:e([-+]\d+))?)")
 
 
@@ -95,6 +96,13 @@ def number(value: float | None) -> str:
     if math.isinf(value):
         return f"{value:+}"
     return f"{value:.4f}" if 1e-3 <= abs(value) < 1e5 else f"{value:.2e}"
+
+
+def ratio(value: float | None) -> str:
+    """What a ratio says is its distance from 1, so at least two digits of that are shown."""
+    if value is None or not 0 < abs(value - 1) < 1e-3:
+        return number(value)
+    return f"{value:.{min(1 - math.floor(math.log10(abs(value - 1))), _MOST_DECIMALS)}f}"
 
 
 def p_value(value: float | None) -> str:

@@ -146,6 +146,8 @@ def _cell(column: str, value: Any) -> str:
         return value
     if column == "z" and value is not None and abs(value) < 1e6:
         return f"{value:z.2f}"
+    if column == "odds_ratio":
+        return layout.ratio(value)
     return layout.p_value(value) if column == "p_value" else layout.number(value)
 
 
