@@ -81,7 +81,8 @@ def test_an_unseen_level_is_named_or_ignored(model):
     new = {"g": ["a", "bb"], "x": [2, 2]}
     with pytest.raises(InputError, match=r"'g' holds 'bb'.* row 2 .*Did you mean 'b'.*unknown="):
         model.predict(new)
-    first, second = model.activations(new, unknown="ignore")
+    with pytest.warns(logitry.DataWarning, match="no effect: 1 in 'g'"):
+        first, second = model.activations(new, unknown="ignore")
     assert first == second
     assert len(model.predict({"g": pd.Categorical(["a"], ["a", "unused"]), "x": [1]})) == 1
 

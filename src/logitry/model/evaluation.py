@@ -8,8 +8,10 @@ import numpy as np
 import polars as pl
 
 from logitry.data.encoding.predictors import Unknown
+from logitry.data.source import Source
 from logitry.data.tables.table import Table
 from logitry.errors import DataWarning, InputError, warn
+from logitry.model.cells import warn_of_ignored
 from logitry.model.decisions import Rule
 from logitry.model.scores import Scores, log_odds
 from logitry.objective.losses import log_probabilities
@@ -184,7 +186,10 @@ def evaluate(
     unknown: Unknown = "error",
 ) -> Evaluation:
     rule = Rule.of(model.classes, threshold, costs)
-    totals = add_up(model, data, rule, unknown)
+    source = model._source(data)
+    if unknown == "ignore":
+        warn_of_ignored(model.schema, source)
+    totals = _totals_of_source(model, source, rule, unknown)
     if totals.n_dropped and totals.n_rows:
         warn(
             f"Evaluated {totals.n_rows:,} rows, without {totals.n_dropped:,} that miss a value.",
@@ -194,7 +199,11 @@ def evaluate(
 
 
 def add_up(model: "Model", data: Any, rule: Rule, unknown: Unknown) -> Totals:
-    source, most = model._source(data), _MAX_SCORES
+    return _totals_of_source(model, model._source(data), rule, unknown)
+
+
+def _totals_of_source(model: "Model", source: Source, rule: Rule, unknown: Unknown) -> Totals:
+    most = _MAX_SCORES
     if source.budget is not None:
         most = min(max(source.budget.limit // _SCORE_BYTES, _MIN_SCORES), most)
     return source.reduce(partial(_totals_of_table, model, rule, unknown, most))

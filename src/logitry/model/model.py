@@ -15,11 +15,12 @@ from logitry.data.block import Block
 from logitry.data.dataset import Dataset
 from logitry.data.encoding.predictors import Unknown, checked
 from logitry.data.encoding.schema import Schema
-from logitry.data.source import Source, located
+from logitry.data.source import Source, is_dask, located
 from logitry.data.tables.columns import Label
 from logitry.data.tables.table import listing
 from logitry.errors import InputError
 from logitry.inference import Inference
+from logitry.model.cells import warn_of_ignored
 from logitry.model.curve import ValidationCurve
 from logitry.model.fingerprint import Fingerprint, fingerprint, same_rows
 from logitry.model.frozen import FrozenDict, freeze_arrays
@@ -270,11 +271,14 @@ class Model:
     ) -> Any:
         unknown = checked(unknown)
         activations = quick_activations(self.schema, self._parameters, data)
-        if activations is not None and not read_options:
+        if activations is not None and not read_options and not self.schema.na:
             return finish(activations)
         predict = partial(predict_table, self.schema, self._parameters, finish, unknown)
         with located(data, read_options) as rows:
-            return self._source(rows, labelled=False).map(predict)
+            source = self._source(rows, labelled=False)
+            if unknown == "ignore" and not is_dask(rows):  # Those predictions are lazy.
+                warn_of_ignored(self.schema, source)
+            return source.map(predict)
 
     def _source(self, data: Any, labelled: bool = True) -> Source:
         return open_rows(self.schema, data, labelled)

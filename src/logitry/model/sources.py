@@ -7,8 +7,9 @@ from logitry.data.encoding.design import PlainDesign
 from logitry.data.encoding.schema import Schema
 from logitry.data.source import Source, column_names, is_files, locate, open_source
 from logitry.data.tables.frames import is_one_row
-from logitry.data.tables.table import is_labelled
+from logitry.data.tables.table import Table, is_labelled
 from logitry.errors import DataWarning, warn
+from logitry.model.cells import AsFitted
 
 
 def open_rows(schema: Schema, data: Any, labelled: bool) -> Source:
@@ -16,17 +17,17 @@ def open_rows(schema: Schema, data: Any, labelled: bool) -> Source:
     data = locate_as_fitted(schema, data)
     names = column_names(data)
     if names is None:
-        return open_source(data, {})
+        return _open(schema, data, {})
     if isinstance(schema.design, PlainDesign):
         schema.design.require_names_or_array(names)
     if not labelled or is_labelled(data):
-        return open_source(data, schema.kinds(), keep_empty_rows=not labelled)
+        return _open(schema, data, schema.kinds(), keep_empty_rows=not labelled)
     if schema.weights is not None and schema.weights not in names:
         warn(f"The weights {schema.weights!r} are absent, so each row counts once.", DataWarning)
         schema = replace(schema, weights=None)
     if schema.cluster is not None and schema.cluster not in names:
         schema = replace(schema, cluster=None)
-    return open_source(data, schema.kinds(labelled=True))
+    return _open(schema, data, schema.kinds(labelled=True))
 
 
 def open_rows_to_average(schema: Schema, data: Any) -> Source:
@@ -36,7 +37,7 @@ def open_rows_to_average(schema: Schema, data: Any) -> Source:
     if names is None or is_labelled(data):
         return open_rows(schema, data, labelled=True)
     needed, kinds = schema.kinds(), schema.kinds(labelled=True)
-    return open_source(data, {n: kind for n, kind in kinds.items() if n in needed or n in names})
+    return _open(schema, data, {n: kind for n, kind in kinds.items() if n in needed or n in names})
 
 
 def locate_as_fitted(schema: Schema, data: Any) -> Any:
@@ -45,3 +46,11 @@ def locate_as_fitted(schema: Schema, data: Any) -> Any:
     if is_files(data):
         data.read_as_fitted(schema)
     return data
+
+
+def _open(
+    schema: Schema, data: Any, kinds: dict[str, Any], keep_empty_rows: bool = False
+) -> Source:
+    source = open_source(data, kinds, keep_empty_rows)
+    # A table is a chunk that a reader has made, with options that may differ from the fit's.
+    return source if is_files(data) or isinstance(data, Table) else AsFitted(schema, source)
