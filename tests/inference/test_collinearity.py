@@ -26,7 +26,9 @@ def test_redundant_terms_are_named_and_left_out(n_classes):
     assert table.drop_nulls()[:, 1:].to_numpy() == approx(reduced.coefficients()[:, 2:].to_numpy())
     assert model.aic == approx(reduced.aic)
     new = default_rng(1).normal(size=(5, 7))
-    assert model.predict_proba(new) == approx(reduced.predict_proba(new[:, [0, 1, 4]]))
+    with pytest.warns(logitry.CollinearityWarning, match="prediction of 5 of these rows"):
+        assert model.predict_proba(new) == approx(reduced.predict_proba(new[:, [0, 1, 4]]))
+    assert model.predict_proba(wide) == approx(reduced.predict_proba(X))
 
 
 @pytest.mark.parametrize("gap", [1e-3, 1e-5, 1e-7, 1e-8, 1e-10])

@@ -88,3 +88,58 @@ def test_a_penalised_model_has_effects_but_no_errors():
     assert effects["p_value"].null_count() == 2
     with pytest.raises(logitry.LogitryError, match="shrinks"):
         model.probability_intervals(X)
+
+
+def cells(counts):
+    """Rows with so many successes out of ten in each cell of g and h."""
+    rows = [(g, h, int(i < k)) for (g, h), k in counts.items() for i in range(10)]
+    return dict(zip("ghy", map(list, zip(*rows, strict=True)), strict=True))
+
+
+def test_a_threshold_has_the_effect_of_crossing_it():
+    data = {"x": np.arange(40) - 19.5, "y": np.r_[np.arange(20) < 5, np.arange(20) < 14]}
+    found = logitry.fit(data, "y ~ I(x > 0)").marginal_effects(data)
+    error = np.sqrt(0.25 * 0.75 / 20 + 0.7 * 0.3 / 20)
+    assert found["term"].to_list() == ["I(x > 0)"]
+    assert found.row(0)[2:4] == approx((0.7 - 0.25, error))
+    both = logitry.fit(data, "y ~ x + I(x > 0)", alpha=0.1).marginal_effects(data)
+    assert both["term"].to_list() == ["x", "I(x > 0)"]
+
+
+def test_a_separated_level_leaves_the_others_their_errors():
+    data = cells({"pa": 2, "qa": 7, "ra": 0})
+    with pytest.warns(logitry.SeparationWarning):
+        found = logitry.fit(data, "y ~ g").marginal_effects(data)
+    assert found.row(0)[2:4] == approx((0.5, np.sqrt(0.2 * 0.8 / 10 + 0.7 * 0.3 / 10)))
+    assert found.row(1)[2:4] == (approx(-0.2), None)
+
+
+@pytest.mark.parametrize("empty", ["pa", "pb", "qa", "rb"])
+def test_nothing_is_claimed_of_an_empty_cell(empty):
+    counts = {"pa": 2, "pb": 3, "qa": 7, "qb": 4, "ra": 5, "rb": 9}
+    del counts[empty]
+    data, new = cells(counts), dict(zip("gh", empty, strict=True))
+    with pytest.warns(logitry.CollinearityWarning):
+        model = logitry.fit(data, "y ~ g * h")
+    assert model.predict_proba(data)[::10, 1] == approx(np.divide([*counts.values()], 10))
+    assert model.probability_intervals(data)["ci_low"].null_count() == 0
+    with pytest.warns(logitry.CollinearityWarning, match="do not determine the prediction of 1 "):
+        model.predict(new)
+    assert model.probability_intervals(new).row(0)[2:] == (None, None, None)
+    effects = dict(model.marginal_effects(data)["term", "estimate"].rows())
+    unknown = {"h[b]", *({"g[q]", "g[r]"} if empty[0] == "p" else {f"g[{empty[0]}]"})}
+    assert {term for term, estimate in effects.items() if estimate is None} == unknown
+
+
+def test_effects_do_not_depend_on_the_order_of_redundant_terms():
+    X, y = plain.draw(default_rng(2), 80, 2)
+    data = {"a": X[:, 0], "twice": 2 * X[:, 0], "b": X[:, 1], "y": y}
+    wanted = dict(logitry.fit(data, "y ~ a + b").marginal_effects(data)["term", "estimate"].rows())
+    for terms, expected in [
+        ("a + twice + b", wanted | {"a": None, "twice": None}),
+        ("twice + a + b", wanted | {"a": None, "twice": None}),
+        ("a + I(2 * a) + b", wanted),
+    ]:
+        with pytest.warns(logitry.CollinearityWarning):
+            found = logitry.fit(data, f"y ~ {terms}").marginal_effects(data)
+        assert dict(found["term", "estimate"].rows()) == approx(expected)

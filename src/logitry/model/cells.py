@@ -140,8 +140,6 @@ def _is_unseen(factor: Factor, table: Table) -> np.ndarray:
 
 
 def _count_unseen(schema: Schema, table: Table) -> np.ndarray:
-    if table.matrix is not None:  # Predicting will say why it is of no use.
-        return np.zeros(len(_factors(schema)), int)
     rows = table.take(table.complete(table.columns))
     return np.array([_is_unseen(factor, rows).sum() for factor in _factors(schema)])
 

@@ -187,9 +187,9 @@ def evaluate(
 ) -> Evaluation:
     rule = Rule.of(model.classes, threshold, costs)
     source = model._source(data)
+    totals = _totals_of_source(model, source, rule, unknown)
     if unknown == "ignore":
         warn_of_ignored(model.schema, source)
-    totals = _totals_of_source(model, source, rule, unknown)
     if totals.n_dropped and totals.n_rows:
         warn(
             f"Evaluated {totals.n_rows:,} rows, without {totals.n_dropped:,} that miss a value.",

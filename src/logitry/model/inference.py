@@ -20,7 +20,8 @@ from logitry.inference import MAX_COEFFICIENTS, Inference, rows
 from logitry.inference.collinearity import Basis
 from logitry.inference.refits import Profile, reduced_fit
 from logitry.matrices import Array
-from logitry.model import effects
+from logitry.model.effects import Effects
+from logitry.model.estimable import undetermined
 from logitry.model.sources import open_rows_to_average
 
 if TYPE_CHECKING:
@@ -91,12 +92,13 @@ def lr_tests(model: Model, data: Any) -> pl.DataFrame:
 
 def marginal_effects(model: Model, data: Any, level: float) -> pl.DataFrame:
     _quantile(level)
-    schema, inference, changes = model.schema, model.inference, effects.changes(model.schema)
-    classes = model.classes[schema.width == 1 :]
+    schema, inference, effects = model.schema, model.inference, Effects.of(model.schema)
+    changes, classes = effects.changes, model.classes[schema.width == 1 :]
     if len(changes) * len(classes) * model._parameters.size > 4 * MAX_COEFFICIENTS**2:
         raise InputError("This model has too many terms for marginal effects. Use fewer.")
-    summed = partial(effects.summed_effects, schema, model._parameters)
-    weight, sums, gradients = open_rows_to_average(schema, data).reduce(summed)
+    summed = partial(effects.summed, model._parameters, inference)
+    source = open_rows_to_average(schema, data)
+    weight, sums, gradients, n_undetermined, n_moving = source.reduce(summed)
     if not weight > 0:
         raise InputError("There is no complete row to average the effects over.")
     estimates = sums.reshape(len(changes), len(classes)) / weight
@@ -105,13 +107,13 @@ def marginal_effects(model: Model, data: Any, level: float) -> pl.DataFrame:
         spreads = np.tensordot(gradients / weight, inference.covariance_factor)
         errors = _lengths(spreads)
     slopes = _estimates(model)[0][1:]
-    for i, (name, value) in enumerate(changes):
-        moved = slopes[effects.columns_moved(schema, name)]
+    for i, (_, is_derivative) in enumerate(changes):
+        moved = slopes[n_moving[i] > 0]
         if np.isinf(moved).any():
             errors[i] = np.nan
-        if np.isnan(moved).all() or (np.isinf(moved).any() and value is None):
+        if n_undetermined[i] or np.isnan(moved).all() or (np.isinf(moved).any() and is_derivative):
             estimates[i] = errors[i] = np.nan
-    terms = [name if value is None else f"{name}[{value}]" for name, value in changes]
+    terms = [name for name, _ in changes]
     labels = {"class": [str(c) for c in classes for _ in terms], "term": terms * len(classes)}
     return _frame(labels, **_wald(estimates.T.ravel(), errors.T.ravel(), level))
 
@@ -122,8 +124,7 @@ def probability_intervals(model: Model, data: Any, level: float) -> pl.DataFrame
 
     z, factor = _quantile(level), _factor(model, "Intervals for probabilities")
     assert model.inference is not None
-    drift = model.inference.separation.drift if model.inference.separation else None
-    odds = partial(_log_odds, model.schema, model._parameters, factor, drift)
+    odds = partial(_log_odds, model.schema, model._parameters, factor, model.inference)
     found = np.asarray(model._source(data, labelled=False).map(odds))
     classes = [str(label) for label in model.classes[model.schema.width == 1 :]]
     center, errors = found.reshape(-1, 2).T
@@ -138,7 +139,7 @@ def probability_intervals(model: Model, data: Any, level: float) -> pl.DataFrame
 
 
 def _log_odds(
-    schema: Schema, parameters: Array, factor: Array, drift: Array | None, table: Table
+    schema: Schema, parameters: Array, factor: Array, inference: Inference, table: Table
 ) -> Array:
     """Return (n, width, 2): each class's log-odds and its standard error."""
     from scipy.special import logsumexp, softmax
@@ -156,10 +157,11 @@ def _log_odds(
             slopes = -softmax(rivals, axis=1)
             slopes[:, k] = 1
             errors = _lengths(np.einsum("nk,nkr->nr", slopes, spreads))
-            if drift is not None:
-                errors[_drifts(X.rows(tile), slopes, drift)] = np.nan
+            if inference.separation is not None:
+                errors[_drifts(X.rows(tile), slopes, inference.separation.drift)] = np.nan
             center = scores[tile, k] - logsumexp(rivals, axis=1)
             result[places[tile], k - (schema.width == 1)] = np.column_stack([center, errors])
+    result[places[undetermined(inference.redundant, X)]] = np.nan
     return result
 
 

@@ -22,6 +22,7 @@ from logitry.errors import InputError
 from logitry.inference import Inference
 from logitry.model.cells import warn_of_ignored
 from logitry.model.curve import ValidationCurve
+from logitry.model.estimable import warn_of_undetermined
 from logitry.model.fingerprint import Fingerprint, fingerprint, same_rows
 from logitry.model.frozen import FrozenDict, freeze_arrays
 from logitry.model.given import read_coefficients
@@ -271,14 +272,18 @@ class Model:
     ) -> Any:
         unknown = checked(unknown)
         activations = quick_activations(self.schema, self._parameters, data)
-        if activations is not None and not read_options and not self.schema.na:
+        redundant = self.inference.redundant if self.inference else ()
+        if activations is not None and not (read_options or self.schema.na or redundant):
             return finish(activations)
         predict = partial(predict_table, self.schema, self._parameters, finish, unknown)
         with located(data, read_options) as rows:
             source = self._source(rows, labelled=False)
-            if unknown == "ignore" and not is_dask(rows):  # Those predictions are lazy.
-                warn_of_ignored(self.schema, source)
-            return source.map(predict)
+            predictions = source.map(predict)
+            if not is_dask(rows):  # Those predictions are lazy, so nothing may count them.
+                warn_of_undetermined(self.schema, redundant, source)
+                if unknown == "ignore":
+                    warn_of_ignored(self.schema, source)
+            return predictions
 
     def _source(self, data: Any, labelled: bool = True) -> Source:
         return open_rows(self.schema, data, labelled)
