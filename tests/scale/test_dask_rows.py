@@ -118,6 +118,8 @@ def test_predictions_follow_the_rows(stored, table):
         lazy = model.predict_proba(rows)
         assert lazy.numblocks[0] == rows.npartitions
         assert_allclose(lazy.compute(), model.predict_proba(rows.compute()))
+    by_size = stored.repartition(partition_size="20KB")  # Fewer columns make fewer partitions.
+    assert_allclose(model.activations(by_size).compute(), model.activations(table))
     with pytest.warns(DataWarning, match=r"persist\(\) the rows"):
         lazy = model.activations(stored.sort_values("town"))
     assert_allclose(np.sort(lazy.compute()), np.sort(model.activations(table)))

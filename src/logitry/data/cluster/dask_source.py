@@ -117,7 +117,8 @@ def map_chunks(function: Callable[[Any], np.ndarray], X: Any, empty: np.ndarray)
         )
     layer: Any = {(name, i, *zeros): (partial(job, i), part.key) for i, part in enumerate(parts)}
     graph = HighLevelGraph.from_collections(name, layer, dependencies=parts)
-    return da.Array(graph, name, (sizes_of(X), *((size,) for size in empty.shape[1:])), meta=empty)
+    chunks = (sizes_of(X, parts), *((size,) for size in empty.shape[1:]))
+    return da.Array(graph, name, chunks, meta=empty)
 
 
 def sum_chunks(function: Callable[[Sequence[Any]], Result], members: tuple[Any, ...]) -> Result:
