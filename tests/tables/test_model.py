@@ -81,7 +81,8 @@ def test_an_unseen_level_is_named_or_ignored(model):
     new = {"g": ["a", "bb"], "x": [2, 2]}
     with pytest.raises(InputError, match=r"'g' holds 'bb'.* row 2 .*Did you mean 'b'.*unknown="):
         model.predict(new)
-    first, second = model.activations(new, unknown="ignore")
+    with pytest.warns(logitry.DataWarning, match="no effect: 1 in 'g'"):
+        first, second = model.activations(new, unknown="ignore")
     assert first == second
     assert len(model.predict({"g": pd.Categorical(["a"], ["a", "unused"]), "x": [1]})) == 1
 
@@ -236,10 +237,19 @@ def test_damaged_files_are_refused(model, tmp_path, damage, message):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda m: m.pop("coef"), "no field 'coef'"),
-        (lambda m: m.update(extra=1), "unknown field 'extra'"),
-        (lambda m: m.update(n_rows="many"), "n_rows must be of type int"),
+        (lambda m: m.pop("coef"), "missing required field `coef`"),
+        (lambda m: m.update(extra=1), "unknown field `extra`.*upgrade"),
+        (lambda m: m.update(n_rows="many"), "Expected `int`, got `str`.*n_rows"),
+        (lambda m: m.update(n_rows=-1), ">= 0.*n_rows"),
+        (lambda m: m.update(alpha="0.5"), "alpha"),
+        (lambda m: m.update(alpha=10**400), "alpha"),
+        (lambda m: m.update(report=None), "incomplete"),
+        (lambda m: m.update(log_likelihood=None), "inference but no fit"),
+        (lambda m: m.update(coef=None), "coef must have the shape"),
         (lambda m: m["coef"].update(shape=[3, 1]), "shape"),
+        (lambda m: m["coef"].update(shape=[0, 2**62, 2**62], values=[]), "shape"),
+        (lambda m: m["coef"].update(values="AAAA"), "shape"),
+        (lambda m: m["coef"].update(type="int", values=[1, 2, "nan"]), "its type"),
         (lambda m: m["schema"].update(classes=["no", "no"]), "all different"),
         (lambda m: m["schema"]["design"]["effects"][0].update(predictors=[9]), "effect"),
         (

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -15,13 +15,14 @@ from logitry.data.block import Block
 from logitry.data.dataset import Dataset
 from logitry.data.encoding.predictors import Unknown, checked
 from logitry.data.encoding.schema import Schema
-from logitry.data.source import Source, located
+from logitry.data.source import Source, is_dask, located
 from logitry.data.tables.columns import Label
 from logitry.data.tables.table import listing
 from logitry.errors import InputError
 from logitry.inference import Inference
-from logitry.model import file
+from logitry.model.cells import warn_of_ignored
 from logitry.model.curve import ValidationCurve
+from logitry.model.estimable import warn_of_undetermined
 from logitry.model.fingerprint import Fingerprint, fingerprint, same_rows
 from logitry.model.frozen import FrozenDict, freeze_arrays
 from logitry.model.given import read_coefficients
@@ -74,6 +75,7 @@ class Model:
     inference: Inference | None = None
     validation: ValidationCurve | None = None
     fingerprint: Fingerprint | None = None
+    # New fields go last, with a default: the pickles of 0.1.0 give these by position.
 
     def __post_init__(self) -> None:
         width, n_columns = self.schema.width, self.schema.design.n_columns
@@ -228,6 +230,8 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model as JSON, atomically. `logitry.load` reads it back exactly."""
+        from logitry.model import file
+
         file.write(self, path)
 
     def __repr__(self) -> str:
@@ -243,9 +247,15 @@ class Model:
             parts += [f"{self.n_rows:,} rows", self.report.status]
         return f"<Model: {'; '.join(parts)}>"
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        # Through the constructor, so that the copy is read-only too and carries no caches.
-        return Model, tuple(getattr(self, each.name) for each in fields(self))
+    def __getstate__(self) -> Any:
+        from logitry.model.pickles import pack
+
+        return pack(vars(self))
+
+    def __setstate__(self, packed: Any) -> None:
+        from logitry.model.pickles import unpack
+
+        Model.__init__(self, **unpack(*packed))
 
     @cached_property
     def _parameters(self) -> np.ndarray:
@@ -262,11 +272,18 @@ class Model:
     ) -> Any:
         unknown = checked(unknown)
         activations = quick_activations(self.schema, self._parameters, data)
-        if activations is not None and not read_options:
+        redundant = self.inference.redundant if self.inference else ()
+        if activations is not None and not (read_options or self.schema.na or redundant):
             return finish(activations)
         predict = partial(predict_table, self.schema, self._parameters, finish, unknown)
         with located(data, read_options) as rows:
-            return self._source(rows, labelled=False).map(predict)
+            source = self._source(rows, labelled=False)
+            predictions = source.map(predict)
+            if not is_dask(rows):  # Those predictions are lazy, so nothing may count them.
+                warn_of_undetermined(self.schema, redundant, source)
+                if unknown == "ignore":
+                    warn_of_ignored(self.schema, source)
+            return predictions
 
     def _source(self, data: Any, labelled: bool = True) -> Source:
         return open_rows(self.schema, data, labelled)
@@ -295,4 +312,6 @@ class Model:
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Read a model that `Model.save` wrote. Nothing in the file is ever run as code."""
+    from logitry.model import file
+
     return file.read(Model, path)
