@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import logitry
-from logitry.core import cholesky, library, passes, sweeps, variants
+from logitry.core import cholesky, library, passes, secants, sweeps, variants
 from logitry.core.storage import CodedPart, DensePart, SparsePart, Storage
 from logitry.errors import BuildError, InputError
 from logitry.matrices import Codes, Dense, Scaling
@@ -115,6 +115,8 @@ def calls():
         (sweeps.column_products, columns, np.array([[0, 1], [2, 3]])),
         (cholesky.equilibrate, np.eye(8), Y > 0),
         (cholesky.solve, np.eye(8), w, w),
+        (secants.Secant, w, w, w, 8.0),
+        (secants.two_loops, [secants.Secant(w, w, w, 8.0)], w, w, 1.0),
     ]
 
 

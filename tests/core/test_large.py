@@ -12,7 +12,8 @@ from core.test_properties import SEEDS
 from core.truth import draw, largest_violation
 from logitry.data.block import Block
 from logitry.data.dataset import MemoryDataset
-from logitry.fitting.estimate import Settings, estimate, unit_penalty
+from logitry.fitting.estimate import estimate, unit_penalty
+from logitry.fitting.settings import Settings
 from logitry.matrices import Codes, Dense, as_matrix, stack
 from logitry.objective import Objective, costs
 from logitry.objective.bordered import BorderedDiagonal

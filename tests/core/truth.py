@@ -8,7 +8,8 @@ from scipy import linalg, optimize, sparse, special
 from logitry.data.block import Block
 from logitry.data.dataset import MemoryDataset
 from logitry.data.threads import limit_threads
-from logitry.fitting.estimate import Names, Settings, estimate
+from logitry.fitting.estimate import estimate
+from logitry.fitting.settings import Names, Settings
 from logitry.matrices import Dense, Sparse, as_matrix, stack
 
 

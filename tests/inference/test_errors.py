@@ -11,7 +11,8 @@ from scipy.special import expit
 import logitry
 from logitry.data.block import Block
 from logitry.data.dataset import MemoryDataset
-from logitry.fitting.estimate import Names, Settings, estimate
+from logitry.fitting.estimate import estimate
+from logitry.fitting.settings import Names, Settings
 from logitry.matrices import as_matrix
 
 

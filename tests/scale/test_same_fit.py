@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 
 import logitry
 from logitry.data.streaming.budget import limit_memory
-from logitry.fitting.estimate import Settings
+from logitry.fitting.settings import Settings
 from logitry.fitting.validation import validation_curve
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitry.DataWarning")

@@ -105,7 +105,7 @@ def _read_while_importing(files: "Files", keywords: dict[str, Any]) -> None:
     from logitry.data.learning.request import Request
 
     keep_freed_memory()
-    load = partial(import_module, "logitry.fitting.likelihood")  # A failure comes again later.
+    load = partial(import_module, "logitry.fitting")  # A failure comes again later.
     files.read_ahead(Request.of(files.columns, keywords).kinds(), meanwhile=load)
 
 

@@ -121,5 +121,6 @@ _CONVERTERS: dict[type, Any] = {
     int: Index,
     bool: Index,
     float: ctypes.c_double,
+    bytes: ctypes.c_char_p,
     type(None): ctypes.c_void_p,
 }

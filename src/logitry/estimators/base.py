@@ -22,8 +22,9 @@ from logitry.estimators.parameters import (
 from logitry.estimators.pickling import PackedFits
 from logitry.estimators.prediction import LinearPredictor
 from logitry.estimators.training import Training
-from logitry.fitting.estimate import Names, estimate
+from logitry.fitting.estimate import estimate
 from logitry.fitting.models import as_model
+from logitry.fitting.settings import Names
 from logitry.matrices import Array
 from logitry.model import Model
 from logitry.solvers import SGD, SOLVERS, Solver

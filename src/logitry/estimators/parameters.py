@@ -13,7 +13,7 @@ from sklearn.utils.fixes import parse_version
 from logitry.errors import InputError, LogitryWarning, warn
 from logitry.estimators.errors import InputTypeError
 from logitry.estimators.strategies import STRATEGIES
-from logitry.fitting.estimate import Settings
+from logitry.fitting.settings import Settings
 from logitry.matrices import Array
 from logitry.solvers import SGD, SOLVERS, Solver
 

@@ -18,9 +18,10 @@ from logitry.estimators.errors import as_input_errors
 from logitry.estimators.parameters import alpha_of, settings_of
 from logitry.estimators.scoring import HeldOut, rows_within
 from logitry.estimators.training import Training
-from logitry.fitting.estimate import Estimate, Names, Settings, estimate
+from logitry.fitting.estimate import estimate
 from logitry.fitting.folds import trained_on
 from logitry.fitting.path import estimate_path
+from logitry.fitting.settings import Estimate, Names, Settings
 from logitry.fitting.validation import map_folds
 from logitry.matrices import Array
 from logitry.matrices.base import to_numpy

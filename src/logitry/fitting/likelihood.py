@@ -14,7 +14,7 @@ from logitry.errors import (
     SeparationWarning,
     warn,
 )
-from logitry.fitting.estimate import Estimate, Names, Settings, watcher
+from logitry.fitting.settings import Estimate, Names, Settings, watcher
 from logitry.inference import MAX_COEFFICIENTS, Inference, Separation, covariance, wording
 from logitry.inference.collinearity import Basis, against_reference
 from logitry.inference.finish import Step, fits_hessian, n_coefficients

@@ -8,7 +8,7 @@ import numpy as np
 from logitry.data.block import Block
 from logitry.data.dataset import Dataset
 from logitry.data.encoding.schema import Schema
-from logitry.fitting.estimate import Estimate, Settings
+from logitry.fitting.settings import Estimate, Settings
 from logitry.model import Model
 from logitry.model.fingerprint import fingerprint
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from logitry.errors import InputError, suggestion
-from logitry.fitting.estimate import Settings
+from logitry.fitting.settings import Settings
 
 _CHOICES = {"missing": ("drop", "error"), "cov": ("model", "HC0", "cluster")}
 _VALIDATION_RULES = ("cv", "cv-1se")

@@ -7,7 +7,8 @@ import numpy as np
 
 from logitry.data.dataset import Dataset
 from logitry.errors import InputError
-from logitry.fitting.estimate import Estimate, Settings, conclude, minimize, unit_penalty
+from logitry.fitting.estimate import conclude, minimize, unit_penalty
+from logitry.fitting.settings import Estimate, Settings
 from logitry.matrices import Array
 from logitry.objective import Objective
 from logitry.solvers import choose_solver

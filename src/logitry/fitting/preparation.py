@@ -31,11 +31,11 @@ from logitry.data.source import (
 )
 from logitry.data.tables.table import Table, as_table
 from logitry.errors import DataWarning, InputError, warn
-from logitry.fitting.estimate import Estimate, Names, Settings
 from logitry.fitting.factors import PenaltyFactors
 from logitry.fitting.models import as_model
 from logitry.fitting.notices import describe_left_out, warn_of_dropped_rows
 from logitry.fitting.options import Options
+from logitry.fitting.settings import Estimate, Names, Settings
 from logitry.model import Model
 
 

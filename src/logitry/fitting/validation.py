@@ -16,9 +16,9 @@ from logitry.data.block import Block
 from logitry.data.dataset import Dataset, PassCounter
 from logitry.data.threads import ordered_map
 from logitry.errors import InputError
-from logitry.fitting.estimate import Settings
 from logitry.fitting.folds import Folds, row_weights, trained_on
 from logitry.fitting.path import alpha_grid, estimate_path
+from logitry.fitting.settings import Settings
 from logitry.matrices import Array
 from logitry.model.curve import ValidationCurve
 from logitry.objective.losses import CROSS_ENTROPY
@@ -28,7 +28,7 @@ Result = TypeVar("Result")
 
 # Between these amounts of work, folds run side by side. Below, the interpreter's lock is the limit.
 # Above, each fit keeps the threads busy alone, and several at once would multiply its memory.
-_PARALLEL_WORK = (1_000_000, 30_000_000)
+_PARALLEL_WORK = (150_000, 30_000_000)
 
 
 def validation_curve(

@@ -220,8 +220,8 @@ def _wald(estimates: Array, errors: Array, level: float) -> dict[str, Array]:
 
 
 def _frame(labels: dict[str, Any], **columns: Any) -> pl.DataFrame:
-    texts = {name: pl.Series(values, dtype=pl.String) for name, values in labels.items()}
-    return pl.DataFrame(texts | columns, nan_to_null=True)
+    texts = [pl.Series(name, values, pl.String) for name, values in labels.items()]
+    return pl.DataFrame(texts + [pl.Series(*each, nan_to_null=True) for each in columns.items()])
 
 
 def _quantile(level: float) -> float:

@@ -164,8 +164,9 @@ class _Model:
     def advance(self, point: Point) -> None:
         s, y = point.theta - self.point.theta, point.gradient - self.point.gradient
         solved = self.preconditioner.solve(point.gradient)
-        sy, yy = float(np.vdot(s, y)), float(np.vdot(y, solved - self.solved))
+        solved_y = solved - self.solved
+        sy, yy = float(np.vdot(s, y)), float(np.vdot(y, solved_y))
         if sy > 0 and yy > 0:
-            self.inverse.learn(s, y, solved - self.solved)
+            self.inverse.learn(s, y, solved_y)
             self.scale = sy / yy
         self.point, self.solved, self.is_fresh = point, solved, False

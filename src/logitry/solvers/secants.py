@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from logitry.core.secants import Secant, two_loops
 from logitry.matrices import Array
 
 
@@ -13,22 +14,14 @@ class SecantInverse:
 
     def __init__(self, guess: Callable[[Array], Array], memory: int | None = None) -> None:
         self.guess = guess
-        self.pairs: deque[tuple[Array, Array, Array, float]] = deque(maxlen=memory)
+        self.pairs: deque[Secant] = deque(maxlen=memory)
 
     def learn(self, s: Array, y: Array, guessed_y: Array | None = None) -> None:
         sy = float(np.vdot(s, y))
         if sy > 0:
-            self.pairs.append((s, y, self.guess(y) if guessed_y is None else guessed_y, sy))
+            self.pairs.append(Secant(s, y, self.guess(y) if guessed_y is None else guessed_y, sy))
 
     def solve(self, gradient: Array, guessed: Array | None = None, scale: float = 1.0) -> Array:
-        """The two-loop recursion. Pairs carry M⁻¹y, so given M⁻¹g it needs no solve of its own."""
-        rest, weights = gradient.copy(), []
-        step = self.guess(gradient) if guessed is None else guessed.copy()
-        for s, y, guessed_y, sy in reversed(self.pairs):
-            weights.append(np.vdot(s, rest) / sy)
-            rest -= weights[-1] * y
-            step -= weights[-1] * guessed_y
-        step *= scale
-        for (s, y, _, sy), weight in zip(self.pairs, reversed(weights), strict=True):
-            step += (weight - np.vdot(y, step) / sy) * s
-        return step
+        """Pairs carry M⁻¹y, so given M⁻¹g this needs no solve of its own."""
+        guessed = self.guess(gradient) if guessed is None else guessed
+        return two_loops(self.pairs, gradient, guessed, scale)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from logitry.data.examples import vector
 from logitry.data.threads import limit_threads
 from logitry.errors import ConvergenceWarning, InputError, SeparationWarning, warn
-from logitry.fitting.estimate import Settings
+from logitry.fitting.settings import Settings
 from logitry.matrices import Array
 from logitry.solvers import CoordinateDescent, Iterate, Report, Solver, choose_solver, solve
 from logitry.theory.risk import Risk

@@ -1,0 +1,72 @@
+"""What a fit is asked for, and what it gives back."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from numbers import Integral, Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from logitry.errors import InputError
+from logitry.inference import Inference
+from logitry.matrices import Array
+from logitry.solvers import Iterate, Report, Solver
+
+
+@dataclass(frozen=True)
+class Settings:
+    alpha: float = 0.0
+    l1_ratio: float = 0.0
+    penalty_factor: Array | None = None  # (p,)
+    standardize: Array | None = None  # (p,) mask: penalise these per standard deviation
+    fit_intercept: bool = True
+    firth: bool = False
+    cov: str = "model"
+    solver: str | Solver = "auto"
+    tol: float = 1e-8
+    max_iter: int | None = None
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        _require("alpha", self.alpha, Real, lambda x: 0 <= x < np.inf, "a number of at least 0")
+        _require("l1_ratio", self.l1_ratio, Real, lambda x: 0 <= x <= 1, "between 0 and 1")
+        _require("tol", self.tol, Real, lambda x: 0 <= x < np.inf, "a number of at least 0")
+        if self.max_iter is not None:
+            _require("max_iter", self.max_iter, Integral, lambda x: x >= 0, "a whole number")
+        if self.alpha and (self.firth or self.cov != "model"):
+            option = "firth=True" if self.firth else f"cov={self.cov!r}"
+            raise InputError(f"{option} applies only to unpenalised fits. Drop it, or set alpha=0.")
+
+
+def _require(name: str, value: Any, kind: type, holds: Callable[[Any], bool], what: str) -> None:
+    if isinstance(value, bool) or not isinstance(value, kind) or not holds(value):
+        raise InputError(f"{name} must be {what}, not {value!r}.")
+
+
+class Names(NamedTuple):
+    """For warnings. `terms` has one name per column, without the intercept."""
+
+    terms: Any
+    classes: Any
+
+
+@dataclass(frozen=True)
+class Estimate:
+    coefficients: Array  # (1 + p, width), in the data's units, with the intercept first
+    report: Report
+    log_likelihood: float
+    inference: Inference | None = None
+
+
+def watcher(settings: Settings, solver: Solver) -> Callable[[Iterate], None] | None:
+    return partial(_show_progress, solver.name) if settings.progress else None
+
+
+def _show_progress(solver: str, iterate: Iterate) -> None:
+    value = iterate.point.value
+    print(
+        f"{solver}: objective {value:.10g}, gap about {min(iterate.gap / value, 1):.0e}",
+        file=sys.stderr,
+    )
