@@ -49,6 +49,7 @@ struct Sparse {
         visit([&](const auto* typed, const auto* columns) {
             for (Index i = 0; i < rows.count; ++i) {
                 const Index end = starts[rows.first + i + 1];
+#pragma GCC unroll 1  // Lines are short, and unrolling adds branches that are hard to predict.
                 for (Index cell = starts[rows.first + i]; cell < end; ++cell) {
                     function(i, Index{columns[cell]}, double{typed[cell]});
                 }

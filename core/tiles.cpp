@@ -71,16 +71,30 @@ void add_lines(Lines<T> X, const double* factors, double* out, Zeros zeros) {
     }
 }
 
-// Rows are short, and a vector gather would cost more than it saves.
+// Rows are short, so a vector gather or an unrolled loop would cost more than it saves.
 void forward_narrow(const Sparse& X, Span rows, const double* v, double* a) {
     X.visit([&](const auto* values, const auto* columns) {
         for (Index i = 0; i < rows.count; ++i) {
             const Index end = X.starts[rows.first + i + 1];
             double total = 0;
+#pragma GCC unroll 1
             for (Index cell = X.starts[rows.first + i]; cell < end; ++cell) {
                 total += values[cell] * v[columns[cell]];
             }
             a[i] += total;
+        }
+    });
+}
+
+void backward_narrow(const Sparse& X, Span rows, const double* r, double* g) {
+    X.visit([&](const auto* values, const auto* columns) {
+        for (Index i = 0; i < rows.count; ++i) {
+            const Index end = X.starts[rows.first + i + 1];
+            const double residual = r[i];
+#pragma GCC unroll 1
+            for (Index cell = X.starts[rows.first + i]; cell < end; ++cell) {
+                g[columns[cell]] += values[cell] * residual;
+            }
         }
     });
 }
@@ -163,8 +177,8 @@ void backward(const Matrix& X, Span rows, double* R, const Stored<double>& G) {
     double *sparse = G.scattered, *coded = sparse + X.sparse.n_columns * width;
     backward(X.dense, rows, {R, step}, G.dense);
     if (width == 1) {
-        const double* __restrict r = R;
-        X.for_cells(rows, [=](Index i, Index j, double x) { sparse[j] += x * r[i]; });
+        if (X.sparse.n_columns) backward_narrow(X.sparse, rows, R, sparse);
+        X.codes.for_cells(rows, [=](Index i, Index j, double x) { coded[j] += x * R[i]; });
         return;
     }
     const auto adding = [=](double* part) {

@@ -96,13 +96,15 @@ class Storage(Record):
 
     def __init__(self, parts: list[Record], order: Array | None = None) -> None:
         super().__init__(parts[0].n_rows)
-        self.parts, self.n_cells = parts, 0
+        self.parts, self.n_cells, self.n_columns = parts, 0, 0
+        if len(parts) > len({*map(type, parts)}):
+            raise InputError("A matrix has at most one part of each kind.")
         for part in parts:
             if part.n_rows != self.n_rows:
                 raise InputError("The parts of a matrix must have the same number of rows.")
             setattr(self, _PARTS[type(part)], part)
             self.n_cells += part.n_cells
-        self.n_columns = self.dense.n_columns + self.sparse.n_columns + self.codes.n_columns
+            self.n_columns += part.n_columns
         if order is not None:
             self.own_order = given(order, (self.n_columns,), INDEX)
             if self.own_order.view(np.uint64).max(initial=0) >= self.n_columns:

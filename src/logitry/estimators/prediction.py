@@ -21,7 +21,7 @@ from logitry.estimators.features import read_features
 from logitry.estimators.labels import on_host, read_labels, read_weights
 from logitry.estimators.parameters import threads_of
 from logitry.matrices import Array, Device, Matrix
-from logitry.matrices.base import namespace, to_numpy
+from logitry.matrices.base import is_finite, namespace, to_numpy
 from logitry.matrices.convert import is_device_array
 from logitry.model.prediction import Decision
 from logitry.objective.losses import log_probabilities, probabilities
@@ -169,10 +169,8 @@ def _predict_rows(
     matrix: Matrix, slopes: Array, intercept: Array, finish: Finish, rows: slice | None
 ) -> Array:
     X = matrix if rows is None else matrix.rows(rows)
-    with np.errstate(over="ignore", invalid="ignore"):
-        A = X.dot(slopes, intercept)
-    xp = namespace(A)
-    if not xp.all(xp.isfinite(A)):
+    A = X.dot(slopes, intercept)
+    if not is_finite(A):
         row = int(np.isfinite(to_numpy(A)).all(axis=1).argmin()) + (rows.start if rows else 0)
         raise InputError(
             f"X contains NaN, infinity or an enormous value at row {row} (counted from 0). "

@@ -127,6 +127,14 @@ def to_numpy(array: Any) -> Array:
     return np.from_dlpack(array, device="cpu")
 
 
+def is_finite(array: Any) -> bool:
+    """Say whether every entry of an array on any device is."""
+    if isinstance(array, np.ndarray):
+        return np.count_nonzero(np.isfinite(array)) == array.size
+    xp = namespace(array)
+    return bool(xp.all(xp.isfinite(array)))
+
+
 def take_rows(array: Any, rows: Rows) -> Array:
     """Return some rows of an array on any device."""
     if isinstance(rows, slice):

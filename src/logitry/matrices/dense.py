@@ -1,7 +1,5 @@
 """Dense rows, in C or Fortran order and in either precision, used where they lie."""
 
-from functools import cached_property
-
 import numpy as np
 
 from logitry.core.storage import DensePart, in_lines
@@ -16,7 +14,7 @@ class Dense(OneKind):
         self.values = in_lines(values)
         self.shape = (values.shape[0], values.shape[1])
 
-    @cached_property
+    @property
     def part(self) -> DensePart:
         return DensePart(self.values)
 

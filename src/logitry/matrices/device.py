@@ -35,6 +35,7 @@ class Device(Matrix):
     def n_cells(self) -> int:
         return self.shape[0] * self.shape[1]
 
+    @np.errstate(over="ignore", invalid="ignore")  # Callers look at the result.
     def dot(self, V: Array, intercept: Array | None = None) -> Array:
         xp, own = self.xp, self._own_scaling
         slopes = self._like_values(V / own.unit[:, None])

@@ -12,6 +12,8 @@ from logitry.data.encoding.schema import Schema
 from logitry.data.tables.columns import Label
 from logitry.data.tables.table import Table
 from logitry.errors import InputError
+from logitry.matrices import Dense
+from logitry.matrices.base import is_finite
 from logitry.model.decisions import Rule
 from logitry.objective.losses import log_probabilities
 
@@ -47,10 +49,9 @@ def quick_activations(schema: Schema, parameters: np.ndarray, data: Any) -> np.n
         return None
     if data.shape[1:] != (design.n_columns,) or not design.is_plain:
         return None
-    with np.errstate(over="ignore", invalid="ignore"):
-        activations = data @ parameters[1:] + parameters[0]
+    activations = Dense(data).dot(parameters[1:], parameters[0])
     # A NaN or an infinity among the rows shows in the activations, which are fewer.
-    return activations if np.isfinite(activations).all() else None
+    return activations if is_finite(activations) else None
 
 
 def squeeze(activations: np.ndarray) -> np.ndarray:
