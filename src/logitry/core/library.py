@@ -75,8 +75,9 @@ def given(array: Any, shape: tuple[int, ...], dtype: np.dtype = FLOAT) -> Any:
     """Return an array that the core can read, which is a copy only if it must be. None stays."""
     if array is None:
         return None
-    if type(array) is not np.ndarray or array.dtype != dtype or not array.flags.carray:
-        array = np.require(array, dtype, ("C", "A", "E"))
+    is_typed = type(array) is np.ndarray and array.dtype == dtype
+    if not (is_typed and (flags := array.flags).c_contiguous and flags.aligned):
+        array = np.array(array, dtype, order="C")
     if array.shape != shape:
         raise InputError(f"Expected an array of shape {shape}, and got one of {array.shape}.")
     return array
