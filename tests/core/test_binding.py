@@ -135,6 +135,7 @@ def test_any_array_that_is_too_short_is_refused(call):
     "misuse",
     [
         lambda: Storage([DensePart(X), CodedPart(np.zeros((7, 1)), None, 1)]),
+        lambda: Storage([DensePart(X), DensePart(X)]),
         lambda: Storage([DensePart(X)], np.array([0, 1, 2, 4])),
         lambda: Storage([DensePart(X)], np.array([0, 1, 2, -1])),
         lambda: passes.probabilities(X[:, :0], False),

@@ -9,12 +9,15 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import joblib
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import logitry
 from core.truth import draw
+from logitry.core import library
 from logitry.data.threads import limit_threads, ordered_map
+from logitry.matrices import Dense, Scaling
 from logitry.objective import Objective
 
 PROBLEM = draw(0, 60_000, 12)
@@ -29,9 +32,7 @@ posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signa
 
 
 def blas_threads():
-    return {
-        library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"
-    }
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
 
 def fit(_=None):
@@ -89,6 +90,28 @@ def test_fits_on_several_threads_at_once_agree():
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(fit, range(8))) == {alone}
     assert blas_threads() == before
+
+
+def test_other_threads_run_during_a_pass():
+    """Python is told never to switch threads, so only the core can let this one go on."""
+    X, scaling = Dense(PROBLEM.X).storage, Scaling.identity(12)
+    arguments = X, scaling._record, np.ones(60_000), None, 1, False, False, 0, 60_000
+    result, interval, seen = np.zeros((13, 13)), sys.getswitchinterval(), []
+
+    def work():
+        for _ in range(500):
+            if not seen:
+                library.call("add_grams", *arguments, result)
+        seen.append("worker")
+
+    sys.setswitchinterval(1000)
+    try:
+        (worker := threading.Thread(target=work)).start()
+        seen.append("main")
+        worker.join()
+    finally:
+        sys.setswitchinterval(interval)
+    assert seen == ["main", "worker"]
 
 
 def test_refits_hold_blas_to_one_thread(monkeypatch):

@@ -151,9 +151,13 @@ def test_a_softmax_hessian_in_float32(n_columns, width, instruction_set):
 
 
 def test_a_gram_is_the_same_when_it_is_cut_into_calls(monkeypatch):
+    """Python sees Ctrl-C only between calls."""
+    calls, call = [], passes.call
+    monkeypatch.setattr(passes, "call", lambda *arguments: calls.append(call(*arguments)))
     monkeypatch.setattr(passes, "WORK_PER_CALL", 1)
     Z = np.c_[np.ones(9000), np.random.default_rng(4).normal(size=(9000, 3))]
     assert_allclose(Dense(Z[:, 1:]).grams(Z[:, :1], Scaling.identity(3))[0], Z.T @ Z, rtol=1e-12)
+    assert len(calls) == 9
 
 
 def test_probabilities_are_accurate_to_a_few_units_of_rounding(instruction_set):
