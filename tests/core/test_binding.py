@@ -17,9 +17,9 @@ X = np.random.default_rng(0).normal(size=(8, 4))
 Y = np.arange(8) % 2
 
 
-def spoiled(form, name, change):
-    matrix = sparse.csr_array(X).tobsr((2, 2)) if form == "bsr" else sparse.coo_array(X)
-    matrix = matrix.asformat(form)
+def spoiled(form, name, change, dtype=float):
+    matrix = sparse.coo_array((100 * X).astype(dtype))
+    matrix = matrix.tobsr((2, 2)) if form == "bsr" else matrix.asformat(form)
     setattr(matrix, name, change(getattr(matrix, name).copy()))
     return matrix
 
@@ -45,9 +45,10 @@ FAULTS = {
 
 
 @pytest.mark.parametrize("form", ["csr", "csc", "bsr"])
+@pytest.mark.parametrize("dtype", [float, int])
 @pytest.mark.parametrize("fault", FAULTS)
-def test_a_malformed_sparse_matrix_is_refused_everywhere(form, fault):
-    matrix, fitted = spoiled(form, *FAULTS[fault]), logitry.LogisticRegression().fit(X, Y)
+def test_a_malformed_sparse_matrix_is_refused_everywhere(form, dtype, fault):
+    matrix, fitted = spoiled(form, *FAULTS[fault], dtype), logitry.LogisticRegression().fit(X, Y)
     uses = (
         lambda: logitry.LogisticRegression().fit(matrix, Y),
         lambda: logitry.LogisticRegression().partial_fit(matrix, Y, classes=[0, 1]),

@@ -16,6 +16,7 @@ class Sparse(Scattered):
         _check_indices(matrix)
         matrix = matrix.tocsr()
         if matrix.dtype not in (np.float32, np.float64):
+            SparsePart.of(matrix)  # Converting the values also follows the indices.
             matrix = matrix.astype(np.float64)
         self.data, self.indices, self.indptr = matrix.data, matrix.indices, matrix.indptr
         self.shape = (int(matrix.shape[0]), int(matrix.shape[1]))
