@@ -9,69 +9,37 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import TypeVar
 
-import scipy.linalg  # noqa: F401  (SciPy has its own BLAS, which must be loaded to be found.)
-from threadpoolctl import ThreadpoolController
-
+from logitry.data.blas import BlasLimit
 from logitry.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-
-_BLAS: Any = ThreadpoolController().select(user_api="blas").lib_controllers
 
 _threads: ContextVar[int] = ContextVar("threads", default=1)
 # Within a task: set once nobody waits for its result, as after Ctrl-C.
 _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default=None)
 
 
-class _BlasLimit:
-    """Holds BLAS to one thread while any fit runs. The last fit to end restores the setting."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.holders = 0
-        self.counts: list[int] = []
-
-    def acquire(self) -> int:
-        """Return the number of threads that BLAS was allowed before any fit began."""
-        with self.lock:
-            if not self.holders:
-                self.counts = [library.num_threads for library in _BLAS]
-                for library in _BLAS:
-                    library.set_num_threads(1)
-            self.holders += 1
-            return min(filter(None, self.counts), default=0) or _cores()
-
-    def release(self) -> None:
-        with self.lock:
-            self.holders = max(self.holders - 1, 0)
-            if not self.holders:
-                for library, count in zip(_BLAS, self.counts, strict=True):
-                    library.set_num_threads(count)
-
-    def after_fork(self) -> None:
-        """The child has none of the parent's other threads, so none of their fits either."""
-        self.lock = threading.Lock()
-        _pool.cache_clear()
-        if self.holders:
-            self.holders = 1
-            self.release()
-
-
 @cache
 def _pool(size: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(size, thread_name_prefix="logitry")
+    return ThreadPoolExecutor(size, thread_name_prefix="logitry", initializer=_blas.hold_for_good)
 
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-_blas_limit = _BlasLimit()
+def _after_fork() -> None:
+    """The child has none of the parent's other threads, so none of their fits either."""
+    _pool.cache_clear()
+    _blas.forget_other_threads()
+
+
+_blas = BlasLimit.of_loaded_libraries()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_blas_limit.after_fork)
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 @contextmanager
@@ -79,13 +47,13 @@ def limit_threads(threads: int | None = None) -> Iterator[None]:
     """Run passes on this many threads. By default, as many as BLAS is allowed."""
     if threads is not None and (not isinstance(threads, Integral) or threads < 1):
         raise InputError(f"threads must be a whole number of at least 1, not {threads!r}.")
-    allowed = _blas_limit.acquire()
-    token = _threads.set(min(threads or allowed, _cores()))
+    allowed, cores = _blas.acquire(), _cores()
+    token = _threads.set(min(threads or allowed or cores, cores))
     try:
         yield
     finally:
         _threads.reset(token)
-        _blas_limit.release()
+        _blas.release()
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
