@@ -1,5 +1,7 @@
 """Arrays of other libraries, fitted and predicted where they lie."""
 
+import warnings
+
 import array_api_strict as xp
 import numpy as np
 import pytest
@@ -78,6 +80,23 @@ def test_text_labels_thresholds_and_bad_cells(move, make_rows):
     for method in (lambda X: fitted.fit(X, y), fitted.predict):
         with pytest.raises(InputError, match="row 17"):
             method(move(X))
+
+
+@pytest.mark.parametrize("warns", [False, True])
+def test_a_library_that_truncates_double_precision_is_refused(make_rows, monkeypatch, warns):
+    """As JAX does by default, with a warning that a filter may have made an error."""
+    X, y = make_rows()
+    fitted, rows, asarray = LogisticRegression().fit(X, y), xp.asarray(X.astype("f4")), xp.asarray
+
+    def truncating(values, dtype=None, **options):
+        if warns and dtype == xp.float64:
+            warnings.warn("Truncated to float32.", stacklevel=1)
+        return asarray(values, dtype=xp.float32 if dtype == xp.float64 else dtype, **options)
+
+    monkeypatch.setattr(xp, "asarray", truncating)
+    for method in (fitted.predict, lambda X: fitted.fit(X, y)):
+        with pytest.raises(InputError, match="float64"):
+            method(rows)
 
 
 def test_a_device_without_double_precision_is_refused(make_rows):

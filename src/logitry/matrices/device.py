@@ -16,6 +16,7 @@ from logitry.matrices.base import Array, Matrix, Rows, Scaling, namespace, take_
 from logitry.matrices.dense import SCALING_ROWS, robust_scaling
 
 TILE_CELLS = 1 << 24
+_NEEDS_FLOAT64 = 1 + 2.0**-52  # Any shorter float rounds it to 1.
 
 
 class Device(Matrix):
@@ -114,9 +115,13 @@ class Device(Matrix):
 
 
 def _require_float64(xp: Any, device: Any) -> None:
+    """Some libraries refuse float64. Others, as JAX by default, accept it and give float32."""
     try:
-        xp.empty(0, dtype=xp.float64, device=device)
-    except (TypeError, ValueError):
+        kept = float(xp.asarray(_NEEDS_FLOAT64, dtype=xp.float64, device=device))
+    except (AttributeError, TypeError, ValueError, UserWarning):
+        kept = None
+    if kept != _NEEDS_FLOAT64:
         raise InputError(
-            f"Sums need float64, which the device {device} lacks. Move the arrays to the CPU."
-        ) from None
+            f"Sums need float64, which {xp.__name__} does not give on the device {device}. "
+            "Switch it on (in JAX, with jax_enable_x64), or pass NumPy arrays."
+        )
