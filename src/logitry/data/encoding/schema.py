@@ -165,4 +165,6 @@ def proportions(table: Table, name: str) -> np.ndarray | None:
 def _kind(levels: tuple[Label, ...] | None) -> Any:
     if levels is not None and isinstance(levels[0], str):
         return levels
+    if levels is not None and any(isinstance(n, int) and abs(n) > 2**53 for n in levels):
+        return "category"  # Read as floats, such long codes would lose their last digits.
     return "boolean" if levels is not None and isinstance(levels[0], bool) else "number"
