@@ -16,7 +16,14 @@ from logitry.data.block import Block
 from logitry.data.cluster.sending import SentSource, is_connected
 from logitry.data.dataset import Dataset, MemoryDataset
 from logitry.data.streaming.budget import Budget, given_limit, limit_memory
-from logitry.data.streaming.streamed import StreamedSource, as_tables, dataset_within, lazy_tables
+from logitry.data.streaming.slices import map_slices, reduce_slices, slices
+from logitry.data.streaming.streamed import (
+    StreamedSource,
+    as_tables,
+    dataset_within,
+    encoded_row_bytes,
+    lazy_tables,
+)
 from logitry.data.tables.frames import Frame, PolarsQuery
 from logitry.data.tables.table import Table, as_table, is_labelled
 from logitry.errors import InputError, suggestion
@@ -46,24 +53,33 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class MemorySource:
-    """With a `budget`, the table is encoded a slice at a time, and not copied whole."""
+    """With a `budget` that the work on the whole table would exceed, it goes a slice at a time."""
 
     table: Table
     budget: Budget | None = None
+    row_bytes: int = 0
 
     def reduce(self, function: Callable[[Table], Result]) -> Result:
-        return function(self.table)
+        return reduce_slices(function, self._most_rows, self.table)
 
     def map(self, function: Callable[[Table], np.ndarray]) -> np.ndarray:
-        return function(self.table)
+        return map_slices(function, self._most_rows, self.table)
 
     def tables(self) -> Iterator[Table]:
-        yield self.table
+        return slices(self.table, self._most_rows)
 
     def dataset(self, encode: Callable[[Table], Block], n_classes: int) -> Dataset:
-        if self.budget is None:
-            return MemoryDataset.of(encode(self.table), n_classes)
-        return dataset_within(self.budget, self.tables(), encode, n_classes)
+        if self.budget is not None:
+            n_rows, row_bytes = self.table.n_rows, encoded_row_bytes(self.table, encode, n_classes)
+            if not self.budget.holds_fit(n_rows * row_bytes, n_rows * n_classes):
+                return dataset_within(self.budget, self.tables(), encode, n_classes)
+        return MemoryDataset.of(encode(self.table), n_classes)
+
+    @property
+    def _most_rows(self) -> int | None:
+        if self.budget is None or self.budget.holds(self.table.n_rows * self.row_bytes):
+            return None
+        return self.budget.most_rows(self.row_bytes)
 
 
 @contextmanager
@@ -106,32 +122,41 @@ def column_names(data: Any) -> list[str] | None:
     return None if frame is None else list(frame.places)
 
 
-def open_source(data: Any, kinds: Mapping[str, Any], keep_empty_rows: bool = False) -> Source:
-    """Open the columns named in `kinds`. A kind says how a file's text is read; None detects it."""
+def open_source(
+    data: Any, kinds: Mapping[str, Any], keep_empty_rows: bool = False, row_bytes: int = 0
+) -> Source:
+    """Open the columns named in `kinds`. A kind says how a file's text is read; None detects it.
+
+    `row_bytes` is what the work on one row will take, which keeps the chunks within the limit.
+    """
     names, limit = list(kinds), given_limit()
     if is_dask(data[0] if is_labelled(data) else data):
         from logitry.data.cluster.dask_source import DaskSource
 
-        return DaskSource.of(data, names, limit)
+        return DaskSource.of(data, names, limit, row_bytes)
+    budget = Budget(limit) if limit else None
     if is_files(data):
         if is_connected() or not fits_in_memory(data):
             budget = Budget.of()
             frames = data.chunks(names, kinds, budget.chunk_bytes, keep_empty_rows=keep_empty_rows)
             kind = SentSource if is_connected() else StreamedSource
-            return kind(as_tables(frames, names, budget), budget)
+            return kind(as_tables(frames, names, budget), budget, row_bytes)
+        budget = _budget_for(data)
         data = data.read(names, kinds, keep_empty_rows=keep_empty_rows)
-    elif limit and names and isinstance(data, PolarsQuery):
-        return StreamedSource(lazy_tables(data.data, names, Budget(limit)), Budget(limit))
-    table = as_table(data, names)
-    is_tight = limit and not Budget(limit).holds(8 * table.n_rows * len(names))
-    return MemorySource(table, Budget.of() if is_tight else None)
+    elif budget and names and isinstance(data, PolarsQuery):
+        return StreamedSource(lazy_tables(data.data, names, budget), budget, row_bytes)
+    return MemorySource(as_table(data, names), budget, row_bytes)
 
 
 def fits_in_memory(files: Any) -> bool:
-    """Whether files may be read whole. Small ones are, without asking how much memory is free."""
-    if given_limit() is None and files.size < _SURELY_FITS:
-        return True
-    return Budget.of().holds(files.size)
+    """Whether files may be read whole."""
+    budget = _budget_for(files)
+    return budget is None or budget.holds(files.size)
+
+
+def _budget_for(files: Any) -> Budget | None:
+    """Small files are spared the question of how much memory is free."""
+    return None if given_limit() is None and files.size < _SURELY_FITS else Budget.of()
 
 
 def is_dask(data: Any) -> bool:

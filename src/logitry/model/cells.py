@@ -57,10 +57,14 @@ class AsFitted:
 
 def warn_of_ignored(schema: Schema, source: Source) -> None:
     """Say how many cells `unknown="ignore"` gives no effect. It takes a pass over the rows."""
-    if not (factors := _factors(schema)):
-        return
-    counts = source.reduce(partial(_count_unseen, schema))
-    if found := [f"{n:,} in {f.column!r}" for f, n in zip(factors, counts, strict=True) if n]:
+    if _factors(schema):
+        warn_of_unseen(schema, source.reduce(partial(count_unseen, schema)))
+
+
+def warn_of_unseen(schema: Schema, counts: np.ndarray) -> None:
+    """`counts` is a sum of results of `count_unseen`."""
+    pairs = zip(_factors(schema), counts, strict=True)
+    if found := [f"{count:,} in {factor.column!r}" for factor, count in pairs if count]:
         warn(
             f"Cells with a level that the model has never seen had no effect: {_few(found)}.",
             DataWarning,
@@ -139,7 +143,7 @@ def _is_unseen(factor: Factor, table: Table) -> np.ndarray:
     return (factor.codes(table, "ignore") < 0) & (table[factor.column].labels.codes >= 0)
 
 
-def _count_unseen(schema: Schema, table: Table) -> np.ndarray:
+def count_unseen(schema: Schema, table: Table) -> np.ndarray:
     rows = table.take(table.complete(table.columns))
     return np.array([_is_unseen(factor, rows).sum() for factor in _factors(schema)])
 

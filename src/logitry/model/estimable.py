@@ -34,7 +34,12 @@ def undetermined(redundant: Sequence[Redundancy], X: Matrix, intercept: bool = T
 
 def warn_of_undetermined(schema: Schema, redundant: Sequence[Redundancy], source: Source) -> None:
     """It takes a pass over the rows."""
-    if redundant and (count := source.reduce(partial(_count, schema, redundant))):
+    if redundant:
+        warn_of_undetermined_count(source.reduce(partial(count_undetermined, schema, redundant)))
+
+
+def warn_of_undetermined_count(count: int) -> None:
+    if count:
         warn(
             f"The training data do not determine the prediction of {count:,} of these rows, "
             "which combine values in a way that no training row did. Those predictions would "
@@ -43,6 +48,6 @@ def warn_of_undetermined(schema: Schema, redundant: Sequence[Redundancy], source
         )
 
 
-def _count(schema: Schema, redundant: Sequence[Redundancy], table: Table) -> int:
+def count_undetermined(schema: Schema, redundant: Sequence[Redundancy], table: Table) -> int:
     X = schema.design.matrix(table.take(schema.complete(table)), "ignore")
     return int(undetermined(redundant, X).sum())

@@ -1,9 +1,11 @@
 """Open the user's rows in the way that a fitted schema says they must be read."""
 
 from dataclasses import replace
+from math import prod
 from typing import Any
 
 from logitry.data.encoding.design import PlainDesign
+from logitry.data.encoding.predictors import Numeric
 from logitry.data.encoding.schema import Schema
 from logitry.data.source import Source, column_names, is_files, locate, open_source
 from logitry.data.tables.frames import is_one_row
@@ -48,9 +50,20 @@ def locate_as_fitted(schema: Schema, data: Any) -> Any:
     return data
 
 
+def row_bytes(schema: Schema) -> int:
+    """Roughly what one row takes once it is encoded, with a number for each class."""
+    design = schema.design
+    if isinstance(design, PlainDesign):
+        return 8 * (design.n_columns + len(schema.classes))
+    # A factor is one code, however many levels it has.
+    widths = [each.width if isinstance(each, Numeric) else 1 for each in design.predictors]
+    cells = sum(prod(widths[i] for i in effect.predictors) for effect in design.effects)
+    return 8 * (cells + len(schema.classes))
+
+
 def _open(
     schema: Schema, data: Any, kinds: dict[str, Any], keep_empty_rows: bool = False
 ) -> Source:
-    source = open_source(data, kinds, keep_empty_rows)
+    source = open_source(data, kinds, keep_empty_rows, row_bytes(schema))
     # A table is a chunk that a reader has made, with options that may differ from the fit's.
     return source if is_files(data) or isinstance(data, Table) else AsFitted(schema, source)

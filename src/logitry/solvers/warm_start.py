@@ -25,7 +25,7 @@ def first_point(
 
 def _sample_size(objective: Objective) -> int:
     costs = Costs.of(objective)
-    row_cells = 1 + costs.n_cells / costs.n_rows
+    row_cells = costs.width + costs.n_cells / costs.n_rows
     most = min(1000 * costs.n_coefficients + 20_000, objective.dataset.sample_cells / row_cells)
     n_rows = int(min(costs.n_rows / 12, most))
     enough = n_rows >= max(2000, 20 * costs.n_coefficients)

@@ -26,6 +26,7 @@ from logitry.data.cluster.alignment import (
 from logitry.data.cluster.partitions import Job, Partitions, active_client
 from logitry.data.dataset import Dataset, merge_all
 from logitry.data.streaming.budget import Budget
+from logitry.data.streaming.slices import map_slices
 from logitry.data.streaming.spill import Spill
 from logitry.data.streaming.stored import Chain
 from logitry.data.streaming.streamed import Encode, StreamedSource
@@ -41,9 +42,12 @@ class DaskSource:
     members: tuple[Any, ...]  # X, then any labels and weights.
     convert: Callable[[Sequence[Any]], Table]  # From one partition of each member.
     memory_limit: int | None = None
+    row_bytes: int = 0  # What the work on one row takes.
 
     @classmethod
-    def of(cls, data: Any, names: list[str], memory_limit: int | None) -> "DaskSource":
+    def of(
+        cls, data: Any, names: list[str], memory_limit: int | None, row_bytes: int = 0
+    ) -> "DaskSource":
         """Take a collection, or a tuple (X, y) or (X, y, weights) that begins with one."""
         X, *others = data if isinstance(data, tuple) else (data,)
         if X.ndim != 2:
@@ -53,7 +57,7 @@ class DaskSource:
             require(names, keys)
             X = X[[keys[name] for name in names]] if names else X
         members = (X, *(other for other in others if other is not None))
-        return cls(members, partial(_as_table, names), memory_limit)
+        return cls(members, partial(_as_table, names), memory_limit, row_bytes)
 
     @property
     def budget(self) -> Budget:
@@ -63,7 +67,9 @@ class DaskSource:
         return self._computed.reduce(self._on_table(function))
 
     def map(self, function: Callable[[Table], np.ndarray]) -> da.Array:
-        X, on_chunk = self.members[0], Chain((_listed, self.convert, function))
+        most_rows = self.budget.most_rows(self.row_bytes) if self.memory_limit else None
+        in_slices = partial(map_slices, function, most_rows)
+        X, on_chunk = self.members[0], Chain((_listed, self.convert, in_slices))
         return map_chunks(on_chunk, X, empty=on_chunk(_without_rows(X)))
 
     def tables(self) -> Iterator[Table]:
@@ -102,7 +108,8 @@ class DaskSource:
         spill, convert = Spill(budget), Job(self.convert)
         keep = dask.delayed(spill.append, name=f"logitry_spill-{uuid4().hex}")
         places = dask.compute(*map(keep, rows), scheduler="threads", optimize_graph=False)
-        return StreamedSource((convert(i, spill[at]) for i, at in enumerate(places)), budget)
+        tables = (convert(i, spill[at]) for i, at in enumerate(places))
+        return StreamedSource(tables, budget, self.row_bytes)
 
 
 def map_chunks(function: Callable[[Any], np.ndarray], X: Any, empty: np.ndarray) -> da.Array:

@@ -63,11 +63,13 @@ def _as_cells(column: pl.Series, escape_formulas: bool) -> pl.Series:
 def _write_parquet(frames: Iterable[pl.DataFrame], file: BinaryIO) -> None:
     # Polars cannot append to Parquet, but it can stream many parts into one file.
     with tempfile.TemporaryDirectory(prefix="logitry-", dir=cache_folder()) as folder:
-        parts = []
+        parts, group_rows = [], 1
         for number, frame in enumerate(frames):
             parts.append(Path(folder) / f"{number}.arrow")
             frame.write_ipc(parts[-1])
+            group_rows = max(group_rows, frame.height)
         try:
-            pl.scan_ipc(parts, glob=False).sink_parquet(file)
+            # A row group is encoded whole, so it may be no larger than a chunk.
+            pl.scan_ipc(parts, glob=False).sink_parquet(file, row_group_size=group_rows)
         except pl.exceptions.ComputeError as error:  # This is how Polars reports a full disk.
             raise OSError(str(error).rpartition("IO error: ")[2]) from error

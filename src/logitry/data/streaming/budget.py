@@ -47,6 +47,17 @@ class Budget:
         """Whether a table may be read whole. Parsing and encoding it each make copies."""
         return 8 * table_bytes <= self.limit
 
+    def holds_fit(self, block_bytes: int, n_activations: int) -> bool:
+        """Whether encoded rows may stay in memory.
+
+        There a fit also keeps the curvature of every row, and a lasso copies the columns.
+        """
+        return 4 * block_bytes + 24 * n_activations <= self.limit
+
+    def most_rows(self, row_bytes: int) -> int:
+        """How many rows make a chunk, if the work on each takes so many bytes."""
+        return max(self.chunk_bytes // max(row_bytes, 1), 1)
+
     @property
     def chunk_bytes(self) -> int:
         return min(max(self.limit // 32, 1 << 18), 1 << 23)

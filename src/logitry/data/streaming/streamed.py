@@ -6,7 +6,7 @@ parse them again. They are then encoded, once, into a second spill that the solv
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import pairwise
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ import numpy as np
 from logitry.data.block import Block
 from logitry.data.dataset import Dataset, MemoryDataset, Totals
 from logitry.data.streaming.budget import Budget
+from logitry.data.streaming.slices import join_rows, reduce_slices, slices
 from logitry.data.streaming.spill import Spill
 from logitry.data.streaming.stored import StoredDataset, footprint, for_storing
 from logitry.data.tables.table import Table, as_table
@@ -25,17 +26,22 @@ _TRIAL_ROWS = 256
 
 
 class StreamedSource:
-    def __init__(self, tables: Iterable[Table], budget: Budget) -> None:
-        self._spill, self.budget = Spill.of(_numbered(tables), budget), budget
+    def __init__(self, tables: Iterable[Table], budget: Budget, row_bytes: int = 0) -> None:
+        """`row_bytes` is what the work on one row takes, if that is known yet."""
+        self._spill, self.budget, self._n_rows = Spill(budget), budget, 0
+        self._most_rows = budget.most_rows(row_bytes) if row_bytes else None
+        for table in tables:
+            self._spill.append(table.starting_at(self._n_rows))
+            self._n_rows += table.n_rows
 
     def reduce(self, function: Callable[[Table], Result]) -> Result:
-        return self._spill.reduce(function)
+        return self._spill.reduce(partial(reduce_slices, function, self._most_rows))
 
     def map(self, function: Callable[[Table], np.ndarray]) -> np.ndarray:
-        return np.concatenate(list(self._spill.map(function)))
+        return join_rows(map(function, self.tables()), self._n_rows)
 
     def tables(self) -> Iterator[Table]:
-        return iter(self._spill)
+        return (piece for table in self._spill for piece in slices(table, self._most_rows))
 
     def dataset(self, encode: Encode, n_classes: int) -> Dataset:
         return dataset_within(self.budget, self.tables(), encode, n_classes)
@@ -47,8 +53,7 @@ def dataset_within(
     """Encode the tables to disk. The blocks come back if they turn out to be small enough."""
     blocks, totals = spill_blocks(budget, tables, encode, n_classes)
     stored = StoredDataset(blocks, totals, budget.sample_cells)
-    # In memory, a fit also keeps the curvature of every row, and a lasso copies the columns.
-    if 4 * blocks.n_bytes + 24 * n_classes * stored.totals.n_rows <= budget.limit:
+    if budget.holds_fit(blocks.n_bytes, n_classes * stored.totals.n_rows):
         return MemoryDataset(list(blocks), n_classes)
     return stored
 
@@ -58,7 +63,7 @@ def spill_blocks(
 ) -> tuple[Spill, list[Any]]:
     """Return the blocks that have rows, or else one that has none, and the totals of each."""
     spill, totals, first_row = Spill(budget), [], 0
-    pieces = _pieces(tables, encode, n_classes, budget.chunk_bytes)
+    pieces = _pieces(tables, encode, n_classes, budget)
     for block in budget.map(encode, pieces, budget.chunk_bytes):
         if len(block):
             spill.append(replace(for_storing(block), first_row=first_row))
@@ -82,30 +87,20 @@ def lazy_tables(query: Any, names: list[str], budget: Budget) -> Iterator[Table]
     yield from as_tables(batches, names, budget)
 
 
-def _numbered(tables: Iterable[Table]) -> Iterator[Table]:
-    first_row = 0
-    for table in tables:
-        yield table.starting_at(first_row)
-        first_row += table.n_rows
+def encoded_row_bytes(table: Table, encode: Encode, n_classes: int) -> int:
+    """The footprint of a row, found by encoding a few. It is 0 if no row of the table counts."""
+    trials = filter(len, map(encode, slices(table, _TRIAL_ROWS)))
+    return next((footprint(trial, n_classes) // len(trial) for trial in trials), 0)
 
 
 def _pieces(
-    tables: Iterable[Table], encode: Encode, n_classes: int, chunk_bytes: int
+    tables: Iterable[Table], encode: Encode, n_classes: int, budget: Budget
 ) -> Iterator[Table]:
     """Cut the tables so that they are still small once splines or many classes widen them."""
     row_bytes = 0
     for table in tables:
-        if not row_bytes:
-            trials = filter(len, map(encode, _slices(table, _TRIAL_ROWS)))
-            row_bytes = next((footprint(trial, n_classes) // len(trial) for trial in trials), 0)
-        yield from _slices(table, max(chunk_bytes // max(row_bytes, 1), 1))
-
-
-def _slices(table: Table, most_rows: int) -> Iterator[Table]:
-    """At least one slice, all of about the same length."""
-    count = max(-(-table.n_rows // most_rows), 1)
-    edges = (table.n_rows * k // count for k in range(count + 1))
-    return (table.take(slice(*ends)) for ends in pairwise(edges))
+        row_bytes = row_bytes or encoded_row_bytes(table, encode, n_classes)
+        yield from slices(table, budget.most_rows(row_bytes))
 
 
 def _joined(frames: Iterable[Any], least_bytes: int) -> Iterator[Any]:
