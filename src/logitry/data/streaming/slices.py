@@ -41,8 +41,8 @@ def map_slices(
 def join_rows(parts: Iterable[np.ndarray], n_rows: int) -> np.ndarray:
     """Concatenate the parts as they come, so that the result is never held twice."""
     filled = 0
-    for part in parts:
-        if not filled:
+    for number, part in enumerate(parts):
+        if number == 0:
             result = np.empty((n_rows, *part.shape[1:]), part.dtype)
         # A later part may be the first with a gap, which numeric classes hold only as objects.
         result = result.astype(np.result_type(result, part), copy=False)
