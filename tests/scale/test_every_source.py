@@ -35,7 +35,7 @@ def draw(seed):
         "code": rng.choice([2, 10, 31], N_ROWS),
         "w": rng.integers(0, 4, N_ROWS),
     }
-    oddities = {"x": [MARKER], "count": [MARKER], "home": ["RENT", " own "]}
+    oddities = {"x": [float(MARKER)], "count": [MARKER], "home": ["RENT", " own "]}
     cells = {name: values.tolist() for name, values in columns.items()}
     for name, values in cells.items():
         for odd in (None, *oddities.get(name, ())):
