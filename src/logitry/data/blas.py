@@ -4,6 +4,7 @@ Some libraries have one setting for the process, which the last fit to end resto
 MKL and OpenBLAS on OpenMP, have one for each thread, which only that thread can restore.
 """
 
+import os
 import threading
 from collections.abc import Iterable
 from contextlib import suppress
@@ -55,10 +56,6 @@ class BlasLimit:
         self._libraries = [_Library(each) for each in controllers if each.get_num_threads()]
         self._lock, self._shared, self._own = threading.Lock(), _Hold(), _ThreadHold()
 
-    @classmethod
-    def of_loaded_libraries(cls) -> "BlasLimit":
-        return cls(ThreadpoolController().select(user_api="blas").lib_controllers)
-
     def acquire(self) -> int | None:
         """Return the number of threads that BLAS was allowed before, if any library says."""
         with self._lock:
@@ -89,3 +86,8 @@ class BlasLimit:
             library.lower()
         hold = self._shared if library.is_shared else self._own
         return hold.counts.setdefault(library, count) if count > 1 else hold.counts.get(library, 1)
+
+
+limit = BlasLimit(ThreadpoolController().select(user_api="blas").lib_controllers)
+if hasattr(os, "register_at_fork"):  # A child has none of the other threads, nor their fits.
+    os.register_at_fork(after_in_child=limit.forget_other_threads)

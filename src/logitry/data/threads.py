@@ -9,10 +9,12 @@ from contextlib import contextmanager
 from contextvars import ContextVar, copy_context
 from functools import cache, partial
 from numbers import Integral
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from logitry.data.blas import BlasLimit
 from logitry.errors import InputError
+
+if TYPE_CHECKING:
+    from logitry.data.blas import BlasLimit
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -24,22 +26,22 @@ _abandoned: ContextVar[threading.Event | None] = ContextVar("abandoned", default
 
 @cache
 def _pool(size: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(size, thread_name_prefix="logitry", initializer=_blas.hold_for_good)
+    return ThreadPoolExecutor(size, "logitry", initializer=_blas().hold_for_good)
+
+
+@cache
+def _blas() -> "BlasLimit":
+    from logitry.data.blas import limit  # It loads SciPy, which reading a file need not wait for.
+
+    return limit
 
 
 def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _after_fork() -> None:
-    """The child has none of the parent's other threads, so none of their fits either."""
-    _pool.cache_clear()
-    _blas.forget_other_threads()
-
-
-_blas = BlasLimit.of_loaded_libraries()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=_pool.cache_clear)
 
 
 @contextmanager
@@ -47,13 +49,13 @@ def limit_threads(threads: int | None = None) -> Iterator[None]:
     """Run passes on this many threads. By default, as many as BLAS is allowed."""
     if threads is not None and (not isinstance(threads, Integral) or threads < 1):
         raise InputError(f"threads must be a whole number of at least 1, not {threads!r}.")
-    allowed, cores = _blas.acquire(), _cores()
+    allowed, cores = _blas().acquire(), _cores()
     token = _threads.set(min(threads or allowed or cores, cores))
     try:
         yield
     finally:
         _threads.reset(token)
-        _blas.release()
+        _blas().release()
 
 
 def ordered_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
