@@ -71,3 +71,18 @@ def test_progress_goes_to_standard_error_only_when_asked_for(capsys):
 def test_an_impossible_request_is_refused(attempt, message):
     with pytest.raises(InputError, match=message):
         attempt()
+
+
+@pytest.mark.parametrize("solver", ["lbfgs", "newton-cg"])
+@pytest.mark.parametrize("C", [0.01, 1, 100])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_small_fit_is_good_to_six_digits(solver, C, n_classes):
+    from sklearn.linear_model import LogisticRegression
+
+    rng = np.random.default_rng(n_classes)
+    X = rng.normal(size=(60, 4)) @ rng.normal(size=(4, 4))
+    y = (X[:, :n_classes] + 2 * rng.gumbel(size=(60, n_classes))).argmax(axis=1)
+    exact = LogisticRegression(C=C, solver="newton-cholesky", tol=1e-13).fit(X, y).coef_
+    found = logitry.LogisticRegression(C=C, solver=solver).fit(X, y)
+    assert found.coef_ == pytest.approx(exact, rel=1e-6)
+    assert found.report_.status == "converged"

@@ -10,6 +10,8 @@ from logitry.objective.objective import Objective
 # The most numbers that a Hessian may hold, and the size below which one is always acceptable.
 LARGEST_HESSIAN = 40_000_000
 SMALL_HESSIAN = 1_000_000
+# A problem is small if a step of exact Newton takes under this many ns.
+QUICK_NEWTON = 400_000
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,10 @@ class Costs:
     @property
     def is_dense(self) -> bool:
         return self.n_cells >= self.n_rows * (self.size - 1) / 8
+
+    @property
+    def is_small(self) -> bool:
+        return self.hessian(self.n_rows) <= QUICK_NEWTON
 
     @property
     def one_pass(self) -> float:

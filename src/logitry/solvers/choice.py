@@ -15,8 +15,6 @@ from logitry.solvers.sgd import SGD
 SOLVERS: dict[str, type[Solver]] = {
     kind.name: kind for kind in (Newton, NewtonCG, LBFGS, CoordinateDescent, GradientDescent, SGD)
 }
-# Exact Newton gives a certificate, so it is preferred while a step takes under this many ns.
-QUICK_NEWTON = 400_000
 # Past this, the Hessian alone would take gigabytes.
 MAX_NEWTON_COEFFICIENTS = 12_000
 
@@ -45,6 +43,6 @@ def _automatic(objective: Objective) -> Solver:
     costs = Costs.of(objective)
     if not objective.penalty.is_smooth:
         return CoordinateDescent()
-    if costs.hessian(costs.n_rows) <= QUICK_NEWTON:
+    if costs.is_small:  # Exact Newton gives a certificate.
         return Newton()
     return NewtonCG() if Plan.of(objective).kind == "diagonal" else LBFGS()

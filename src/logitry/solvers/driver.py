@@ -14,8 +14,12 @@ import numpy as np
 from logitry.errors import InputError
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
+from logitry.objective.costs import Costs
 
 Status = Literal["converged", "separated", "max_iter", "stalled"]
+
+# Polishing stops at this gap, where the coefficients have about eight digits.
+FINEST_POLISH = 1e-16
 
 
 class Gap(NamedTuple):
@@ -41,6 +45,8 @@ class Solver(ABC):
     handles_l1: ClassVar[bool] = False
     # The driver gives up after this many iterations that improve neither value nor gap.
     patience: ClassVar[int] = 20
+    # Newton's last step squares its gap. A slower method may ask to go as far on a small problem.
+    wants_polish: bool = False
 
     @abstractmethod
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
@@ -96,18 +102,21 @@ def solve(
             f"Use solver='auto' or 'cd'."
         )
     max_iter = solver.max_iter if max_iter is None else max_iter
+    aim = tol
+    if verify and solver.wants_polish and Costs.of(objective).is_small:
+        aim = min(tol, max(tol**2, FINEST_POLISH))
     history: list[float] = []
     status: Status = "stalled"
     reason = "Rounding errors hide any further progress. Raise tol, or add a penalty."
     best_value, best_gap, last_gain = np.inf, np.inf, 0
     with np.errstate(all="ignore"):  # Trial steps may overflow, and are then rejected.
         try:
-            for iteration, iterate in enumerate(solver.iterates(objective, start, tol)):
+            for iteration, iterate in enumerate(solver.iterates(objective, start, aim)):
                 point, gap = iterate.point, None
                 history.append(float(point.value))
-                if iterate.gap <= tol * point.value:
+                if iterate.gap <= aim * point.value:
                     gap = iterate.verify() if verify else Gap(iterate.gap)
-                    if gap.size <= tol * point.value:
+                    if gap.size <= aim * point.value:
                         break
                 if point.value < best_value * (1 - 1e-14) or iterate.gap < best_gap / 2:
                     best_value, best_gap, last_gain = point.value, iterate.gap, iteration

@@ -32,6 +32,7 @@ class LBFGS(Solver):
 
     name = "lbfgs"
     max_iter = 2000
+    wants_polish = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.memory, int) or self.memory < 1:
@@ -41,7 +42,7 @@ class LBFGS(Solver):
         return self.for_path().iterates(objective, start, tol)
 
     def for_path(self, polish: bool = True) -> Solver:
-        return _Workspace(self)
+        return _Workspace(self, polish)
 
 
 class _Workspace(Solver):
@@ -49,8 +50,8 @@ class _Workspace(Solver):
 
     name, max_iter = LBFGS.name, LBFGS.max_iter
 
-    def __init__(self, solver: LBFGS) -> None:
-        self.solver = solver
+    def __init__(self, solver: LBFGS, polish: bool) -> None:
+        self.solver, self.wants_polish = solver, polish
         self.last: _Model | None = None
 
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:

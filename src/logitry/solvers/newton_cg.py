@@ -79,6 +79,10 @@ class NewtonCG(Solver):
 
     name = "newton-cg"
     max_iter = 200
+    wants_polish = True
+
+    def for_path(self, polish: bool = True) -> Solver:
+        return self if polish else _Unpolished()
 
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
         point: Point | None = objective.evaluate(objective.origin() if start is None else start)
@@ -114,6 +118,10 @@ class NewtonCG(Solver):
             # A flung column is paid for in later steps, so the tamed one need not gain as much.
             if tamed and point and value - tamed.value > (value - point.value) / 2:
                 point = tamed
+
+
+class _Unpolished(NewtonCG):
+    wants_polish = False
 
 
 def _tamed_step(curvature: Curvature, point: Point, direction: Array) -> Point | None:
