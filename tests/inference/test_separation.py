@@ -148,3 +148,18 @@ def test_options_that_need_the_hessian_are_refused_past_the_limit():
     for options in ({"firth": True}, {"cov": "HC0"}):
         with pytest.raises(logitry.LogitryError, match="limit of 3,000"):
             logitry.fit(data, "y ~ C(g)", **options)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_each_separated_level_is_no_surer_than_it_has_to_be(n_classes):
+    """A column with one tiny margin must go far, and must not take the levels with it."""
+    X, y = plain.draw(default_rng(0), 300, 1, n_classes)
+    groups = np.flatnonzero(y == 1)[:12].reshape(3, 4)
+    rare = np.column_stack([np.isin(np.arange(300), group) * 1.0 for group in groups])
+    rare[groups[2], 2] = 1e-3, 1, 2, 3
+    model, _ = plain.fit(np.c_[X, rare], y)
+    logs = model.predict_log_proba(np.c_[X, rare])
+    wrong = np.delete(logs, 1, axis=1)[groups]
+    assert wrong.max() < np.log(1e-10)
+    assert wrong.max(axis=1) == approx(np.full((3, n_classes - 1), np.log(1e-10)), abs=0.01)
+    assert "still hold" not in model.notices[0] and "too sure" in model.notices[0]

@@ -19,7 +19,7 @@ from logitry.data.block import Block
 from logitry.errors import LogitryError
 from logitry.inference import rows
 from logitry.inference.algebra import NullSpace, null_space, product, without_specks
-from logitry.inference.pairs import TIE, Direction
+from logitry.inference.pairs import TIE, Direction, doubts
 from logitry.inference.programs import linear_program
 from logitry.matrices import Array
 from logitry.matrices.base import to_numpy
@@ -31,6 +31,10 @@ WANDERED, SMALL_SPAN = 1e4, 50
 # Checking signs may take about this many ns, as counted from sizes. It stops early if it could not
 # finish even with each program settling this many of them.
 SIGN_BUDGET, SIGNS_PER_PROGRAM = 5e9, 10
+# Looking for the shortest way to certainty may take about this many ns, and this many passes.
+SHORTENING_BUDGET, MAX_SHORTENINGS = 2e9, 30
+# It aims this many log-odds further, so that a program's rounding leaves no pair short.
+SPARE = 1e-3
 
 
 class Cone:
@@ -68,6 +72,33 @@ class Cone:
         """A direction that moves whatever any direction in the span moves."""
         return self.direction(np.random.default_rng(0).uniform(1, 2, len(self.pins)))
 
+    def just_certain(self, theta: Array) -> Array:
+        """Move θ within the cone until the closed pairs are certain, by the least sum of margins.
+
+        Along any one direction, the slowest pair would set the distance for all the others. θ comes
+        back unmoved if that is the only way, or if the programs are too large.
+        """
+        coefficients = self.objective.coordinates.coefficients(theta)
+        amounts, work = np.zeros(len(self.pins)), 0.0
+        margins, needs = np.zeros((0, len(self.pins))), np.zeros(0)
+        for _ in range(MAX_SHORTENINGS if len(self.pins) > 1 else 0):
+            move = self.direction(amounts)
+            lacking = partial(_lacking, coefficients, move, self.drift, self._most_pairs)
+            worst = self.objective.dataset.reduce(lacking)
+            if not len(worst.pairs):
+                return theta + move.theta
+            found = product(worst.pairs / self.sizes, self.span, TIE)
+            margins = np.concatenate([margins, found])
+            needs = np.concatenate([needs, found @ amounts + worst.shortfalls + SPARE])
+            work += _price(margins)
+            if work > SHORTENING_BUDGET:
+                break
+            result = linear_program(margins.sum(axis=0), -margins, -needs, bounds=(None, None))
+            if not result.success:
+                break
+            amounts = result.x
+        return theta
+
     def check_signs(self, effects: Array) -> tuple[Array, bool]:
         """Say which rows of `effects` keep their sign all over the cone, and if all were tried."""
         effects = effects / np.abs(effects).max(axis=1, keepdims=True)
@@ -91,10 +122,14 @@ class Cone:
                 possible &= ~reversed_
         return certain, not len(pending)
 
+    @property
+    def _most_pairs(self) -> int:
+        """How many pairs one pass may bring back."""
+        return 100 + 2 * min(len(self.pins), rows.TILE_CELLS // len(self.sizes))
+
     def _add_failures(self, amounts: Array, strictly: bool) -> bool:
         """Make one pass. Pairs fail with a negative margin or, `strictly`, with one of zero."""
-        most = min(100 + 2 * len(self.pins), 100 + 2 * rows.TILE_CELLS // len(self.sizes))
-        worst = partial(_failures, self.direction(amounts), self.drift, strictly, most)
+        worst = partial(_failures, self.direction(amounts), self.drift, strictly, self._most_pairs)
         found = product(self.objective.dataset.reduce(worst).pairs / self.sizes, self.span, TIE)
         self.work += 10 * self.objective.totals.n_cells * self.objective.shape[1]
         n_known = len(self.working)
@@ -177,20 +212,38 @@ class _Worst:
 
 
 def _choose(shortfalls: Array, marks: Array, most: int) -> Array:
-    first = np.unique(marks, return_index=True)[1]
-    return first[np.argsort(-shortfalls[first], kind="stable")[:most]]
+    """Index the worst pair of each mark, worst first."""
+    order = np.argsort(-shortfalls, kind="stable")
+    return order[np.sort(np.unique(marks[order], return_index=True)[1])[:most]]
 
 
 def _failures(
     tried: Direction, drift: Direction, strictly: bool, most: int, block: Block
 ) -> _Worst:
     margins, marks = tried.margins(block), drift.margins(block)
-    places, rivals = np.nonzero(((margins <= 0) if strictly else (margins < 0)) & (marks != 0))
-    shortfalls = -margins[places, rivals] / drift.noise(block).max(axis=1)[places]
+    failing = ((margins <= 0) if strictly else (margins < 0)) & (marks != 0)
+    shortfalls = -margins[failing] / drift.noise(block).max(axis=1)[failing.nonzero()[0]]
+    return _worst(block, failing, shortfalls, marks, drift, most)
+
+
+def _lacking(
+    coefficients: Array, move: Direction, drift: Direction, most: int, block: Block
+) -> _Worst:
+    """Find the closed pairs that a move leaves uncertain, or takes the wrong way."""
+    shortfalls = doubts(block, coefficients).clip(0) - move.margins(block)
+    marks = drift.margins(block)
+    failing = (shortfalls > 0) & (marks != 0)
+    return _worst(block, failing, shortfalls[failing], marks, drift, most)
+
+
+def _worst(
+    block: Block, failing: Array, shortfalls: Array, marks: Array, drift: Direction, most: int
+) -> _Worst:
+    places, rivals = failing.nonzero()
     marks = marks[places, rivals].astype(np.float32)
     chosen = _choose(shortfalls, marks, most)
-    places, classes = places[chosen], np.eye(margins.shape[1])
+    places, classes = places[chosen], np.eye(failing.shape[1])
     contrasts = classes[to_numpy(block.labels)[places]] - classes[rivals[chosen]]
-    Z = rows.scaled_rows(block.X.rows(places), tried.coordinates.scaling)
+    Z = rows.scaled_rows(block.X.rows(places), drift.coordinates.scaling)
     pairs = Z[:, :, None] * rows.per_activation(contrasts)[:, None, :]
-    return _Worst(shortfalls[chosen], marks[chosen], pairs.reshape(-1, tried.theta.size), most)
+    return _Worst(shortfalls[chosen], marks[chosen], pairs.reshape(-1, drift.theta.size), most)

@@ -24,8 +24,8 @@ from logitry.objective.losses import BinaryCurvature, SoftmaxCurvature
 # A margin counts as zero under this share of the terms that add up to it.
 TIE = 1e-8
 FAR = 1e100
-# The model that predicts gives a closed pair these log-odds against it: a probability of 1e-10.
-CERTAIN = 23.0
+# The model that predicts gives a closed pair these log-odds against it: just under 1e-10.
+CERTAIN = 23.03
 
 
 @dataclass(frozen=True)
@@ -79,14 +79,18 @@ def survey(
     return max(distances), tuple(perfect.tolist()), partial_rows
 
 
+def doubts(block: Block, coefficients: Array) -> Array:
+    """Return (n, K): the log-odds that each pair lacks to be certain."""
+    scores = rows.per_class(to_numpy(block.activations(coefficients)))
+    return CERTAIN - (scores[np.arange(len(block)), to_numpy(block.labels)][:, None] - scores)
+
+
 def _survey(
     direction: Direction, coefficients: Array, block: Block
 ) -> tuple[list[float], Array, int]:
     margins, labels = direction.margins(block), to_numpy(block.labels)
-    scores = rows.per_class(to_numpy(block.activations(coefficients)))
-    leads = scores[np.arange(len(block)), labels][:, None] - scores
     closed, n_classes = margins > 0, margins.shape[1]
-    distance = float(np.max((CERTAIN - leads[closed]) / margins[closed], initial=0))
+    distance = float(np.max(doubts(block, coefficients)[closed] / margins[closed], initial=0))
     perfect = closed.sum(axis=1) == n_classes - 1
     n_partial = int((closed.any(axis=1) & ~perfect).sum())
     return [distance], np.bincount(labels[perfect], minlength=n_classes), n_partial

@@ -54,8 +54,9 @@ def find_limit(basis: Basis, step: Step, tol: float, check_signs: bool) -> Maxim
     limit = _pinned(pairs.beyond(objective, direction), cone.pins)
     starts = (limit.evaluate(limit.project(each)) for each in (cone.unpinned(theta), 0 * theta))
     step = finish(limit, min(starts, key=lambda point: point.value), sizes, tol, patient=True)
-    distance, perfect, partial_rows = pairs.survey(objective, direction, step.theta)
-    theta = step.theta + distance * direction.theta
+    theta = cone.just_certain(step.theta)
+    distance, perfect, partial_rows = pairs.survey(objective, direction, theta)
+    theta = theta + distance * direction.theta
 
     signs, undetermined, all_checked = _signs(basis, cone, theta, check_signs)
     drift = basis.coefficients(cone.drift.theta) * (signs != 0)
