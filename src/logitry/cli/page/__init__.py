@@ -13,7 +13,7 @@ from logitry.cli.page import charts
 from logitry.cli.page.regions import draw_regions
 from logitry.data.files import Files
 from logitry.errors import recorded_warnings
-from logitry.model import Model
+from logitry.model import Model, layout
 from logitry.model.evaluation import is_of_training_rows
 from logitry.model.evaluation_text import amount, headline_figures
 from logitry.model.summary import Summary
@@ -100,7 +100,7 @@ def _figure(value: float | None) -> str:
     if not 1e-3 <= abs(value) < 1e5:
         return f"{value:.1e}"
     if 0 < abs(value - 1) < 0.01:  # An odds ratio of 1.00003 per dollar must not read as 1.000.
-        return f"{value:.{min(1 - math.floor(math.log10(abs(value - 1))), 9)}f}"
+        return layout.ratio(value)
     return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:#.4g}"
 
 
