@@ -103,6 +103,7 @@ def test_every_option_of_fit_is_a_flag():
         ),
     ],
 )
+@pytest.mark.filterwarnings("ignore:There are only 3 clusters", "ignore:The weights do not look")
 def test_flags_mean_what_keywords_do(run, flags, keywords):
     found = strict(run(f"fit penguins.csv -t sex --json {flags}").stdout)["coefficients"]
     assert found == logitry.fit("penguins.csv", target="sex", **keywords).coefficients().to_dicts()

@@ -143,3 +143,42 @@ def test_effects_do_not_depend_on_the_order_of_redundant_terms():
         with pytest.warns(logitry.CollinearityWarning):
             found = logitry.fit(data, f"y ~ {terms}").marginal_effects(data)
         assert dict(found["term", "estimate"].rows()) == approx(expected)
+
+
+@pytest.mark.parametrize("terms", ["a + b + total + c", "total + c + b + a"])
+def test_a_row_that_breaks_a_sum_is_not_estimable(terms, tmp_path):
+    X, y = plain.draw(default_rng(3), 80, 3)
+    data = dict(zip("abc", X.T, strict=True)) | {"total": X[:, 0] + X[:, 1] + 1e4, "y": y}
+    with pytest.warns(logitry.CollinearityWarning):
+        logitry.fit(data, f"y ~ {terms}").save(tmp_path / "model.json")
+    model = logitry.load(tmp_path / "model.json")
+    new = {"a": [1, 1, 0, 900], "b": [2, 2, 0, -3], "c": [0] * 4}
+    new["total"] = np.array([3, 3.01, 0, 897]) + 1e4
+    unknown = model.probability_intervals(new)["ci_low"].is_null()
+    assert unknown.to_list() == [False, True, False, False]
+    with pytest.warns(logitry.CollinearityWarning, match="prediction of 1 "):
+        model.predict(new)
+    effects = dict(model.marginal_effects(data)["term", "estimate"].rows())
+    wanted = logitry.fit(data, "y ~ c + a + b").marginal_effects(data)["estimate"][0]
+    assert effects == {"a": None, "b": None, "total": None, "c": approx(wanted)}
+
+
+@pytest.mark.parametrize("terms", ["C(county) + C(town)", "C(town) + C(county)"])
+def test_a_town_cannot_move_to_another_county(terms):
+    rng = default_rng(4)
+    town = rng.integers(0, 6, 300)
+    data = {"town": town, "county": town // 3, "y": rng.integers(0, 2, 300)}
+    with pytest.warns(logitry.CollinearityWarning):
+        model = logitry.fit(data, f"y ~ {terms}")
+    assert model.marginal_effects(data)["estimate"].null_count() == 6
+    found = model.probability_intervals({"town": [*range(6)] * 2, "county": [0] * 6 + [1] * 6})
+    assert found["ci_low"].is_null().to_list() == [False] * 3 + [True] * 6 + [False] * 3
+
+
+def test_a_model_that_stored_no_factors_still_knows_a_term_that_stands_alone():
+    X, y = plain.draw(default_rng(5), 80, 1)
+    model, _ = plain.fit(np.c_[X, 2 * X], y)
+    bare = tuple(replace(each, factors=None, slack=None) for each in model.inference.redundant)
+    model = replace(model, inference=replace(model.inference, redundant=bare))
+    found = model.probability_intervals(np.array([[1.0, 2.0], [1.0, 0.0]]))
+    assert found["ci_low"].is_null().to_list() == [False, True]

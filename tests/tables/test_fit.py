@@ -137,6 +137,7 @@ def test_a_list_of_penalty_factors_counts_the_columns_left_out(data):
     assert_allclose(model.coef[0], [0, fit(data, "y ~ x").coef[0, 0]], atol=1e-5)
 
 
+@pytest.mark.filterwarnings("ignore:There are only . clusters")
 def test_a_cluster_column_alone_gives_clustered_errors(data):
     expected = fit(data, "y ~ x", cov="cluster", cluster="w").coefficients()
     assert fit(data, "y ~ x", cluster="w").coefficients().equals(expected)

@@ -17,6 +17,8 @@ class Block:
     weights: Array | None = None  # (n,) frequencies
     offset: Array | None = None  # (n, width), added to the activations
     clusters: Array | None = None  # (n,) codes
+    # (n,) a factor within `weights` that gives a row more say, without making it more rows
+    importance: Array | None = None
     first_row: int = 0  # How many rows come before these in their data set.
 
     def __post_init__(self) -> None:
@@ -54,7 +56,7 @@ class Block:
         return cls(X, *joined)
 
     def _optional(self) -> tuple[Array | None, ...]:
-        return self.weights, self.offset, self.clusters
+        return self.weights, self.offset, self.clusters, self.importance
 
 
 def linear_map(X: Matrix, coefficients: Array) -> Array:

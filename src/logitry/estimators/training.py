@@ -62,7 +62,8 @@ def read_training(estimator: Any, X: Any, y: Any, sample_weight: Any, penalised:
 def with_class_weights(dataset: Dataset, class_weight: Any, classes: Array) -> Dataset:
     if class_weight is not None:
         factors = class_factors(class_weight, classes, dataset.totals.class_weights)
-        dataset = _recoded(dataset, np.arange(len(classes)), factors)
+        is_neutral = (factors[dataset.totals.class_weights > 0] == 1).all()
+        dataset = _recoded(dataset, np.arange(len(classes)), factors, is_importance=not is_neutral)
     if not dataset.totals.class_weights.any():
         raise InputError("Sample weights must contain at least one non-zero number.")
     return dataset
@@ -79,15 +80,22 @@ def _read_in_memory(
     return MemoryDataset.of(Block(matrix, labels, weights), len(classes)), classes, design
 
 
-def _recoded(dataset: Dataset, codes: Array, factors: Array) -> Dataset:
+def _recoded(
+    dataset: Dataset, codes: Array, factors: Array, is_importance: bool = False
+) -> Dataset:
     """Give each class a new code, and multiply its weights by a factor."""
-    result = dataset.transform(partial(_recode, codes=codes, factors=factors))
+    result = dataset.transform(
+        partial(_recode, codes=codes, factors=factors, is_importance=is_importance)
+    )
     result.n_classes = int(codes.max()) + 1
     sums = np.bincount(codes, dataset.totals.class_weights * factors)
     result.totals = dataset.totals._replace(class_weights=sums)
     return result
 
 
-def _recode(block: Block, codes: Array, factors: Array) -> Block:
+def _recode(block: Block, codes: Array, factors: Array, is_importance: bool) -> Block:
     labels = to_numpy(block.labels)
-    return replace(block, labels=codes[labels], weights=factors[labels] * row_weights(block))
+    by_row = factors[labels]
+    importance = by_row if is_importance else block.importance
+    weights = by_row * row_weights(block)
+    return replace(block, labels=codes[labels], weights=weights, importance=importance)

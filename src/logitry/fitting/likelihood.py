@@ -9,6 +9,7 @@ from logitry.data.dataset import Dataset
 from logitry.errors import (
     CollinearityWarning,
     ConvergenceWarning,
+    DataWarning,
     InputError,
     LogitryWarning,
     SeparationWarning,
@@ -21,8 +22,11 @@ from logitry.inference.finish import Step, fits_hessian, n_coefficients
 from logitry.inference.firth import Firth
 from logitry.inference.maximum import anchor, approach, settle
 from logitry.inference.refits import null_log_likelihood
+from logitry.inference.result import FEW_CLUSTERS
 from logitry.inference.scoring import Scoring, precision
 from logitry.inference.separation import Maximum
+from logitry.inference.summits import Summits
+from logitry.inference.weights import unlike_counts
 from logitry.matrices import Array
 from logitry.objective import Objective
 from logitry.objective.preconditioners import WholeHessian
@@ -54,9 +58,18 @@ def maximize_likelihood(
     if fit.separation:
         warn(wording.separation(fit.separation, *names), SeparationWarning)
 
-    factor, n_clusters = _covariance(basis, fit, settings.cov)
+    head = dataset.head()
+    class_weighted = head.importance is not None
+    cov = "HC0" if class_weighted and settings.cov == "model" else settings.cov
+    factor, n_clusters = _covariance(basis, fit, cov)
+    if n_clusters and n_clusters < FEW_CLUSTERS:
+        warn(wording.few_clusters(n_clusters), DataWarning)
+    # Clustered errors hold for weights of any kind.
+    counts_rows = head.weights is not None and cov != "cluster" and not settings.proportional
+    if counts_rows and factor is not None and (oddity := unlike_counts(dataset)):
+        warn(wording.not_counts(oddity), DataWarning)
     inference = Inference(
-        cov=settings.cov,  # type: ignore[arg-type]
+        cov=cov,  # type: ignore[arg-type]
         n_parameters=int(basis.free.sum()),
         null_log_likelihood=null_log_likelihood(basis.objective, settings.fit_intercept),
         covariance_factor=factor,
@@ -64,6 +77,7 @@ def maximize_likelihood(
         redundant=basis.redundant,
         separation=fit.separation,
         penalized_log_likelihood=fit.penalized_log_likelihood,
+        class_weighted=class_weighted,
     )
     if not fits_hessian(basis.objective):
         warn(wording.too_large(n_coefficients(basis.objective)), LogitryWarning)
@@ -147,7 +161,13 @@ def _cut_short(
 def _with_firth(basis: Basis, settings: Settings) -> _Fit:
     firth, solver = Firth.on(basis.anchored), Scoring()
     aim = min(settings.tol, precision(firth, 1e-7))
-    solution = solve(firth, solver, aim, settings.max_iter, None, watcher(settings, solver))
+
+    def climb(start: Array | None) -> Solution:
+        return solve(firth, solver, aim, settings.max_iter, start, watcher(settings, solver))
+
+    solution = climb(None)
+    if solution.report.status != "max_iter":
+        solution = Summits(firth, basis.sizes).highest(solution, climb)
     point, report = solution.point, solution.report
     if report.gap <= settings.tol:
         report = replace(report, status="converged")
@@ -168,11 +188,13 @@ def _warn_short(report: Report, tol: float) -> None:
 def _covariance(basis: Basis, fit: _Fit, cov: str) -> tuple[Array | None, int | None]:
     if fit.hessian is None or not fit.hessian.cholesky.smallest_pivot > 0:
         return None, None
-    objective, n_clusters = fit.objective, None
+    objective = fit.objective
     factor = covariance.inverse_factor(fit.hessian.cholesky, objective.shape)
     factor /= np.sqrt(objective.total_weight)
+    if cov == "cluster":
+        clustered, n_clusters = covariance.cluster_sandwich(objective, fit.center, factor)
+        clustered, own = basis.coefficients(clustered), basis.coefficients(factor)
+        return covariance.without_vanished(clustered, own, objective), n_clusters
     if cov == "HC0":
         factor = covariance.row_sandwich(objective, fit.center, factor)
-    elif cov == "cluster":
-        factor, n_clusters = covariance.cluster_sandwich(objective, fit.center, factor)
-    return basis.coefficients(factor), n_clusters
+    return basis.coefficients(factor), None

@@ -79,6 +79,7 @@ def prepare(data: Any, options: Options, notices: list[str]) -> Problem:
         penalty_factor=factors.per_column(schema.design, left_out),
         standardize=~schema.design.indicators if options.standardize and options.alpha else None,
         fit_intercept=schema.intercept,
+        proportional=bool(census.proportional),
     )
     omissions = describe_left_out(left_out)
     if options.formula is None and not (plain or request.formula.terms):

@@ -28,6 +28,8 @@ class Settings:
     tol: float = 1e-8
     max_iter: int | None = None
     progress: bool = False
+    # The outcome is a proportion, so its trials are split into weights that need not be whole.
+    proportional: bool = False
 
     def __post_init__(self) -> None:
         _require("alpha", self.alpha, Real, lambda x: 0 <= x < np.inf, "a number of at least 0")

@@ -118,7 +118,7 @@ class _Search:
             if is_rounding.all():
                 break
         dropped = np.flatnonzero(wanted & ~self.kept)
-        redundant = tuple(Redundancy(j, self._sources(j)) for j in dropped.tolist())
+        redundant = tuple(map(self._redundancy, dropped.tolist()))
         near, mixing = np.flatnonzero(self.replaced & self.kept), None
         if len(near):
             mixing = np.where(self.kept, self.mixing, np.eye(len(self.kept)))
@@ -161,11 +161,17 @@ class _Search:
         self.mixing[:, terms] = self.mixing @ vectors
         self.replaced[terms] = True
 
-    def _sources(self, term: int) -> tuple[int, ...]:
+    def _redundancy(self, term: int) -> Redundancy:
         shares = np.abs(self.mixing[:, term])
-        matters = shares * self.spreads > 1e-6 * (shares * self.spreads)[1:].max()
-        matters[0] = shares[0] > 1e-9 * (shares @ self.magnitudes)
-        return tuple(np.flatnonzero(matters[:term]).tolist())
+        least_spread = 1e-6 * (shares * self.spreads)[1:].max()
+        least_constant = 1e-9 * (shares @ self.magnitudes)
+        matters = shares * self.spreads > least_spread
+        matters[0] = shares[0] > least_constant
+        sources = np.flatnonzero(matters[:term])
+        factors = tuple((-self.mixing[sources, term]).tolist())
+        # The slack covers the sources too slight to name, even in a row that lies well out.
+        slack = float(100 * least_spread + 2 * least_constant)
+        return Redundancy(term, tuple(sources.tolist()), factors, slack)
 
 
 def _gram(block: Block, scaling: Scaling, sizes: Array, terms: Array, mixtures: Array) -> Array:

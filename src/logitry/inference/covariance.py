@@ -19,6 +19,9 @@ from logitry.matrices.base import to_numpy
 from logitry.objective import Coordinates, Objective
 from logitry.objective.preconditioners import Cholesky
 
+# A clustered error under this share of the model's own is only what the solver left undone.
+VANISHED = 1e-4
+
 
 def inverse_factor(cholesky: Cholesky, shape: tuple[int, int]) -> Array:
     """Return F, (1 + p, width, r), such that F Fᵀ is the inverse of the matrix factorised."""
@@ -54,6 +57,16 @@ def cluster_sandwich(objective: Objective, theta: Array, factor: Array) -> tuple
     return _wrap(factor, middle * n_clusters / (n_clusters - 1)), n_clusters
 
 
+def without_vanished(clustered: Array, own: Array, objective: Objective) -> Array:
+    """Zero the errors of coefficients that fit their clusters exactly, so that no score varies.
+
+    Both factors are in the data's units. Only the model's own depends on the scale of the weights.
+    """
+    mean_weight = objective.total_weight / objective.totals.n_rows
+    least = VANISHED * np.sqrt(min(mean_weight, 1)) * np.abs(own).max(axis=2, initial=0)
+    return clustered * (np.abs(clustered).max(axis=2, initial=0) > least)[:, :, None]
+
+
 def _wrap(factor: Array, middle: Array) -> Array:
     values, vectors = np.linalg.eigh(middle)
     return np.tensordot(factor, vectors * np.sqrt(values.clip(0)), 1)
@@ -67,9 +80,10 @@ def _residuals(block: Block, coefficients: Array) -> Array:
 
 
 def _score_squares(coefficients: Array, scaling: Scaling, block: Block) -> Array:
-    """Weights are frequencies, so a row's square counts that many times. Skips the reference."""
+    """A row counts by its frequency, but by the square of its importance. Skips the reference."""
     (size, width), residuals = coefficients.shape, _residuals(block, coefficients)
-    weighted, squares = residuals * rows.weights_of(block)[:, None], np.zeros((size, width) * 2)
+    weights = rows.weights_of(block) * (1 if block.importance is None else block.importance)
+    weighted, squares = residuals * weights[:, None], np.zeros((size, width) * 2)
     for k in range(width > 1, width):
         grams = block.X.grams(block.X.beside(weighted[:, k : k + 1] * residuals[:, k:]), scaling)
         squares[:, k, :, k:] = grams.transpose(1, 2, 0)

@@ -10,6 +10,7 @@ With two classes this is the familiar leverage times 1 - 2p.
 
 from dataclasses import dataclass, fields, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -34,8 +35,10 @@ class Firth(Objective):
     def on(cls, objective: Objective) -> "Firth":
         bare = replace(objective, dataset=objective.dataset.transform(_without_offset))
         cholesky = WholeHessian(bare.curvature(np.zeros(objective.shape))).cholesky
-        parts = {each.name: getattr(objective, each.name) for each in fields(objective)}
-        return cls(**parts, ceiling=_log_determinant(cholesky))
+        return cls(**_parts(objective), ceiling=_log_determinant(cholesky))
+
+    def uncorrected(self) -> Objective:
+        return Objective(**_parts(self))
 
     def evaluate(self, theta: Array) -> Point:
         point = super().evaluate(theta)
@@ -55,6 +58,10 @@ class Firth(Objective):
         scales = np.log(self.total_weight) - 2 * np.log(self.coordinates.units)
         ceiling = self.ceiling + float((scales * self.free).sum())
         return ceiling / 2 - point.value * self.total_weight
+
+
+def _parts(objective: Objective) -> dict[str, Any]:
+    return {each.name: getattr(objective, each.name) for each in fields(Objective)}
 
 
 def _without_offset(block: Block) -> Block:

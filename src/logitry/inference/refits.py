@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial, wraps
+from functools import cached_property, partial, wraps
 from typing import ParamSpec, TypeVar
 
 import numpy as np
@@ -15,6 +15,7 @@ from logitry.inference.collinearity import Basis
 from logitry.inference.firth import Firth
 from logitry.inference.maximum import maximize
 from logitry.inference.scoring import Scoring, precision
+from logitry.inference.summits import Summits
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
 from logitry.objective.preconditioners import Cholesky
@@ -112,7 +113,8 @@ class Profile:
             distance = min(distance, BOLDEST / np.abs(lever * self.sizes[:, None]).max())
         for _ in range(MAX_TRIALS):
             start = theta + lever * (estimate + side * distance - row @ theta.ravel())
-            point = self._refit(row[None], start)
+            # A value that the nearest maximum accepts needs no higher one.
+            point = self._refit(row[None], start, self.best.value + (z - 1e-3) ** 2 / 2 / weight)
             theta = point.theta
             root = np.sqrt(2 * weight * max(point.value - self.best.value, 0))
             slope = side * weight * float(np.vdot(point.gradient, lever)) / max(root, 1e-300)
@@ -133,7 +135,11 @@ class Profile:
         change[free] = Cholesky(self.information[np.ix_(free, free)]).solve(row[free])
         return (change / (row @ change)).reshape(self.objective.shape)
 
-    def _refit(self, held: Array, start: Array) -> Point:
+    @cached_property
+    def _summits(self) -> Summits | None:
+        return Summits(self.objective, self.sizes) if isinstance(self.objective, Firth) else None
+
+    def _refit(self, held: Array, start: Array, good_enough: float = 0.0) -> Point:
         # Under separation the value converges but θ does not, so there is an end to precision.
         tol = precision(self.objective, 1e-5 if self.separated else 1e-7)
         solver = (
@@ -147,6 +153,9 @@ class Profile:
             return iterate.point.value * weight < 1e-10
 
         solution = solve(self.objective, solver, tol, None, start, is_flat)
+        if self._summits and solution.point.value > good_enough:
+            climb = partial(solve, self.objective, Scoring(held), tol, None)
+            solution = self._summits.highest(solution, climb, held)
         if solution.report.gap * solution.point.value * weight > 1e-6:
             warn(
                 f"A refit fell short, so results may be off. {solution.shortfall}",

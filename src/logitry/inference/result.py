@@ -13,6 +13,8 @@ from logitry.errors import InputError
 
 # Past this many coefficients, the Hessian is never formed. One copy then takes 72 MB.
 MAX_COEFFICIENTS = 3_000
+# With fewer clusters than this, normal tests on clustered errors reject markedly too often.
+FEW_CLUSTERS = 30
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,17 @@ class Redundancy:
 
     term: int
     depends_on: tuple[int, ...]
+    # What multiplies each of those, and by how much a row may miss their sum. The models that
+    # release 0.1.0 stored have neither.
+    factors: tuple[float, ...] | None = None
+    slack: float | None = None
+
+    @property
+    def is_well_formed(self) -> bool:
+        if self.factors is None or self.slack is None:
+            return self.factors is None and self.slack is None
+        is_finite = bool(np.isfinite([*self.factors, self.slack]).all())
+        return is_finite and len(self.factors) == len(self.depends_on)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +67,15 @@ class Inference:
     separation: Separation | None = None
     # With Firth's correction, the log-likelihood plus half the log-determinant of the information.
     penalized_log_likelihood: float | None = None
+    # Class weights are not counts of rows, so what was maximised is then no likelihood.
+    class_weighted: bool = False
 
     def check(self, shape: tuple[int, int], n_classes: int) -> None:
         """Refuse parts that do not fit coefficients of this shape, as in a damaged file."""
         factor, separation = self.covariance_factor, self.separation
         terms = [term for each in self.redundant for term in (each.term, *each.depends_on)]
         fits = all(0 <= term < shape[0] for term in terms) and self.n_parameters >= 0
+        fits &= all(each.is_well_formed for each in self.redundant)
         if factor is not None:
             fits &= factor.shape[:-1] == shape and bool(np.isfinite(factor).all())
         if separation is not None:

@@ -1,13 +1,17 @@
-"""Separation and collinearity in plain words, for warnings and for the notes under a table."""
+"""What a fit found, in plain words, for warnings and for the notes under a table."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from logitry.inference.result import MAX_COEFFICIENTS, Redundancy, Separation
+from logitry.inference.result import FEW_CLUSTERS, MAX_COEFFICIENTS, Redundancy, Separation
 
 MOST_NAMED = 10
+CLASS_WEIGHTED = (
+    "Class weights are not counts of rows, so the fit has no true likelihood: its errors are of "
+    "the sandwich kind, and it has no AIC, BIC, likelihood-ratio tests or profile intervals."
+)
 
 
 def separation(found: Separation, terms: Sequence[str], classes: Sequence[Any]) -> str:
@@ -18,7 +22,7 @@ def separation(found: Separation, terms: Sequence[str], classes: Sequence[Any]) 
     if n := int(found.undetermined.sum()):
         verdict = "do not determine" if found.signs_checked else "are too large to check"
         parts.append(f"The data {verdict} {n:,} of the signs (±inf).")
-    parts.append("Predictions and any finite estimates still hold.")
+    parts.append("New rows like those are predicted as all but certain, which may be far too sure.")
     if len(classes) > 2 and found.signs[0, 1:].all() and found.perfect_rows[0]:
         other = int(np.argmin(found.perfect_rows))
         if not found.perfect_rows[other]:
@@ -33,6 +37,22 @@ def redundancy(redundant: Sequence[Redundancy], terms: Sequence[str]) -> str:
     return (
         f"{count} redundant, and so not estimable: {_some(causes, len(redundant), '; ')}. "
         "The model is fitted, and predicts, without such terms. Remove them, or add a penalty."
+    )
+
+
+def not_counts(oddity: str) -> str:
+    return (
+        f"The weights do not look like counts: {oddity}. Standard errors, tests and AIC take them "
+        "as frequencies, as if a weight of 3 were three rows. For survey or other sampling "
+        "weights those are wrong: fit with cluster= naming the sampling unit, or a row number."
+    )
+
+
+def few_clusters(n_clusters: int) -> str:
+    return (
+        f"There are only {n_clusters} clusters. With fewer than about {FEW_CLUSTERS}, clustered "
+        "standard errors tend to be too small, and a term that fits its clusters exactly has none. "
+        "Consider the clusters as a factor instead, or smaller ones."
     )
 
 

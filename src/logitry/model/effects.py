@@ -92,7 +92,7 @@ class Effects(NamedTuple):
         def doubts(X: Matrix, other: Matrix, is_derivative: bool) -> tuple[int, Array]:
             if is_regular:
                 return 0, np.ones(X.shape[1], int)
-            unsure = undetermined(redundant, X) | undetermined(redundant, other, not is_derivative)
+            unsure = undetermined(redundant, X) | undetermined(redundant, other, is_derivative)
             moves = other.to_sparse() - (0 if is_derivative else X.to_sparse())
             return unsure.sum(), np.ravel((moves != 0).sum(axis=0))
 

@@ -2,8 +2,7 @@
 
 A redundant term and those that it depends on obey an equation in every training row. A row that
 breaks it has a prediction only by the accident of which term was dropped: it is not an
-estimable function. A model keeps the terms of each equation, but not its factors. So it can tell
-that a row breaks one only when exactly one of those terms is not zero there.
+estimable function.
 """
 
 from collections.abc import Sequence
@@ -18,17 +17,31 @@ from logitry.errors import CollinearityWarning, warn
 from logitry.inference.result import Redundancy
 from logitry.matrices import Array, Matrix
 
+# An equation holds if it misses by less than this share of the terms that cancel.
+ROUNDING = 1e-9
+# A derivative has no slack to fall back on, so its share is wider.
+DERIVATIVE_ROUNDING = 1e-6
 
-def undetermined(redundant: Sequence[Redundancy], X: Matrix, intercept: bool = True) -> Array:
-    """A mask of such rows. Rows that are derivatives have no `intercept`."""
+
+def undetermined(redundant: Sequence[Redundancy], X: Matrix, is_derivative: bool = False) -> Array:
+    """A mask of such rows. Rows that are derivatives lack the intercept, and the data's units."""
     result = np.zeros(X.shape[0], bool)
     if not redundant:
         return result
-    present = (X.to_sparse() != 0).tocsc()
+    from scipy.sparse import csc_array, hstack
+
+    ones = csc_array(np.full((len(result), 1), float(not is_derivative)))
+    columns = hstack([ones, X.to_sparse()], format="csc")
     for each in redundant:
-        terms = np.array([each.term, *each.depends_on])
-        counts = np.bincount(present[:, terms[terms > 0] - 1].indices, minlength=len(result))
-        result |= counts + (intercept and 0 in terms) == 1
+        terms = columns[:, [each.term, *each.depends_on]]
+        if each.factors is None or each.slack is None:
+            # Without its factors, an equation is surely broken only if one term stands alone.
+            result |= np.ravel((terms != 0).sum(axis=1)) == 1
+            continue
+        equation = np.array([-1, *each.factors])
+        sizes = abs(terms) @ np.abs(equation)
+        allowed = DERIVATIVE_ROUNDING * sizes if is_derivative else ROUNDING * sizes + each.slack
+        result |= np.abs(terms @ equation) > allowed
     return result
 
 

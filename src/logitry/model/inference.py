@@ -16,9 +16,10 @@ from logitry.data.encoding.design import Design
 from logitry.data.encoding.schema import Schema
 from logitry.data.tables.table import Table
 from logitry.errors import InputError
-from logitry.inference import MAX_COEFFICIENTS, Inference, rows
+from logitry.inference import MAX_COEFFICIENTS, Inference, rows, wording
 from logitry.inference.collinearity import Basis
 from logitry.inference.refits import Profile, reduced_fit
+from logitry.inference.result import FEW_CLUSTERS
 from logitry.matrices import Array
 from logitry.model.effects import Effects
 from logitry.model.estimable import undetermined
@@ -31,6 +32,8 @@ PENALISED = (
     "The penalty shrinks the estimates by an unknown amount, so the usual standard errors, "
     "p-values and intervals would mislead. For those, fit with alpha=0 or firth=True."
 )
+# An error under this share of the errors of its terms is only rounding.
+CANCELLED = 1e-8
 
 
 def coefficients(model: Model, level: float) -> pl.DataFrame:
@@ -106,6 +109,9 @@ def marginal_effects(model: Model, data: Any, level: float) -> pl.DataFrame:
     if changes and inference and inference.covariance_factor is not None:
         spreads = np.tensordot(gradients / weight, inference.covariance_factor)
         errors = _lengths(spreads)
+        if _may_vanish(inference):
+            parts = np.tensordot(np.abs(gradients) / weight, _lengths(inference.covariance_factor))
+            errors[errors <= CANCELLED * parts] = np.nan
     slopes = _estimates(model)[0][1:]
     for i, (_, is_derivative) in enumerate(changes):
         moved = slopes[n_moving[i] > 0]
@@ -157,6 +163,9 @@ def _log_odds(
             slopes = -softmax(rivals, axis=1)
             slopes[:, k] = 1
             errors = _lengths(np.einsum("nk,nkr->nr", slopes, spreads))
+            if _may_vanish(inference):
+                parts = rows.per_class(_magnitudes(X.rows(tile), _lengths(factor)))
+                errors[errors <= CANCELLED * (np.abs(slopes) * parts).sum(axis=1)] = np.nan
             if inference.separation is not None:
                 errors[_drifts(X.rows(tile), slopes, inference.separation.drift)] = np.nan
             center = scores[tile, k] - logsumexp(rivals, axis=1)
@@ -168,7 +177,17 @@ def _log_odds(
 def _drifts(X: Any, slopes: Array, drift: Array) -> Array:
     """Say which rows' log-odds hang on a sum of coefficients that has no finite estimate."""
     moves = np.abs((slopes * rows.per_class(rows.mapped(X, drift))).sum(axis=1))
-    return moves > 1e-7 * (np.abs(drift[0]) + abs(X.to_sparse()) @ np.abs(drift[1:])).max(axis=1)
+    return moves > 1e-7 * _magnitudes(X, np.abs(drift)).max(axis=1)
+
+
+def _magnitudes(X: Any, sizes: Array) -> Array:
+    """Return what activations would be if no terms cancelled."""
+    return sizes[0] + abs(X.to_sparse()) @ sizes[1:]
+
+
+def _may_vanish(inference: Inference) -> bool:
+    """With few clusters, some sums of coefficients fit them exactly, and so have no error."""
+    return inference.n_clusters is not None and inference.n_clusters < FEW_CLUSTERS
 
 
 def _estimates(model: Model) -> tuple[Array, Array]:
@@ -182,7 +201,7 @@ def _estimates(model: Model) -> tuple[Array, Array]:
             signs = inference.separation.signs
             estimates[signs != 0] = np.inf * signs[signs != 0]
         estimates[[each.term for each in inference.redundant]] = np.nan
-    return estimates, np.where(np.isfinite(estimates), errors, np.nan)
+    return estimates, np.where(np.isfinite(estimates) & (errors > 0), errors, np.nan)
 
 
 def _lengths(vectors: Array) -> Array:
@@ -246,6 +265,11 @@ def _factor(model: Model, what: str) -> Array:
 
 def _likelihood_based(model: Model, what: str) -> Inference:
     inference = _inference(model, what)
+    if inference.class_weighted:
+        raise InputError(
+            f"{what} trust the likelihood. {wording.CLASS_WEIGHTED} Use the Wald results of "
+            "coefficients()."
+        )
     if inference.cov != "model":
         raise InputError(
             f"{what} trust the likelihood, which cov={inference.cov!r} does not. Use the Wald "

@@ -263,9 +263,9 @@ class Model:
         return np.ascontiguousarray(np.vstack([self.intercept, self.coef.T]))
 
     def _criterion(self, price: float) -> float | None:
-        if self.log_likelihood is None or self.n_parameters is None:
+        if self.log_likelihood is None or self.inference is None or self.inference.class_weighted:
             return None
-        return price * self.n_parameters - 2 * self.log_likelihood
+        return price * self.inference.n_parameters - 2 * self.log_likelihood
 
     def _predict(
         self, data: Any, finish: Finish, unknown: Unknown, read_options: Mapping[str, Any]

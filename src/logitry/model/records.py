@@ -125,6 +125,8 @@ class Report(Record):
 class Redundancy(Record):
     term: Count
     depends_on: tuple[Count, ...]
+    factors: tuple[Real, ...] | None = None
+    slack: Real | None = None
 
 
 class Separation(Record):
@@ -145,6 +147,7 @@ class Inference(Record):
     redundant: tuple[Redundancy, ...]
     separation: Separation | None
     penalized_log_likelihood: Real | None
+    class_weighted: bool = False
 
 
 class ValidationCurve(Record):

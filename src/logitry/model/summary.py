@@ -11,6 +11,7 @@ import polars as pl
 
 from logitry.data.tables.table import OUTCOME
 from logitry.inference import MAX_COEFFICIENTS, Inference, wording
+from logitry.inference.result import FEW_CLUSTERS
 from logitry.model import layout
 from logitry.model.inference import PENALISED
 from logitry.model.layout import Grid
@@ -202,6 +203,8 @@ def _method(model: Model) -> str:
 
 
 def _likelihood_facts(model: Model, inference: Inference) -> dict[str, str]:
+    if inference.class_weighted:
+        return {"Standard errors": "robust (HC0), for class weights"}
     fitted, null = model.log_likelihood or 0.0, inference.null_log_likelihood
     facts = {"Deviance": f"{-2 * fitted:z,.2f} (null {-2 * null:z,.2f})"}
     if inference.penalized_log_likelihood is not None:
@@ -230,6 +233,10 @@ def _notes(model: Model) -> list[str]:
         notes.append(wording.redundancy(inference.redundant, model.terms))
     if inference.separation:
         notes.append(wording.separation(inference.separation, model.terms, model.classes))
+    if inference.class_weighted:
+        notes.append(wording.CLASS_WEIGHTED)
+    if inference.n_clusters and inference.n_clusters < FEW_CLUSTERS:
+        notes.append(wording.few_clusters(inference.n_clusters))
     size = len(model._parameters) * (len(model.classes) - 1)
     if size > MAX_COEFFICIENTS:
         notes.append(wording.too_large(size))
