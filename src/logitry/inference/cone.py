@@ -32,7 +32,7 @@ WANDERED, SMALL_SPAN = 1e4, 50
 # finish even with each program settling this many of them.
 SIGN_BUDGET, SIGNS_PER_PROGRAM = 5e9, 10
 # Looking for the shortest way to certainty may take about this many ns, and this many passes.
-SHORTENING_BUDGET, MAX_SHORTENINGS = 2e9, 30
+SHORTENING_BUDGET, MAX_SHORTENINGS = 5e8, 30
 # It aims this many log-odds further, so that a program's rounding leaves no pair short.
 SPARE = 1e-3
 

@@ -18,6 +18,7 @@ from logitry.inference.firth import Firth
 from logitry.inference.scoring import Scoring, precision
 from logitry.matrices import Array, Scaling
 from logitry.objective import Objective
+from logitry.objective.costs import Costs
 from logitry.solvers import Solution, solve
 from logitry.solvers.newton import SAFE_REACH
 
@@ -52,15 +53,17 @@ class Summits:
         self, first: Solution, climb: Callable[[Array], Solution], held: Array | None = None
     ) -> Solution:
         """Climb from other starts too. The rows of `held`, times θ, stay as they are in `first`."""
-        best, theta = first, first.point.theta
+        best, theta, has_rivals = first, first.point.theta, False
 
         def attempt(start: Array) -> None:
-            nonlocal best
+            nonlocal best, has_rivals
             start, top = _held_as(theta, start, held), best.point
             is_near = self.firth.curvature(top.theta).reach(start - top.theta) < SAFE_REACH
             if not is_near and np.isfinite(self.firth.evaluate(start).value):
                 other = climb(start)
-                if (top.value - other.point.value) * self.firth.total_weight > LEAST_GAIN:
+                gain = (top.value - other.point.value) * self.firth.total_weight
+                has_rivals |= bool(abs(gain) > LEAST_GAIN)
+                if gain > LEAST_GAIN:
                     best = other
 
         with np.errstate(all="ignore"):  # A start may overflow, and is then passed over.
@@ -71,7 +74,9 @@ class Summits:
             if held is not None:
                 attempt(flat)
             attempt(self._roughly(self.muted, flat, held))
-            for term in self.outlying:
+            # Many more climbs are worth it once a second top is known, or if they cost little.
+            is_cheap = held is None and Costs.of(self.firth).is_small
+            for term in self.outlying if has_rivals or is_cheap else ():
                 for start in self._with_other_slopes(term, theta, best.point.theta):
                     attempt(start)
         return best
