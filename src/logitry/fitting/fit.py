@@ -53,7 +53,7 @@ def fit(
     data: a pandas, Polars, Arrow or Dask frame, a dict of columns, or paths or globs.
     formula: such as "default ~ log(income) + age * job".
     target: the outcome column, in place of a formula. The other columns predict it, except
-        identifiers, free text, dates and constants.
+        identifiers, free text, dates, constants and mostly empty columns.
     weights: a column of frequencies. With it, an outcome from 0 to 1 is a proportion.
     offset: a column added to the activation of every class but the reference, or one per class.
     reference: the class that the others are compared with. By default, the first.

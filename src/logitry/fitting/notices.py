@@ -1,9 +1,12 @@
 """Tell the user which rows and columns a fit did without."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from logitry.data.learning.census import Census, Outcomes
-from logitry.errors import DataWarning, warn
+from logitry.data.learning.request import Request
+from logitry.errors import DataWarning, InputError, warn
 
 _MOST_NAMED = 12
 # A difference in outcome rate is marked if it is both large and unlikely to be chance.
@@ -14,23 +17,41 @@ _MARKED_Z = 3.0
 def describe_left_out(left_out: dict[str, str]) -> str:
     if not left_out:
         return ""
-    columns = _some([f"{name!r} ({reason})" for name, reason in left_out.items()])
+    columns = some([f"{name!r} ({reason})" for name, reason in left_out.items()])
     return (
-        f"Left out {_count(len(left_out), 'column')}: {columns}. To use one, name it in a formula "
+        f"Left out {counted(len(left_out), 'column')}: {columns}. To use one, name it in a formula "
         "or list it in categorical=; to silence this, list it in exclude=."
     )
 
 
-def warn_of_dropped_rows(census: Census) -> None:
+@contextmanager
+def naming_gaps(census: Census, request: Request) -> Iterator[None]:
+    """A class, a level or a cluster may have gone with the dropped rows, so a refusal says so."""
+    try:
+        yield
+    except InputError as error:
+        if not census.n_dropped or not census.kept.count:
+            raise
+        raise InputError(f"{error} {_describe_dropped(census, request)}") from None
+
+
+def _describe_dropped(census: Census, request: Request) -> str:
+    worst_first = sorted(census.missing.items(), key=lambda item: (-item[1], item[0]))
+    columns = some([f"{count:,} in {name!r}" for name, count in worst_first])
+    (worst, n_gaps), n_rows = worst_first[0], census.n_rows + census.n_dropped
+    remedy = "To keep them, fill in the values or leave the column out."
+    if 2 * n_gaps > n_rows:
+        remedy = f"Column {worst!r} alone costs most of the rows. {request.remedy_for_gaps(worst)}"
+    return (
+        f"Dropped {census.n_dropped:,} of {counted(n_rows, 'row')} for missing values: {columns}. "
+        f"{remedy}"
+    )
+
+
+def warn_of_dropped_rows(census: Census, request: Request) -> None:
     if not census.n_dropped:
         return
-    worst_first = sorted(census.missing.items(), key=lambda item: -item[1])
-    columns = _some([f"{count:,} in {name!r}" for name, count in worst_first])
-    warn(
-        f"Dropped {census.n_dropped:,} of {_count(census.n_rows + census.n_dropped, 'row')} for "
-        f"missing values: {columns}. To keep them, fill in the values or leave the column out.",
-        DataWarning,
-    )
+    warn(_describe_dropped(census, request), DataWarning)
     if difference := _marked_difference(census.kept, census.dropped):
         warn(
             f"The dropped rows differ in outcome: {difference}. The fit may not hold for rows like "
@@ -57,10 +78,10 @@ def _marked_difference(kept: Outcomes, dropped: Outcomes) -> str | None:
     return max(marked, key=lambda pair: (abs(pair[0]), pair))[1] if marked else None
 
 
-def _some(items: list[str]) -> str:
+def some(items: list[str]) -> str:
     rest = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
     return ", ".join(items[:_MOST_NAMED]) + rest
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"

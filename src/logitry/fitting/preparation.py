@@ -4,6 +4,7 @@ Up to three passes, each a pure function of one chunk: profiles pick the predict
 `target=`), a census finds classes, levels and knots, and the schema encodes the rows.
 """
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -31,9 +32,10 @@ from logitry.data.source import (
 )
 from logitry.data.tables.table import Table, as_table
 from logitry.errors import DataWarning, InputError, warn
+from logitry.fitting.doubts import warn_of_doubts
 from logitry.fitting.factors import PenaltyFactors
 from logitry.fitting.models import as_model
-from logitry.fitting.notices import describe_left_out, warn_of_dropped_rows
+from logitry.fitting.notices import describe_left_out, naming_gaps, warn_of_dropped_rows
 from logitry.fitting.options import Options
 from logitry.fitting.settings import Estimate, Names, Settings
 from logitry.model import Model
@@ -61,6 +63,7 @@ class Problem:
 
 
 def prepare(data: Any, options: Options, notices: list[str]) -> Problem:
+    _refuse_formula_as_data(data, options)
     data = locate(data, options.read_options)
     request, source, plain = _open_wide(data, options) or _open(data, options)
     notices[:0] = data.notices if is_files(data) else ()  # Some may predate this fit.
@@ -70,7 +73,9 @@ def prepare(data: Any, options: Options, notices: list[str]) -> Problem:
         request, left_out = _without_unfit_columns(source, request)
     census = source.reduce(partial(Census.of, request=request))
     is_penalised = factors.is_penalised if options.alpha else lambda name, columns: False
-    schema = learn_schema(census, request, is_penalised, options.reference, options.formula)
+    with naming_gaps(census, request):
+        schema = learn_schema(census, request, is_penalised, options.reference, options.formula)
+        clusters = _clusters(census, request, options)
     schema = replace(schema, design=plain or schema.design)
     if is_files(data):
         schema = data.noted_in(schema)
@@ -85,16 +90,26 @@ def prepare(data: Any, options: Options, notices: list[str]) -> Problem:
         raise InputError(f"No column is left to predict {request.outcome!r}. {omissions}".strip())
     if omissions:
         warn(omissions, DataWarning)
-    warn_of_dropped_rows(census)
-    encode = partial(schema.encode, clusters=_clusters(census, request, options))
+    warn_of_dropped_rows(census, request)
+    warn_of_doubts(census, request, options)
     facts = {
         "n_rows": census.n_rows,
         "n_dropped": census.n_dropped,
         "dropped": census.missing,
         "left_out": left_out,
     }
-    dataset = source.dataset(encode, len(schema.classes))
+    dataset = source.dataset(partial(schema.encode, clusters=clusters), len(schema.classes))
     return Problem(schema, dataset, settings, facts, notices)
+
+
+def _refuse_formula_as_data(data: Any, options: Options) -> None:
+    """R and statsmodels take the formula first. Here it would pass for the name of a file."""
+    if not isinstance(data, str) or options.target is not None:
+        return
+    if isinstance(options.formula, str) and "~" in options.formula[1:]:
+        return
+    if "~" in data[1:] and not os.path.exists(data):  # noqa: PTH110  (It allows any length.)
+        raise InputError(f"The data comes first, and then the formula: fit(data, {data[:60]!r}).")
 
 
 def _open(data: Any, options: Options) -> tuple[Request, Source, None]:
@@ -136,8 +151,9 @@ def _request(data: Any, options: Options) -> Request:
 def _without_unfit_columns(source: Source, request: Request) -> tuple[Request, dict[str, str]]:
     predictors = request.formula.predictors
     candidates = [name for name in predictors if name not in request.categorical]
+    outcome = request.outcome if request.drop_missing else None
     left_out = source.reduce(
-        partial(Profiles.of, names=candidates, weights=request.weights)
+        partial(Profiles.of, names=candidates, weights=request.weights, outcome=outcome)
     ).left_out()
     if not left_out:
         return request, {}

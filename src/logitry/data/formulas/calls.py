@@ -48,8 +48,6 @@ def read_mention(tokens: Tokens) -> Mention:
     function = tokens.function()
     if function is None:
         return Mention.of_column(read_name(tokens))
-    if function == "offset":
-        raise tokens.error("Give an offset with the option offset=, not in the formula.")
     function = _ALIASES.get(function, function)
     if function in _OPTIONS:
         mention = _read_with_options(tokens, function)

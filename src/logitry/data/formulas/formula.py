@@ -10,8 +10,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
+from logitry.data.formulas import foreign
 from logitry.data.formulas.calls import Mention, read_mention
-from logitry.data.formulas.expressions import Expression
+from logitry.data.formulas.expressions import COMPARISONS, Expression
 from logitry.data.formulas.tokens import Tokens, read_number
 from logitry.data.tables.table import require
 from logitry.errors import InputError
@@ -28,11 +29,15 @@ _INTERCEPT: frozenset[int] = frozenset()
 
 @dataclass(frozen=True)
 class Formula:
-    """Main effects come first, then pairs, and so on, each group in the order written."""
+    """Main effects come first, then pairs, and so on, each group in the order written.
+
+    `written` are the columns that the user named, rather than left to a dot or to `target=`.
+    """
 
     outcome: Mention
     terms: tuple[tuple[Mention, ...], ...]
     intercept: bool = True
+    written: frozenset[str] = frozenset()
 
     @cached_property
     def mentions(self) -> list[Mention]:
@@ -64,9 +69,7 @@ def _parsed(text: str, columns: tuple[str, ...], reserved: frozenset[str]) -> Fo
             f"A formula needs the form 'outcome ~ predictors', unlike {text[:60]!r}. "
             "To predict one column from all the others, name it with target=."
         )
-    outcome = read_mention(tokens)
-    if outcome.expression.column is None or outcome.function not in ("", "C") or outcome.options:
-        raise tokens.error("The outcome must be a column. Choose its reference with reference=.")
+    outcome = _read_outcome(tokens)
     require([outcome.name], columns)
     tokens.expect("~")
 
@@ -86,10 +89,30 @@ def _parsed(text: str, columns: tuple[str, ...], reserved: frozenset[str]) -> Fo
 
     ordered = sorted((sorted(term) for term in terms if term), key=len)
     spelled = tuple(tuple(mentions[number] for number in term) for term in ordered)
-    formula = Formula(outcome, spelled, _INTERCEPT in terms)
+    written = (name for number in parser.written for name in mentions[number].expression.columns)
+    formula = Formula(outcome, spelled, _INTERCEPT in terms, frozenset(written))
     if outcome.name in formula.predictors:
         raise InputError(f"The outcome {outcome.name!r} cannot also be a predictor.")
     return formula
+
+
+def _read_outcome(tokens: Tokens) -> Mention:
+    computed = "To fit a comparison or other arithmetic, add it to the data as a new column."
+    if tokens.at("("):
+        raise tokens.error(f"The outcome must be a column. {computed}")
+    outcome = read_mention(tokens)
+    is_column = outcome.function in ("", "C") and outcome.expression.column is not None
+    if outcome.function == "C" and outcome.options:
+        advice = "Choose its reference with reference=."
+    elif tokens.at("/") or tokens.peek()[:2] == ("stray", "|"):
+        advice = foreign.TRIALS
+    elif tokens.at("+"):
+        advice = f"Fit one outcome at a time. {foreign.TRIALS}"
+    elif not is_column or tokens.at(*COMPARISONS, "[", "*"):
+        advice = computed
+    else:
+        return outcome
+    raise tokens.error(f"The outcome must be a column. {advice}")
 
 
 class _Parser:

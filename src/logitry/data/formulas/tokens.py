@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from logitry.data.formulas import foreign
 from logitry.data.formulas.expressions import COMPARISONS, FUNCTIONS, NAME, PRECEDENCE, Expression
 from logitry.errors import InputError, suggestion
 
@@ -90,6 +91,11 @@ class Tokens:
         hint = f" {_QUOTE_IT}" if token.kind in ("name", "number", "stray") else ""
         if self.at(*COMPARISONS):
             hint = " A comparison goes inside I(...), as in I(age >= 65)."
+        elif token.kind == "stray" and token.text == "|":
+            is_logic = any(symbol in COMPARISONS for symbol in self._symbols[: self._index][-4:])
+            hint = f" {foreign.EITHER if is_logic else foreign.GROUPS}"
+        elif token.kind == "stray" and token.text in foreign.SYMBOLS:
+            hint = f" {foreign.SYMBOLS[token.text]}{hint}"  # It may also be part of a name.
         return self.error(f"Expected {wanted} but found {found}.{hint}")
 
     def error(self, problem: str) -> InputError:
@@ -142,10 +148,17 @@ def read_call(tokens: Tokens, other_functions: tuple[str, ...] = ()) -> Expressi
         tokens.check_nesting(2 * expression.depth)
     else:
         known = [*FUNCTIONS, *other_functions]
-        hint = suggestion(name, known) or f" The functions allowed here are {', '.join(known)}."
-        raise tokens.error(f"There is no function {name[:40]!r}.{hint}")
+        raise tokens.error(f"There is no function {name[:40]!r}.{_in_place_of(name, known)}")
     tokens.expect(")")
     return expression
+
+
+def _in_place_of(function: str, known: list[str]) -> str:
+    if advice := foreign.FUNCTIONS.get(function):
+        return f" {advice}"
+    # Short names all resemble each other, so only a likely slip of the finger is suggested.
+    near = [name for name in known if name[0].casefold() == function[:1].casefold()]
+    return suggestion(function, near) or f" The functions allowed here are {', '.join(known)}."
 
 
 def read_name(tokens: Tokens) -> str:

@@ -7,8 +7,9 @@ in the last chunk. Rows of weight zero are no rows at all: they bring no level a
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from operator import add
 from typing import Any, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ import numpy as np
 from logitry.data.encoding.bases import Distribution
 from logitry.data.encoding.schema import fractions, proportions, read_weights
 from logitry.data.formulas.calls import Mention
+from logitry.data.learning.extents import Extent
 from logitry.data.learning.request import Request
 from logitry.data.tables.columns import Kind, Label, Numbers, SparseRows
 from logitry.data.tables.table import Table
@@ -24,6 +26,9 @@ from logitry.errors import InputError
 Key = TypeVar("Key")
 
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
+_TRIALS_NAME = re.compile(
+    r"(?i)(n|num|number)?[\W_]?(n|m|trials?|total|tested|attempts|at[\W_]?risk|exposed|size)"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,13 +64,15 @@ class Levels:
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
-    """The weight of each class in some rows. Proportions count towards the classes 0 and 1."""
+    """The weight and rows of each class. Proportions add weight to the classes 0 and 1."""
 
     count: int
     weights: dict[Label, float]
+    rows: dict[Label, int] = field(default_factory=dict)
 
     def __add__(self, other: Outcomes) -> Outcomes:
-        return Outcomes(self.count + other.count, _add(self.weights, other.weights))
+        weights, rows = _add(self.weights, other.weights), _add(self.rows, other.rows)
+        return Outcomes(self.count + other.count, weights, rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,6 +120,8 @@ class Variables:
 
 @dataclass(frozen=True, eq=False)
 class Census:
+    """`top_shares` has the outcome's greatest share of each column that might count its trials."""
+
     n_rows: int
     n_dropped: int
     missing: dict[str, int]
@@ -122,6 +131,9 @@ class Census:
     proportional: bool
     clusters: Levels
     variables: Variables
+    has_numeric_outcome: bool
+    top_shares: dict[str, float]
+    extents: dict[str, Extent]
 
     @staticmethod
     def of(table: Table, request: Request) -> Census:
@@ -140,6 +152,7 @@ class Census:
         kept = roles.take(complete)
         proportional = _is_proportional(kept, request)
         classes = Levels([0, 1]) if proportional else Levels.of(kept, request.outcome)
+        is_numeric = kept.n_rows > 0 and isinstance(kept[request.outcome], Numbers)
         return Census(
             n_rows=n_rows - (table.n_rows - kept.n_rows),
             n_dropped=table.n_rows - kept.n_rows,
@@ -150,6 +163,9 @@ class Census:
             proportional=proportional,
             clusters=Levels([]) if request.cluster is None else Levels.of(kept, request.cluster),
             variables=Variables.of(table, request, complete, read_weights(kept, request.weights)),
+            has_numeric_outcome=is_numeric,
+            top_shares=_top_shares(table, request, complete) if is_numeric else {},
+            extents=_extents(table, request),
         )
 
     def __add__(self, other: Census) -> Census:
@@ -163,7 +179,33 @@ class Census:
             self.proportional or other.proportional,
             self.clusters + other.clusters,
             self.variables + other.variables,
+            self.has_numeric_outcome or other.has_numeric_outcome,
+            _add(self.top_shares, other.top_shares, max),
+            _add(self.extents, other.extents),
         )
+
+
+def _extents(table: Table, request: Request) -> dict[str, Extent]:
+    """Those of the predictors that are taken as numbers."""
+    return {
+        name: Extent.of(name, column)
+        for name in request.formula.predictors
+        if isinstance(column := table[name], Numbers) and name not in request.declared
+    }
+
+
+def _top_shares(table: Table, request: Request, rows: np.ndarray | None) -> dict[str, float]:
+    """A column that cannot hold the trials gets infinity."""
+    shares = {}
+    for name in request.columns[1:]:
+        if name == request.weights or _TRIALS_NAME.fullmatch(name):
+            shares[name] = np.inf
+            if table[name].kind == "number":
+                pair = table.select((request.outcome, name)).take(rows)
+                successes, trials = pair.numbers(request.outcome), pair.numbers(name)
+                if successes.min() >= 0 and trials.min() > 0 and (np.floor(trials) == trials).all():
+                    shares[name] = float((successes / trials).max())
+    return shares
 
 
 def _levels(table: Table, name: str) -> Levels:
@@ -185,7 +227,8 @@ def _is_proportional(table: Table, request: Request) -> bool:
     remedy = (
         "If it is a proportion, name the column that holds the number of trials with weights=."
         if in_range
-        else "Logistic regression predicts classes, or proportions from 0 to 1 with weights=."
+        else "Logistic regression predicts classes, or proportions from 0 to 1 with weights=, and "
+        "not a quantity."
     )
     raise InputError(
         f"The outcome {name!r} is continuous: it is {table.numbers(name)[fractional][0]:g} in "
@@ -207,11 +250,16 @@ def _outcomes(table: Table, request: Request, proportional: bool) -> Outcomes:
         share = table.numbers(request.outcome)
         return Outcomes(table.n_rows, {0: float(weights @ (1 - share)), 1: float(weights @ share)})
     labels = table[request.outcome].labels
-    totals = zip(labels.levels, labels.totals(weights).tolist(), strict=True)
-    return Outcomes(table.n_rows, {label: total for label, total in totals if total})
+    totals, rows = (
+        {label: total for label, total in zip(labels.levels, each.tolist(), strict=True) if total}
+        for each in (labels.totals(weights), labels.totals())
+    )
+    return Outcomes(table.n_rows, totals, rows)
 
 
-def _add(first: dict[Key, Any], second: dict[Key, Any]) -> dict[Key, Any]:
+def _add(
+    first: dict[Key, Any], second: dict[Key, Any], join: Callable[[Any, Any], Any] = add
+) -> dict[Key, Any]:
     return first | {
-        key: first[key] + value if key in first else value for key, value in second.items()
+        key: join(first[key], value) if key in first else value for key, value in second.items()
     }

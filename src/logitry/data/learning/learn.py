@@ -11,6 +11,7 @@ from logitry.data.encoding.bases import learn_basis
 from logitry.data.encoding.design import Design, Effect, PlainDesign, effect_names
 from logitry.data.encoding.predictors import Factor, Features, Numeric, Predictor, columns_used
 from logitry.data.encoding.schema import Schema
+from logitry.data.formulas import foreign
 from logitry.data.formulas.calls import Mention
 from logitry.data.formulas.formula import main_effects
 from logitry.data.learning.census import Census, Variables
@@ -20,6 +21,9 @@ from logitry.data.tables.table import OUTCOME, Table, listing, reads_as_number
 from logitry.errors import InputError, suggestion
 
 MAX_CLASSES = 10_000
+QUANTITY_ADVICE = (
+    f"To fit whether a quantity passes some value, add a true/false column. {foreign.TRIALS}"
+)
 
 # Given an effect's name and the columns it uses, says whether a penalty applies to it.
 IsPenalised = Callable[[str, set[str]], bool]
@@ -67,11 +71,10 @@ def learn_design(
 def _classes(census: Census, request: Request) -> list[Label]:
     name, classes = request.outcome, census.classes.in_order()
     if not classes:
-        raise InputError(_why_no_rows(census))
+        raise InputError(_why_no_rows(census, request))
     if len(classes) == 1:
-        after = f", once {census.n_dropped:,} incomplete rows are dropped" if census.missing else ""
         raise InputError(
-            f"The outcome {name!r} has only one class, {classes[0]!r}{after}. "
+            f"The outcome {name!r} has only one class, {classes[0]!r}. "
             "A fit needs rows of at least two."
         )
     if not sum(census.kept.weights.values()) < 1e300:
@@ -85,20 +88,21 @@ def _classes(census: Census, request: Request) -> list[Label]:
         )
     is_declared = request.declares(request.formula.outcome)
     if len(classes) > max(20, census.kept.count / 2) and not is_declared:
+        advice = f"{QUANTITY_ADVICE} " if census.has_numeric_outcome else ""
         raise InputError(
             f"The outcome {name!r} has {len(classes):,} different values in {census.kept.count:,} "
-            "rows, so it looks continuous or like an identifier. "
+            f"rows, so it looks continuous or like an identifier. {advice}"
             "If its values are classes, list it in categorical=."
         )
     return classes
 
 
-def _why_no_rows(census: Census) -> str:
+def _why_no_rows(census: Census, request: Request) -> str:
     if census.n_dropped:
         worst = max(census.missing, key=census.missing.__getitem__)
         return (
             f"No rows are left to fit: all {census.n_dropped:,} miss a value, and "
-            f"{census.missing[worst]:,} of them miss {worst!r}. Leave it out or fill it in."
+            f"{census.missing[worst]:,} of them miss {worst!r}. {request.remedy_for_gaps(worst)}"
         )
     return "There are no rows to fit" + (": every weight is zero." if census.n_rows else ".")
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 import zlib
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -110,21 +111,43 @@ class Profile:
 
 @dataclass(frozen=True)
 class Profiles:
+    """`gaps` counts the missing values of each column in the `n_cases` rows with an outcome."""
+
     by_name: dict[str, Profile]
+    n_cases: int
+    gaps: Counter[str]
 
     @staticmethod
-    def of(table: Table, names: list[str], weights: str | None) -> Profiles:
+    def of(
+        table: Table, names: list[str], weights: str | None, outcome: str | None = None
+    ) -> Profiles:
+        """Without an `outcome`, gaps are not held against a column."""
         row_weights = read_weights(table, weights)
         if row_weights is not None and not row_weights.all():
-            table = table.select(names).take(row_weights != 0)
-        return Profiles({name: _profile(name, table[name]) for name in names})
+            table = table.take(row_weights != 0)
+        by_name = {name: _profile(name, table[name]) for name in names}
+        if outcome is None:
+            return Profiles(by_name, 0, Counter())
+        cases = table.complete([outcome])
+        gaps = {
+            name: int(np.count_nonzero(mask if cases is None else mask & cases))
+            for name in names
+            if (mask := table[name].missing) is not None
+        }
+        return Profiles(by_name, table.n_rows if cases is None else int(cases.sum()), Counter(gaps))
 
     def __add__(self, other: Profiles) -> Profiles:
-        return Profiles({name: mine + other.by_name[name] for name, mine in self.by_name.items()})
+        by_name = {name: mine + other.by_name[name] for name, mine in self.by_name.items()}
+        return Profiles(by_name, self.n_cases + other.n_cases, self.gaps + other.gaps)
 
     def left_out(self) -> dict[str, str]:
         """The columns that should not predict, each with the reason."""
         objections = {name: profile.objection(name) for name, profile in self.by_name.items()}
+        usable = [name for name, reason in objections.items() if not reason]
+        sparse = [name for name in usable if 2 * self.gaps[name] > self.n_cases]
+        # The rows are only worth saving if a fuller column is there to predict them.
+        if self.n_cases >= _FEWEST_ROWS_TO_JUDGE and len(sparse) < len(usable):
+            objections |= dict.fromkeys(sparse, "mostly empty")
         return {name: reason for name, reason in objections.items() if reason}
 
 

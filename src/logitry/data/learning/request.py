@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -66,15 +67,35 @@ class Request:
         is_listed = not mention.function and mention.expression.column in self.categorical
         return is_listed or mention.function == "C"
 
+    @cached_property
+    def declared(self) -> frozenset[str]:
+        """The columns that the user said are categorical."""
+        mentions = (self.formula.outcome, *self.formula.mentions)
+        return frozenset(mention.name for mention in mentions if self.declares(mention))
+
+    def how_to_leave_out(self, predictor: str) -> str:
+        is_written = predictor in self.formula.written
+        return "of the formula" if is_written else with_option("exclude", predictor)
+
+    def remedy_for_gaps(self, name: str) -> str:
+        if name not in self.formula.predictors:
+            return "Fill it in."
+        return f"Fill it in, or leave it out {self.how_to_leave_out(name)}."
+
     def kinds(self) -> dict[str, Any]:
         """How a file's columns must be read: as the user declared, or else as they look (None)."""
         kinds: dict[str, Any] = dict.fromkeys(self.columns)
         if self.cluster is not None and self.cluster not in self.formula.predictors:
             kinds[self.cluster] = "category"
-        mentions = (self.formula.outcome, *self.formula.mentions)
-        kinds |= {mention.name: "category" for mention in mentions if self.declares(mention)}
+        kinds |= dict.fromkeys(self.declared, "category")
         numbers = [name for name in (self.weights, *self.offset) if name is not None]
         return kinds | dict.fromkeys(numbers, "number")
+
+
+def with_option(option: str, value: Any) -> str:
+    """Advice to type, in a form that the command line can respell as a flag."""
+    is_simple = not isinstance(value, str) or re.fullmatch(r"\w[\w-]*", value)
+    return f"with {option}={value!r}" if is_simple else f"by listing {value!r} in {option}="
 
 
 def _formula(text: Any, target: Any, columns: list[str], reserved: set[str]) -> Formula:
@@ -84,7 +105,10 @@ def _formula(text: Any, target: Any, columns: list[str], reserved: set[str]) -> 
         )
     if text is not None:
         if not isinstance(text, str):
-            raise InputError(f"A formula is text, not a {type(text).__name__}.")
+            raise InputError(
+                f"A formula is text, not a {type(text).__name__}. The outcome is a column of the "
+                "data; to fit (X, y), use logitry.LogisticRegression."
+            )
         return parse_formula(text, columns, reserved)
     target = _name("target", target, columns)
     return main_effects(target, (c for c in columns if c != target and c not in reserved))

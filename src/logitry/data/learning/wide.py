@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from logitry.data.learning.extents import any_suspect
 from logitry.data.learning.profiles import may_object
 from logitry.data.tables.frames import Frame, PandasFrame, PolarsFrame
 from logitry.matrices import Dense
@@ -27,4 +28,4 @@ def ordinary_numbers(frame: Frame, others: set[str]) -> tuple[list[str], Dense] 
     low, high = values.min(axis=0), values.max(axis=0)
     if not np.isfinite([low, high]).all() or may_object(names, low, high, len(values)):
         return None
-    return names, Dense(values)
+    return None if any_suspect(names, values, low, high) else (names, Dense(values))

@@ -46,6 +46,9 @@ class Frame(ABC):
             return PandasFrame(data)
         if not is_frame(data):
             return None
+        if _library(data) == "pyarrow" and any(map(_is_lost_on_polars, data.schema.types)):
+            table = data.read_all() if hasattr(data, "read_all") else data
+            return DictFrame({name: table[name] for name in _places(table.schema.names)})
         data = as_frame(data)
         if isinstance(data, Mapping):
             return DictFrame(data)
@@ -188,7 +191,7 @@ def as_column(name: str, values: Any) -> Column:
     """Convert a series, an array or a list."""
     library = _library(values)
     if library == "pyarrow":
-        return _from_polars(name, _arrow_series(values))
+        return _from_arrow(name, values)
     if library == "polars":
         return _from_polars(name, values)
     return _from_pandas(name, values) if library == "pandas" else from_values(name, values)
@@ -229,15 +232,40 @@ def _refuse_shuffled_series(columns: dict[str, Any]) -> None:
 
 
 def _arrow_series(values: Any) -> Any:
-    """Polars forgets that an Arrow dictionary is ordered, and the order sets the reference."""
+    """An ordered dictionary in Polars, which can keep an order only for text."""
     import polars as pl
 
     series = pl.Series(values)
-    if not getattr(values.type, "ordered", False) or not isinstance(series.dtype, pl.Categorical):
+    if not isinstance(series.dtype, pl.Categorical):
         return series
-    chunks = getattr(values, "chunks", [values])
-    levels = dict.fromkeys(level for chunk in chunks for level in chunk.dictionary.to_pylist())
-    return series.cast(pl.String).cast(pl.Enum([level for level in levels if level is not None]))
+    levels = _from_arrow("", values).labels.levels
+    return series.cast(pl.String).cast(pl.Enum(map(str, levels)))
+
+
+def _is_lost_on_polars(arrow_type: Any) -> bool:
+    """Polars forgets that an Arrow dictionary is ordered, and takes periods for plain counts."""
+    return getattr(arrow_type, "ordered", False) or _is_period(arrow_type)
+
+
+def _is_period(arrow_type: Any) -> bool:
+    return getattr(arrow_type, "extension_name", None) == "pandas.period"
+
+
+def _from_arrow(name: str, values: Any) -> Column:
+    if _is_period(values.type):  # Arrow has this type only while pandas is loaded.
+        return _from_pandas(name, values.to_pandas())
+    if getattr(values.type, "ordered", False):
+        whole = values.combine_chunks() if hasattr(values, "chunks") else values
+        codes = whole.indices.cast("int32").fill_null(-1).to_numpy()
+        return _from_categories(name, codes, whole.dictionary.to_pylist(), ordered=True)
+    import polars as pl
+
+    return _from_polars(name, pl.Series(values))
+
+
+def _from_categories(name: str, codes: np.ndarray, levels: list[Any], ordered: bool) -> Column:
+    column = from_codes(name, codes.astype(np.int32), levels, declared=True)
+    return replace(column, ordered=ordered) if isinstance(column, Labels) else column
 
 
 def _from_pandas(name: str, values: Any) -> Column:
@@ -251,9 +279,9 @@ def _from_pandas(name: str, values: Any) -> Column:
 
     if isinstance(dtype, pd.CategoricalDtype):
         array = getattr(values, "array", values)
-        levels = array.categories.tolist()
-        column = from_codes(name, array.codes.astype(np.int32), levels, declared=True)
-        return replace(column, ordered=dtype.ordered) if isinstance(column, Labels) else column
+        return _from_categories(name, array.codes, array.categories.tolist(), dtype.ordered)
+    if _is_lost_on_polars(getattr(dtype, "pyarrow_dtype", None)):
+        return _from_arrow(name, getattr(values, "array", values).__arrow_array__())
     if isinstance(dtype, pd.StringDtype) and dtype.storage == "pyarrow":
         return _from_arrow_text(name, getattr(values, "array", values).__arrow_array__())
     if len(values) < _FEW_ROWS:
