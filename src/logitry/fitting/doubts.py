@@ -18,7 +18,7 @@ from logitry.errors import DataWarning, warn
 from logitry.fitting.notices import counted, some
 from logitry.fitting.options import Options
 
-# Grades and ratings seldom pass 0 to 10, or 0 to 4 with hardly anyone at one end.
+# Grades and ratings seldom pass 0 to 10, or 0 to 4 with hardly anyone at the top.
 _MOST_GRADES, _MOST_THIN_GRADES = 11, 5
 # Sizes of classes within this ratio are alike, as in a table of numbered categories.
 _ALIKE = 10
@@ -104,8 +104,9 @@ def _trials(census: Census, is_numbers: bool) -> str | None:
 def _is_quantity(sizes: dict[float, float]) -> bool:
     smallest, largest = min(sizes.values()), max(sizes.values())
     if len(sizes) <= _MOST_GRADES:
-        is_thin = smallest < _FEWEST_CASES and _ALIKE * smallest < largest
-        return len(sizes) > _MOST_THIN_GRADES and is_thin and max(sizes) not in CODES
+        top = sizes[max(sizes)]
+        is_thin = top < _FEWEST_CASES and _ALIKE * top < largest
+        return len(sizes) > _MOST_THIN_GRADES and is_thin and not _coded(list(sizes))
     is_numbered = min(sizes) in (0, 1) and max(sizes) - min(sizes) + 1 == len(sizes)
     return not is_numbered or _ALIKE * smallest < largest
 
@@ -118,7 +119,7 @@ def _strays(sizes: dict[Label, float]) -> list[Label]:
     rare = [label for label, size in sizes.items() if _is_rare(size, total)]
     usual = min(size for label, size in sizes.items() if label not in rare)
     strays = {label for label in rare if _ALIKE * sizes[label] <= usual}
-    strays.update(_respelled(sizes), _coded(sizes))
+    strays.update(_respelled(sizes), _coded(list(sizes)))
     return [label for label in sizes if label in strays]
 
 
@@ -132,9 +133,9 @@ def _respelled(sizes: dict[Label, float]) -> list[Label]:
     return [label for label, text in plain.items() if _ALIKE * sizes[label] <= commonest[text]]
 
 
-def _coded(sizes: dict[Label, float]) -> list[Label]:
+def _coded(classes: list[Label]) -> list[Label]:
     """Such as 9 or -99 beside 0 and 1. A run of numbers has no room for a code."""
-    numbers = [label for label in sizes if not isinstance(label, str)]
+    numbers = [label for label in classes if not isinstance(label, str)]
     others = [label for label in numbers if label not in CODES]
     if len(others) < 2 or max(others) - min(others) + 1 != len(others):
         return []

@@ -33,7 +33,8 @@ _SHORT_CODE_REPEATS = 5
 # Up to here, -1 may well be one end of a scale.
 _LONGEST_SCALE = 10
 # Measurements this long nearly always differ in length. Account and phone numbers do not.
-_IDENTIFIER_DIGITS = 7
+# At eight digits there are still dates, and volumes of trade.
+_IDENTIFIER_DIGITS = 9
 _SHORTEST_IDENTIFIER = 10 ** (_IDENTIFIER_DIGITS - 1)
 # Fewer groups than this are as likely to be numbered in an order that means something.
 _FEWEST_IDENTIFIED = 20
