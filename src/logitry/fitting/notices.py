@@ -36,7 +36,7 @@ def naming_gaps(census: Census, request: Request) -> Iterator[None]:
 
 
 def _describe_dropped(census: Census, request: Request) -> str:
-    worst_first = sorted(census.missing.items(), key=lambda item: (-item[1], item[0]))
+    worst_first = sorted(census.missing.items(), key=lambda item: -item[1])
     columns = some([f"{count:,} in {name!r}" for name, count in worst_first])
     (worst, n_gaps), n_rows = worst_first[0], census.n_rows + census.n_dropped
     remedy = "To keep them, fill in the values or leave the column out."
