@@ -60,7 +60,7 @@ class Extent(NamedTuple):
     @staticmethod
     def of(name: str, column: Numbers) -> Extent:
         values = column.values if column.finite else column.values[np.isfinite(column.values)]
-        size, outer = len(values), {}
+        size, outer = len(values), dict[float, int]()
         while len(values):
             # On short columns, `min` and `max` take several times as long.
             low, high = float(values[values.argmin()]), float(values[values.argmax()])
