@@ -152,7 +152,7 @@ def beside_outliers(seed, n_rows, slopes):
     X = rng.normal(size=(n_rows, len(slopes)))
     y = (rng.logistic(size=n_rows) < X @ slopes - 0.5) * 1
     for j in range(len(slopes)):
-        X[j, j], y[j] = 999, 1
+        X[j, j], y[j] = 1003, 1
     return X, y
 
 
