@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from logitry import moved as _moved  # noqa: F401
 from logitry.errors import (
     CollinearityWarning,
     ConvergenceWarning,

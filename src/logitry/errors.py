@@ -73,6 +73,9 @@ def refined_warnings(subclass: type[Warning]) -> Iterator[None]:
         _refinement.reset(token)
 
 
+_OWN_FRAMES = ("logitry", "contextlib")
+
+
 def warn(message: str, category: type[Warning]) -> None:
     """Issue a warning that points at the caller's own line, however deep inside logitry we are."""
     if (subclass := _refinement.get()) and category in subclass.__bases__:
@@ -81,7 +84,7 @@ def warn(message: str, category: type[Warning]) -> None:
         messages.append(message)
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] == "logitry":
+    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _OWN_FRAMES:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

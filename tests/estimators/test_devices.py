@@ -8,8 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from logitry import InputError, LogisticRegression, LogisticRegressionCV
-from logitry.matrices import Device
-from logitry.matrices.base import to_numpy
+from logitry.matrices import Device, to_numpy
 
 
 @pytest.fixture(params=["array_api_strict", "torch", "cupy"])

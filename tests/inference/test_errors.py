@@ -9,10 +9,10 @@ from scipy import sparse
 from scipy.special import expit
 
 import logitry
-from logitry.data.block import Block
-from logitry.data.dataset import MemoryDataset
+from logitry.datasets import ONE_THREAD, Block, MemoryDataset
 from logitry.fitting.estimate import estimate
 from logitry.fitting.settings import Names, Settings
+from logitry.inference.covariance import Clustered
 from logitry.matrices import as_matrix
 
 
@@ -71,7 +71,7 @@ def test_storage_and_blocks_make_no_difference(n_classes, cov):
         blocks = [whole.rows(slice(*ends)) for ends in edges]
         with pytest.warns(logitry.SeparationWarning), pytest.warns(logitry.CollinearityWarning):
             found = estimate(
-                MemoryDataset(blocks, n_classes),
+                MemoryDataset(blocks=blocks, n_classes=n_classes, resources=ONE_THREAD),
                 Settings(cov=cov),
                 Names("abcdef", "xyz"[:n_classes]),
             )
@@ -171,3 +171,26 @@ def test_a_wild_start_still_ends_at_the_optimum():
     dataset, start = MemoryDataset.of(Block(as_matrix(X), y), 2), np.array([[8e5], [7e5], [-3e5]])
     found = estimate(dataset, Settings(), Names("ab", "xy"), start)
     assert found.coefficients[:, 0] == approx(plain.newton(plain.with_ones(X), y))
+
+
+def test_another_covariance_needs_only_its_meat():
+    class Stratified(Clustered):
+        """A survey design: even clusters are one stratum, and odd ones another."""
+
+        def meat(self, clusters, scores, bread):
+            strata = ((scores @ bread)[clusters % 2 == k] for k in (0, 1))
+            return sum(len(each) * np.cov(each.T) for each in strata)
+
+    rng = np.random.default_rng(0)
+    (X, y), clusters = plain.draw(rng, 400, 2), rng.integers(40, size=400)
+    weights = rng.uniform(50, 900, 400)
+    dataset = MemoryDataset.of(Block(as_matrix(X), y, weights, clusters=clusters), 2)
+    found = estimate(dataset, Settings(cov=Stratified()), Names("ab", "xy"))
+
+    Z = plain.with_ones(X)
+    p = 1 / (1 + np.exp(-Z @ found.coefficients[:, 0]))
+    bread = np.linalg.inv(Z.T @ (Z * (weights * p * (1 - p))[:, None]))
+    totals = np.eye(40)[clusters].T @ (Z * (weights * (y - p))[:, None])
+    centred = np.vstack([totals[k::2] - totals[k::2].mean(axis=0) for k in (0, 1)])
+    factor = found.inference.covariance_factor[:, 0]
+    assert factor @ factor.T == pytest.approx(bread @ centred.T @ centred @ bread * 20 / 19)

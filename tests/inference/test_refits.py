@@ -11,7 +11,8 @@ from pytest import approx
 from scipy.optimize import minimize
 
 import logitry
-from logitry.model.inference import _profile
+from logitry.analysis.tables import profile_of, training_objective
+from logitry.data.source import Located
 
 HALF_CHI_SQUARE = 3.841458820694124 / 2
 
@@ -74,7 +75,8 @@ def test_a_long_firth_refit_does_not_let_go_of_the_coefficient_that_it_holds():
     model, _ = plain.fit(X, y, firth=True)
     found, z = plain.column(model, "estimate"), np.sqrt(2 * HALF_CHI_SQUARE)
     trial = found[0] + z * plain.column(model, "std_error")[0]
-    bound = _profile(model, named(X, y)).bound(0, trial, z)
+    with training_objective(model, Located(named(X, y))) as objective:
+        bound = profile_of(model, objective).bound(0, trial, z)
     value, spreads = criterion(plain.with_ones(X), y, True), X.std(axis=0)
     best = minimize(lambda rest: -value(np.r_[bound, rest / spreads]), found[1:] * spreads / 2)
     assert value(found) + best.fun == approx(HALF_CHI_SQUARE, abs=1e-5)

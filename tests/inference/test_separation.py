@@ -9,7 +9,8 @@ from pytest import approx
 from scipy import sparse
 
 import logitry
-from logitry.inference import MAX_COEFFICIENTS, cone
+from logitry.inference import MAX_COEFFICIENTS
+from logitry.inference.separation import cone
 
 
 @pytest.mark.parametrize("first", range(0, 200, 50))
@@ -43,7 +44,7 @@ def test_a_sign_that_the_data_leave_open_is_marked():
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("placeholder", [99999999, 1e12, -1e12])
+@pytest.mark.parametrize("placeholder", [98765432, 1e12, -1e12])
 @pytest.mark.parametrize("row", [0, 1])
 def test_a_placeholder_is_no_separation(n_classes, placeholder, row):
     X, y = plain.draw(default_rng(0), 300, 3, n_classes)
@@ -56,7 +57,7 @@ def test_a_placeholder_is_no_separation(n_classes, placeholder, row):
     assert plain.column(model, "estimate") == approx(best)
 
 
-@pytest.mark.parametrize("placeholder", [99999999, 1e12])
+@pytest.mark.parametrize("placeholder", [98765432, 1e12])
 def test_a_misclassified_placeholder_flattens_its_slope(placeholder):
     X, y = plain.draw(default_rng(1), 300, 2)
     X[0, 0], y[0] = placeholder, plain.newton(plain.with_ones(X), y)[1] < 0

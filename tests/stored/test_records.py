@@ -15,7 +15,7 @@ from stored.samples import HERE, MIXED, ROWS
 
 import logitry
 from logitry import InputError, LogisticRegression, Model
-from logitry.model import file, records
+from logitry.fitted import file, records
 
 OLD = HERE / "0.1.0" / "separated.json"
 
@@ -112,5 +112,5 @@ def test_an_estimator_keeps_coefficients_that_were_changed_by_hand():
 
 def test_fitting_does_not_wait_for_the_format():
     code = "import sys, logitry; logitry.fit({'y': [0, 1, 1, 0], 'x': [1, 2, 3, 4]}, 'y ~ x')"
-    code += "; sys.exit('logitry.model.records' in sys.modules)"
+    code += "; sys.exit('logitry.fitted.records' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

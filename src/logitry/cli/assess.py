@@ -27,7 +27,7 @@ Example:
 @options.reading
 def evaluate(model_path: str, sources: Sequence[str], as_json: bool, **given: Any) -> None:
     """Measure a model on rows whose outcome is known."""
-    from logitry.model.evaluation import is_of_training_rows
+    from logitry.report.evaluation import is_of_training_rows
 
     decision = options.decision(given)
     model = options.open_model(model_path)

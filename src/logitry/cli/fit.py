@@ -3,6 +3,9 @@
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import nullcontext
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -16,7 +19,7 @@ from logitry.errors import InputError
 if TYPE_CHECKING:
     from logitry.data.files import Files
     from logitry.model import Model
-    from logitry.model.evaluation import Evaluation
+    from logitry.report.evaluation import Evaluation
 
 _EXAMPLES = """\b
 Examples:
@@ -79,30 +82,33 @@ def _fit(
     from logitry.data.source import fits_in_memory
 
     scheduler, keywords = given.pop("scheduler"), _keywords(given, files)
-    if (holdout or folds) and (scheduler or not fits_in_memory(files)):
+    is_local = not scheduler and fits_in_memory(files, files.resources)
+    if (holdout or folds) and not is_local:
         raise InputError(
             "--holdout and --folds need every row in the memory of this process, which "
             f"{'--scheduler rules out' if scheduler else 'the memory limit does not allow'}. "
             "Keep a test file aside for logitry evaluate."
         )
-    if not scheduler and files.size in _READ_AHEAD_BYTES and fits_in_memory(files):
+    if is_local and files.size in _READ_AHEAD_BYTES:
         _read_while_importing(files, keywords)
     from logitry import fitting
-    from logitry.data.cluster.sending import connect
+    from logitry.datasets.cluster import connect
 
-    with connect(scheduler):
-        model = fitting.fit(files, **keywords)
+    with connect(scheduler) if scheduler else nullcontext() as client:
+        sent = copy(files)
+        sent.resources = replace(files.resources, client=client)
+        model = fitting.fit(sent if client else files, **keywords)
     if not (holdout or folds):
         return model, None
-    from logitry.cli.out_of_sample import evaluate_refits
+    from logitry.fitting.out_of_sample import evaluate_refits
 
     return model, evaluate_refits(model, files, keywords, holdout, folds, seed)
 
 
 def _read_while_importing(files: "Files", keywords: dict[str, Any]) -> None:
     """Polars parses without the interpreter, which can load the solvers in the meantime."""
-    from logitry.data.dataset import keep_freed_memory
     from logitry.data.learning.request import Request
+    from logitry.datasets.dataset import keep_freed_memory
 
     keep_freed_memory()
     load = partial(import_module, "logitry.fitting")  # A failure comes again later.
@@ -143,7 +149,7 @@ def _keywords(given: dict[str, Any], files: "Files") -> dict[str, Any]:
 
 
 def _describe(tested: "Evaluation", n_rows: int, folds: int | None) -> str:
-    from logitry.model.evaluation_text import figures_as_text
+    from logitry.report.evaluation import figures_as_text
 
     holdout = f"a holdout of {tested.n_rows:,} rows and a refit on {n_rows - tested.n_rows:,}"
     how = f"{folds}-fold cross-validation" if folds else holdout

@@ -95,16 +95,6 @@ def choice(text: str, *values: str) -> dict[str, Any]:
     return {"help": text, "type": click.Choice(values)}
 
 
-def _limit_memory(ctx: click.Context, _: click.Parameter, size: str | None) -> None:
-    if size is not None:
-        from logitry.data.streaming.budget import limit_memory
-
-        try:
-            ctx.with_resource(limit_memory(size))
-        except InputError as error:
-            raise click.BadParameter(str(error)) from None
-
-
 model_argument = click.argument("model_path", metavar="MODEL")
 files_argument = click.argument("sources", metavar="FILE...", nargs=-1, required=True)
 SHARE = Number(0, 1, min_open=True, max_open=True)
@@ -140,12 +130,7 @@ reading = group(
             multiple=True,
         ),
         "--keep-case": flag("Keep labels apart that differ only in case."),
-        "--memory-limit": option(
-            "Stream from disk to stay within this, such as 500MB.",
-            "SIZE",
-            callback=_limit_memory,
-            expose_value=False,
-        ),
+        "--memory-limit": option("Stream from disk to stay within this, such as 500MB.", "SIZE"),
     },
 )
 
@@ -181,16 +166,20 @@ def decision(options: dict[str, Any]) -> dict[str, Any]:
 def open_files(sources: Sequence[str], options: dict[str, Any]) -> "Files":
     """Take the reading options out of a command's, and open the files with them."""
     from logitry.data.files import Files, ReadOptions
+    from logitry.datasets import ONE_THREAD
 
     given = {field.name: options.pop(field.name) for field in fields(ReadOptions)}
     given["na"] = given["na"] or None
     try:
-        read_options = ReadOptions(**given)
+        read_options, resources = (
+            ReadOptions(**given),
+            ONE_THREAD.within(options.pop("memory_limit")),
+        )
     except InputError as error:
         raise click.UsageError(str(error)) from None
     if "-" in sources and (sys.stdin is None or sys.stdin.isatty()):
         raise click.UsageError("'-' is standard input, but nothing is piped into it.")
-    files = Files(sources, read_options)
+    files = Files(sources, read_options, resources)
     console.never_respell(files.columns)
     return files
 

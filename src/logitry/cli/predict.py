@@ -84,24 +84,18 @@ def _predictions(
     import polars as pl
 
     from logitry.data.tables.table import as_table
-    from logitry.model.cells import count_unseen, warn_of_unseen
-    from logitry.model.decisions import Rule
-    from logitry.model.estimable import count_undetermined, warn_of_undetermined_count
-    from logitry.model.prediction import predict_table
-    from logitry.objective.losses import log_probabilities
+    from logitry.families import log_probabilities
+    from logitry.fitted.estimable import Caveats
+    from logitry.fitted.prediction import Rule, predict_table
 
     rule, classes = Rule.of(model.classes, threshold, costs), pl.Series(model.classes)
-    schema, redundant = model.schema, model.inference.redundant if model.inference else ()
-    needed, unseen = list(schema.kinds()), np.zeros(1, int)
-    n_rows = n_incomplete = n_undetermined = 0
+    schema, needed = model.schema, list(model.schema.kinds())
+    caveats, n_rows, n_incomplete = Caveats(), 0, 0
     for chunk in _chunks(model, files, keep):
         table = as_table(chunk, needed).starting_at(n_rows)
         # The methods of a model would warn of each chunk, and not of the total.
         log_proba = predict_table(schema, model._parameters, log_probabilities, unknown, table)
-        if redundant:
-            n_undetermined += count_undetermined(schema, redundant, table)
-        if unknown == "ignore":
-            unseen = unseen + count_unseen(schema, table)
+        caveats += Caveats.of(schema, model._redundant, unknown, table)
         incomplete = np.isnan(log_proba[:, 0])
         decided = pl.Series(rule.decide(log_proba)).set(pl.Series(incomplete), None)
         columns = [
@@ -117,9 +111,7 @@ def _predictions(
             raise InputError(f"Cannot keep {name!r}: the output has its own column of that name.")
         yield pl.DataFrame(columns)
         n_rows, n_incomplete = n_rows + chunk.height, n_incomplete + int(incomplete.sum())
-    warn_of_undetermined_count(n_undetermined)
-    if unknown == "ignore":
-        warn_of_unseen(schema, unseen)
+    caveats.warn(schema)
     if n_incomplete:
         warn(
             f"No prediction for {n_incomplete:,} of {n_rows:,} rows, where a predictor is missing.",
@@ -130,13 +122,12 @@ def _predictions(
 def _chunks(model: "Model", files: "Files", keep: list[str]) -> Iterator["pl.DataFrame"]:
     """The rows, in chunks that are still small once they are encoded and predicted."""
     from logitry.data.source import fits_in_memory
-    from logitry.data.streaming.budget import Budget
-    from logitry.data.streaming.slices import spans
-    from logitry.model.sources import row_bytes
+    from logitry.data.streamed import spans
+    from logitry.fitted.rows import row_bytes
 
     files.read_as_fitted(model.schema)
     kinds = dict.fromkeys(keep, "verbatim") | model.schema.kinds()
-    budget, spill = Budget.of(), not fits_in_memory(files)
+    budget, spill = files.resources.limited(), not fits_in_memory(files, files.resources)
     most_rows = budget.most_rows(row_bytes(model.schema))
     chunks = files.chunks(list(kinds), kinds, budget.chunk_bytes, keep_empty_rows=True, spill=spill)
     return (chunk[span] for chunk in chunks for span in spans(chunk.height, most_rows))

@@ -73,7 +73,7 @@ class Presentation:
         }
 
     def as_text(self, model: "Model", files: "Files | None") -> str:
-        from logitry.model.summary import render_table
+        from logitry.report.summary import render_table
 
         summary = model.summary(options.check_level(self.level, model))
         # Standard error has the warnings already, but a table for a document must carry its own.

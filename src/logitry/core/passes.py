@@ -20,7 +20,8 @@ from logitry.core.library import (
     fields,
     given,
 )
-from logitry.core.storage import Scaling, Storage
+from logitry.core.scaling import Scaling
+from logitry.core.storage import Storage
 from logitry.errors import InputError
 
 Optional = Array | None

@@ -3,8 +3,6 @@
 Each is checked as it is made, so that no index can lead the core outside an array.
 """
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -113,47 +111,6 @@ class Storage(Record):
 
 
 _PARTS: dict[type, str] = {DensePart: "dense", SparsePart: "sparse", CodedPart: "codes"}
-
-
-class _Scaling(Record):
-    _fields_ = fields("centers units")
-
-
-@dataclass(frozen=True)
-class Scaling:
-    """The change of variables z = (x - center) * unit, for each column."""
-
-    center: Array
-    unit: Array
-
-    @classmethod
-    def identity(cls, n_columns: int) -> "Scaling":
-        return cls(np.zeros(n_columns), np.ones(n_columns))
-
-    def columns(self, indices: slice | Array) -> "Scaling":
-        return Scaling(self.center[indices], self.unit[indices])
-
-    @cached_property
-    def is_identity(self) -> bool:
-        return not (np.count_nonzero(self.center) or np.count_nonzero(self.unit != 1))
-
-    def for_core(self, X: Storage) -> Record:
-        if len(self.unit) != X.n_columns:
-            raise InputError(f"{X.n_columns} columns cannot be scaled by {len(self.unit)} units.")
-        return self._record
-
-    @cached_property
-    def _record(self) -> Record:
-        shape = (len(self.unit),)
-        if self.is_identity:
-            return _Scaling()
-        return _Scaling(given(self.center, shape), given(self.unit, shape))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Leave the pointers behind, and spare a cluster millions of zeros and ones."""
-        if self.is_identity:
-            return Scaling.identity, (len(self.unit),)
-        return Scaling, (self.center, self.unit)
 
 
 def _asked(question: str, *arguments: Any) -> bool:

@@ -4,13 +4,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitry.data.block import Block
 from logitry.data.encoding.predictors import Factor
 from logitry.data.encoding.schema import fractions, read_weights
 from logitry.data.tables.columns import Label
 from logitry.data.tables.frames import is_frame
 from logitry.data.tables.table import OUTCOME, WEIGHTS, as_table
+from logitry.datasets import Block
 from logitry.errors import InputError
+from logitry.families import logit
 from logitry.matrices import Array, Matrix
 
 
@@ -44,7 +45,7 @@ class Examples(NamedTuple):
     @property
     def shape(self) -> tuple[int, int]:
         """Of the coefficients: (1 + p, width)."""
-        return 1 + self.block.X.shape[1], 1 if len(self.classes) == 2 else len(self.classes)
+        return 1 + self.block.X.shape[1], logit(len(self.classes)).width
 
     def coefficients(self, v: Any) -> Array:
         """Turn (b, w), or (b_1, w_1, ..., b_K, w_K), into one column per activation."""

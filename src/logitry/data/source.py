@@ -6,26 +6,24 @@ how many chunks there are or where they live.
 
 import os
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import dataclass, fields
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from logitry.data.block import Block
-from logitry.data.cluster.sending import SentSource, is_connected
-from logitry.data.dataset import Dataset, MemoryDataset
-from logitry.data.streaming.budget import Budget, given_limit, limit_memory
-from logitry.data.streaming.slices import map_slices, reduce_slices, slices
-from logitry.data.streaming.streamed import (
+from logitry.data.streamed import (
     StreamedSource,
     as_tables,
     dataset_within,
     encoded_row_bytes,
     lazy_tables,
+    map_slices,
+    reduce_slices,
+    slices,
 )
 from logitry.data.tables.frames import Frame, PolarsQuery
 from logitry.data.tables.table import Table, as_table, is_labelled
+from logitry.datasets import ONE_THREAD, Block, Dataset, MemoryDataset, Resources
 from logitry.errors import InputError, suggestion
 
 Result = TypeVar("Result")
@@ -35,8 +33,7 @@ _SURELY_FITS = 1 << 22
 
 class Source(Protocol):
     @property
-    def budget(self) -> Budget | None:
-        """The memory limit that this source works within, if it has to heed one."""
+    def resources(self) -> Resources: ...
 
     def reduce(self, function: Callable[[Table], Result]) -> Result:
         """Apply a function to every chunk and add up the results, in order."""
@@ -53,10 +50,10 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class MemorySource:
-    """With a `budget` that the work on the whole table would exceed, it goes a slice at a time."""
+    """If the work on the whole table would pass a memory limit, it goes a slice at a time."""
 
     table: Table
-    budget: Budget | None = None
+    resources: Resources = ONE_THREAD
     row_bytes: int = 0
 
     def reduce(self, function: Callable[[Table], Result]) -> Result:
@@ -69,25 +66,30 @@ class MemorySource:
         return slices(self.table, self._most_rows)
 
     def dataset(self, encode: Callable[[Table], Block], n_classes: int) -> Dataset:
-        if self.budget is not None:
+        if self.resources.memory_limit:
             n_rows, row_bytes = self.table.n_rows, encoded_row_bytes(self.table, encode, n_classes)
-            if not self.budget.holds_fit(n_rows * row_bytes, n_rows * n_classes):
-                return dataset_within(self.budget, self.tables(), encode, n_classes)
-        return MemoryDataset.of(encode(self.table), n_classes)
+            if not self.resources.holds_fit(n_rows * row_bytes, n_rows * n_classes):
+                return dataset_within(self.resources, self.tables(), encode, n_classes)
+        return MemoryDataset.of(encode(self.table), n_classes, self.resources)
 
     @property
     def _most_rows(self) -> int | None:
-        if self.budget is None or self.budget.holds(self.table.n_rows * self.row_bytes):
+        if self.resources.holds(self.table.n_rows * self.row_bytes):
             return None
-        return self.budget.most_rows(self.row_bytes)
+        return self.resources.most_rows(self.row_bytes)
 
 
-@contextmanager
-def located(data: Any, read_options: Mapping[str, Any]) -> Iterator[Any]:
-    """`locate` data for one piece of work, within the `memory_limit` among the options."""
+class Located(NamedTuple):
+    data: Any
+    resources: Resources = ONE_THREAD
+
+
+def located(data: Any, read_options: Mapping[str, Any]) -> Located:
+    """`locate` data, and find what the work on it may use: `memory_limit` is among the options."""
     options = dict(read_options)
-    with limit_memory(options.pop("memory_limit", None)):
-        yield locate(data, options)
+    limit = options.pop("memory_limit", None)
+    data = locate(data, options)
+    return Located(data, (data.resources if is_files(data) else ONE_THREAD).within(limit))
 
 
 def locate(data: Any, read_options: Mapping[str, Any] | None = None) -> Any:
@@ -123,40 +125,43 @@ def column_names(data: Any) -> list[str] | None:
 
 
 def open_source(
-    data: Any, kinds: Mapping[str, Any], keep_empty_rows: bool = False, row_bytes: int = 0
+    data: Any,
+    kinds: Mapping[str, Any],
+    resources: Resources = ONE_THREAD,
+    keep_empty_rows: bool = False,
+    row_bytes: int = 0,
 ) -> Source:
     """Open the columns named in `kinds`. A kind says how a file's text is read; None detects it.
 
     `row_bytes` is what the work on one row will take, which keeps the chunks within the limit.
     """
-    names, limit = list(kinds), given_limit()
+    names = list(kinds)
     if is_dask(data[0] if is_labelled(data) else data):
-        from logitry.data.cluster.dask_source import DaskSource
+        from logitry.data.dask_source import DaskSource
 
-        return DaskSource.of(data, names, limit, row_bytes)
-    budget = Budget(limit) if limit else None
+        return DaskSource.of(data, names, resources, row_bytes)
     if is_files(data):
-        if is_connected() or not fits_in_memory(data):
-            budget = Budget.of()
-            frames = data.chunks(names, kinds, budget.chunk_bytes, keep_empty_rows=keep_empty_rows)
-            kind = SentSource if is_connected() else StreamedSource
-            return kind(as_tables(frames, names, budget), budget, row_bytes)
-        budget = _budget_for(data)
+        if resources.client or not fits_in_memory(data, resources):
+            resources = resources.limited()
+            frames = data.chunks(
+                names, kinds, resources.chunk_bytes, keep_empty_rows=keep_empty_rows
+            )
+            return StreamedSource(as_tables(frames, names, resources), resources, row_bytes)
+        resources = _for_files(data, resources)
         data = data.read(names, kinds, keep_empty_rows=keep_empty_rows)
-    elif budget and names and isinstance(data, PolarsQuery):
-        return StreamedSource(lazy_tables(data.data, names, budget), budget, row_bytes)
-    return MemorySource(as_table(data, names), budget, row_bytes)
+    elif resources.memory_limit and names and isinstance(data, PolarsQuery):
+        return StreamedSource(lazy_tables(data.data, names, resources), resources, row_bytes)
+    return MemorySource(as_table(data, names, resources.threads), resources, row_bytes)
 
 
-def fits_in_memory(files: Any) -> bool:
+def fits_in_memory(files: Any, resources: Resources) -> bool:
     """Whether files may be read whole."""
-    budget = _budget_for(files)
-    return budget is None or budget.holds(files.size)
+    return _for_files(files, resources).holds(files.size)
 
 
-def _budget_for(files: Any) -> Budget | None:
+def _for_files(files: Any, resources: Resources) -> Resources:
     """Small files are spared the question of how much memory is free."""
-    return None if given_limit() is None and files.size < _SURELY_FITS else Budget.of()
+    return resources if files.size < _SURELY_FITS else resources.limited()
 
 
 def is_dask(data: Any) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.threads import limit_threads
+from logitry.datasets import ONE_THREAD, Resources
 from logitry.errors import recorded_warnings, refined_warnings
 from logitry.estimators import online, strategies
 from logitry.estimators.callbacks import CallbackSupportMixin
@@ -56,13 +56,14 @@ class LogisticEstimator(PackedFits, CallbackSupportMixin, LinearPredictor):
         return 1 + self._design.n_columns, strategies.width(self._strategy, len(self.classes_))
 
     @contextmanager
-    def _fitting(self) -> Iterator[None]:
+    def _fitting(self) -> Iterator[Resources]:
         """A fit that fails leaves the estimator as it was."""
         check_parameters(self)
         before = dict(vars(self))
         try:
-            with limit_threads(threads_of(self.n_jobs)), refined_warnings(ConvergenceWarning):
-                yield
+            claim = ONE_THREAD.claimed(threads_of(self.n_jobs))
+            with claim as resources, refined_warnings(ConvergenceWarning):
+                yield resources
         except BaseException:
             self.__dict__ = before
             raise
@@ -82,17 +83,15 @@ class LogisticEstimator(PackedFits, CallbackSupportMixin, LinearPredictor):
             schema = training.schema(classes, own.fit_intercept)
             # Only an unpenalised fit has anything to say of a term, and a wide one has many.
             names = Names(None if own.alpha else training.design.terms, schema.classes)
-            columns = slice(len(models), len(models) + dataset.width)
-            dataset.passes.count = 0
+            columns = slice(len(models), len(models) + schema.width)
             with recorded_warnings() as notices:
                 result = estimate(dataset, own, names, None if start is None else start[:, columns])
             facts = {"n_rows": dataset.totals.n_rows, "notices": tuple(notices)}
             models.append(as_model(schema, result, own, dataset, **facts))
         self._keep(models)
 
-    def _update(self, X: Any, y: Any, classes: Any, sample_weight: Any, C: float) -> None:
+    def _update(self, batch: Training, C: float) -> None:
         """Make one pass of SGD over a batch."""
-        batch = online.read_batch(self, X, y, classes, sample_weight)
         if self.__sklearn_is_fitted__():
             models = self._models()
         else:

@@ -13,8 +13,8 @@ from sklearn.utils.metadata_routing import (
     process_routing,
 )
 
-from logitry.data.block import Block
 from logitry.data.source import is_dask
+from logitry.datasets import Block
 from logitry.errors import InputError
 from logitry.estimators import strategies
 from logitry.estimators.base import LogisticEstimator
@@ -22,7 +22,7 @@ from logitry.estimators.callbacks import fit_task, with_callbacks
 from logitry.estimators.errors import InputTypeError
 from logitry.estimators.features import as_rows
 from logitry.estimators.labels import on_host, read_labels, read_weights
-from logitry.estimators.online import named_classes, unless_refused
+from logitry.estimators.online import named_classes, read_batch, unless_refused
 from logitry.estimators.parameters import (
     Cs_of,
     alpha_of,
@@ -33,7 +33,6 @@ from logitry.estimators.parameters import (
 from logitry.estimators.scoring import is_metric, metric_score, scorer_of
 from logitry.estimators.search import Grid, Search
 from logitry.estimators.training import Training, read_training
-from logitry.fitting.folds import row_weights
 from logitry.matrices import Array
 from logitry.solvers import Solver
 
@@ -121,7 +120,7 @@ class LogisticRegressionCV(LogisticEstimator):
     @with_callbacks
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
         """Choose the penalty and fit. With metadata routing, `params` go to `cv` and `scoring`."""
-        with fit_task(self, X, y, sample_weight), self._fitting():
+        with fit_task(self, X, y, sample_weight), self._fitting() as resources:
             if self.penalty is None:
                 raise InputError("penalty=None leaves nothing to choose. Put inf among the Cs.")
             scorer_of(self.scoring)  # A wrong name should not wait for the first fold.
@@ -130,7 +129,7 @@ class LogisticRegressionCV(LogisticEstimator):
                 X = as_rows(X)
             elif not (self.cv is None or isinstance(self.cv, Integral)):
                 raise InputError("With Dask, cv must be a number of folds, and not a splitter.")
-            training = read_training(self, X, y, sample_weight, penalised=True)
+            training = read_training(self, X, y, sample_weight, resources, penalised=True)
             self._adopt(training)
             self.Cs_ = Cs_of(self)
             weights = _scoring_weights(X, sample_weight, training)
@@ -145,8 +144,11 @@ class LogisticRegressionCV(LogisticEstimator):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Cross-validate on the first batch, then make one pass of SGD over each later one."""
         if self.__sklearn_is_fitted__():
-            with self._fitting():
-                self._update(X, y, classes, sample_weight, float(np.ravel(self.C_)[0]))
+            with self._fitting() as resources:
+                self._update(
+                    read_batch(self, X, y, classes, sample_weight, resources),
+                    float(np.ravel(self.C_)[0]),
+                )
             return self
         if classes is not None and named_classes(classes).tolist() != named_classes(y).tolist():
             raise InputError("The first batch chooses C, so it must hold every one of the classes.")
@@ -262,4 +264,4 @@ def _scoring_weights(X: Any, sample_weight: Any, training: Training) -> Array | 
 
 
 def _weights_of(block: Block) -> list[Array]:
-    return [row_weights(block)]
+    return [block.frequencies]

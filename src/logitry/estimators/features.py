@@ -17,8 +17,7 @@ from logitry.data.tables.table import Table, as_table, reads_as_number
 from logitry.errors import DataWarning, InputError, warn
 from logitry.estimators.columns import check_columns
 from logitry.estimators.errors import as_input_errors
-from logitry.matrices import Array, Matrix, as_matrix
-from logitry.matrices.convert import is_device_array
+from logitry.matrices import Array, Matrix, as_matrix, is_device_array
 
 
 def learn_features(

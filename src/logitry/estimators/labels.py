@@ -9,9 +9,7 @@ from logitry.data.learning.learn import MAX_CLASSES
 from logitry.data.tables.table import listing
 from logitry.errors import InputError, warn
 from logitry.estimators.errors import DataConversionWarning, as_input_errors
-from logitry.matrices import Array
-from logitry.matrices.base import to_numpy
-from logitry.matrices.convert import is_device_array
+from logitry.matrices import Array, is_device_array, to_numpy
 
 _SAMPLED_ROWS = 256
 _CHUNK_ROWS = 1 << 16

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.block import Block
-from logitry.data.dataset import MemoryDataset
 from logitry.data.source import is_dask
+from logitry.datasets import Block, MemoryDataset, Resources
 from logitry.errors import InputError
 from logitry.estimators.features import as_rows, learn_features, read_features
 from logitry.estimators.labels import codes_among, encode_labels, read_labels, read_weights
@@ -56,7 +55,7 @@ class Learner:
         if not weight:  # A batch may have neither class of a pair.
             return self, model
         sgd, total = copy(self.sgd), float(self.earlier_weight + self.sgd.total_weight + weight)
-        report = sgd.update(batch.head(), alpha_of(C, total))
+        report = sgd.update(batch.head(), alpha_of(C, total), batch.resources)
         return replace(self, sgd=sgd), Model(
             model.schema,
             sgd.coefficients[1:].T,
@@ -68,7 +67,9 @@ class Learner:
         )
 
 
-def read_batch(estimator: Any, X: Any, y: Any, classes: Any, sample_weight: Any) -> Training:
+def read_batch(
+    estimator: Any, X: Any, y: Any, classes: Any, sample_weight: Any, resources: Resources
+) -> Training:
     """The first batch sets the classes and the columns, and later ones must keep to them."""
     if is_dask(X):
         raise InputError("partial_fit takes one batch in memory. Pass a Dask collection to fit.")
@@ -84,7 +85,9 @@ def read_batch(estimator: Any, X: Any, y: Any, classes: Any, sample_weight: Any)
         matrix, design = learn_features(estimator, X, weights, every_level=True)
     else:
         matrix, design = read_features(estimator, X, estimator._design), estimator._design
-    given = MemoryDataset([Block(matrix, labels, weights)], len(known))
+    given = MemoryDataset(
+        blocks=[Block(matrix, labels, weights)], n_classes=len(known), resources=resources
+    )
     return Training(with_class_weights(given, estimator.class_weight, known), known, design)
 
 

@@ -10,9 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.cluster.alignment import with_known_columns
-from logitry.data.cluster.dask_source import DaskSource, sum_chunks
-from logitry.data.dataset import Dataset
+from logitry.data.alignment import with_known_columns
+from logitry.data.dask_source import DaskSource, sum_chunks
 from logitry.data.encoding.design import Design, PlainDesign
 from logitry.data.formulas.calls import Mention
 from logitry.data.formulas.formula import Formula
@@ -22,6 +21,7 @@ from logitry.data.learning.request import Request
 from logitry.data.tables.columns import Label, Labels, Numbers, as_label
 from logitry.data.tables.frames import names_of
 from logitry.data.tables.table import OUTCOME, WEIGHTS, Table
+from logitry.datasets import Dataset, Resources
 from logitry.errors import InputError
 from logitry.estimators import features
 from logitry.estimators.labels import encode_labels, read_labels, read_weights
@@ -29,13 +29,13 @@ from logitry.matrices import Array, as_matrix
 
 
 def read_partitions(
-    estimator: Any, X: Any, y: Any, sample_weight: Any, penalised: bool
+    estimator: Any, X: Any, y: Any, sample_weight: Any, resources: Resources, penalised: bool
 ) -> tuple[Dataset, Array, Design | PlainDesign]:
     """Return the rows, the classes and the design. Also set the estimator's feature names."""
     sample = _one_row(X)
     features.check_columns(estimator, sample, reset=True)
     is_plain = features.as_numbers(sample) is not None
-    source = DaskSource(_members(X, y, sample_weight), partial(_as_table, is_plain))
+    source = DaskSource(_members(X, y, sample_weight), partial(_as_table, is_plain), resources)
 
     terms = tuple((Mention.of_column(name),) for name in ([] if is_plain else names_of(sample)))
     weights = None if sample_weight is None else WEIGHTS

@@ -10,7 +10,7 @@ class PackedFits(BaseEstimator):
         state = dict(super().__getstate__())
         # In the middle of a refit, the design is the new fit's and the facts are still the old's.
         if "_facts" in state and state["_design"] is state["_facts"][0]["schema"].design:
-            from logitry.model.pickles import pack
+            from logitry.fitted.pickles import pack
 
             state["_packed"] = [pack(facts) for facts in state.pop("_facts")]
             # The facts hold these too.
@@ -19,7 +19,7 @@ class PackedFits(BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "_packed" in state:  # The pickles of 0.1.0 hold the facts themselves.
-            from logitry.model.pickles import unpack
+            from logitry.fitted.pickles import unpack
 
             state = dict(state)
             fits = [unpack(*packed) for packed in state.pop("_packed")]

@@ -13,18 +13,17 @@ from sklearn.metrics import accuracy_score
 
 from logitry.data.encoding.design import Design, PlainDesign
 from logitry.data.source import is_dask
-from logitry.data.threads import limit_threads, ordered_map
+from logitry.datasets import ONE_THREAD, pass_work
+from logitry.datasets.threads import ordered_map
 from logitry.errors import InputError
 from logitry.estimators import strategies
 from logitry.estimators.errors import NotFittedError, as_input_errors
 from logitry.estimators.features import read_features
 from logitry.estimators.labels import on_host, read_labels, read_weights
 from logitry.estimators.parameters import threads_of
-from logitry.matrices import Array, Device, Matrix
-from logitry.matrices.base import is_finite, namespace, to_numpy
-from logitry.matrices.convert import is_device_array
-from logitry.model.prediction import Decision
-from logitry.objective.losses import log_probabilities, probabilities
+from logitry.families import likeliest, log_probabilities, probabilities
+from logitry.fitted.prediction import Decision, refuse_overflow
+from logitry.matrices import Array, Device, Matrix, is_device_array, namespace, to_numpy
 
 # From (n, rows of coef_) activations to whatever is predicted.
 Finish = Callable[[Array], Array]
@@ -119,7 +118,7 @@ class LinearPredictor(ClassifierMixin, BaseEstimator):
     def _apply(self, X: Any, finish: Finish) -> Any:
         self._require_fitted()
         if is_dask(X):
-            from logitry.data.cluster.dask_source import map_chunks
+            from logitry.data.dask_source import map_chunks
 
             empty = finish(np.zeros((0, len(self.intercept_))))
             return map_chunks(partial(self._apply, finish=finish), X, empty)
@@ -129,12 +128,15 @@ class LinearPredictor(ClassifierMixin, BaseEstimator):
             raise InputError(f"X has {matrix.shape[1]} features, but coef_ has {len(slopes)}.")
         predict = partial(_predict_rows, matrix, slopes, self.intercept_, finish)
         n_rows = matrix.shape[0]
-        n_chunks = min(n_rows, (matrix.n_cells + 16 * n_rows * slopes.shape[1]) // _CHUNK_CELLS)
+        n_chunks = min(
+            n_rows, (matrix.n_cells + pass_work(n_rows, 0, slopes.shape[1])) // _CHUNK_CELLS
+        )
         if n_chunks < 2 or isinstance(matrix, Device):
             return predict(None)
         edges = np.linspace(0, n_rows, n_chunks + 1).astype(int).tolist()
-        with limit_threads(threads_of(self.n_jobs)):
-            return np.concatenate(list(ordered_map(predict, [slice(*e) for e in pairwise(edges)])))
+        with ONE_THREAD.claimed(threads_of(self.n_jobs)) as resources:
+            spans = [slice(*ends) for ends in pairwise(edges)]
+            return np.concatenate(list(ordered_map(predict, spans, resources.threads)))
 
     def _decision_scores(self, A: Array) -> Array:
         return A[:, 0] if A.shape[1] == 1 else self._scores(A)
@@ -149,12 +151,7 @@ class LinearPredictor(ClassifierMixin, BaseEstimator):
         return log_probabilities(strategies.logits(self._strategy, len(self.classes_), A))
 
     def _codes(self, A: Array) -> Array:
-        xp = namespace(A)
-        return (
-            xp.astype(A[:, 0] > 0, xp.int64)
-            if A.shape[1] == 1
-            else xp.argmax(self._scores(A), axis=1)
-        )
+        return likeliest(self._scores(A))
 
     def _labels(self, decision: Decision | None, A: Array) -> Array:
         codes = self._codes(A) if decision is None else decision(to_numpy(A))
@@ -170,13 +167,15 @@ def _predict_rows(
 ) -> Array:
     X = matrix if rows is None else matrix.rows(rows)
     A = X.dot(slopes, intercept)
-    if not is_finite(A):
-        row = int(np.isfinite(to_numpy(A)).all(axis=1).argmin()) + (rows.start if rows else 0)
-        raise InputError(
-            f"X contains NaN, infinity or an enormous value at row {row} (counted from 0). "
-            "Fill such cells in or leave their rows out."
-        )
+    refuse_overflow(A, partial(_complaint, rows.start if rows else 0))
     return finish(A)
+
+
+def _complaint(first_row: int, is_bad: Array) -> str:
+    return (
+        f"X contains NaN, infinity or an enormous value at row {first_row + is_bad.argmax()} "
+        "(counted from 0). Fill such cells in or leave their rows out."
+    )
 
 
 def _unchanged(A: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 from logitry.errors import InputError, LogitryWarning, warn
 from logitry.estimators.base import LogisticEstimator
 from logitry.estimators.callbacks import fit_task, with_callbacks
-from logitry.estimators.online import unless_refused
+from logitry.estimators.online import read_batch, unless_refused
 from logitry.estimators.parameters import C_of, l1_ratios_under
 from logitry.estimators.training import read_training
 from logitry.matrices import Array
@@ -117,9 +117,9 @@ class LogisticRegression(LogisticEstimator):
     @with_callbacks
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit an array, sparse matrix, frame or device array. Weights are frequencies."""
-        with fit_task(self, X, y, sample_weight), self._fitting():
+        with fit_task(self, X, y, sample_weight), self._fitting() as resources:
             C, l1_ratio = self._strength()
-            training = read_training(self, X, y, sample_weight, penalised=np.inf > C)
+            training = read_training(self, X, y, sample_weight, resources, penalised=np.inf > C)
             self._adopt(training)
             self._solve(training, C, l1_ratio, self._warm_start())
         return self
@@ -130,8 +130,10 @@ class LogisticRegression(LogisticEstimator):
 
         The first call must name all the `classes`, unless it follows `fit`.
         """
-        with self._fitting():
-            self._update(X, y, classes, sample_weight, self._strength()[0])
+        with self._fitting() as resources:
+            self._update(
+                read_batch(self, X, y, classes, sample_weight, resources), self._strength()[0]
+            )
         return self
 
     def _keep(self, models: list[Model]) -> None:

@@ -10,15 +10,14 @@ import numpy as np
 from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
-from logitry.data.block import Block
-from logitry.data.dataset import Dataset
 from logitry.data.source import is_dask
+from logitry.datasets import Block
 from logitry.errors import InputError
 from logitry.estimators.errors import as_input_errors
 from logitry.estimators.prediction import Finish, LinearPredictor
 from logitry.estimators.regression import LogisticRegression
-from logitry.matrices import Array
-from logitry.matrices.base import take_rows, to_numpy
+from logitry.fitting.resampling import HeldOut
+from logitry.matrices import Array, to_numpy
 
 _ACCURACY = (None, "warn", "accuracy")
 # scikit-learn's log loss clips each probability at this logarithm.
@@ -48,12 +47,12 @@ def metric_score(search: Any, A: Array, y: Array, parameters: dict[str, Any]) ->
 
 
 @dataclass(frozen=True)
-class HeldOut:
-    """The test rows of one fold."""
+class FoldScorer:
+    """Scores coefficients on the test rows of one fold."""
 
     search: Any
     X: Any
-    dataset: Dataset
+    held_out: HeldOut
     rows: Array  # ascending
     labels: Array
     parameters: dict[str, Any]  # For the scorer, already cut down to these rows.
@@ -66,8 +65,7 @@ class HeldOut:
             candidate = LogisticRegression(C=C, l1_ratio=l1_ratio, unknown=self.search.unknown)
             candidate.coef_, candidate.intercept_ = coefficients[1:].T, coefficients[0]
             return scoring(_like(self.search, candidate), self._X, self._y, **self.parameters)
-        parts = self.dataset.reduce(partial(_activations, rows=self.rows, V=coefficients))
-        A = np.concatenate(parts)
+        A = np.concatenate(self.held_out.reduce(partial(_activations, coefficients)))
         # The two usual scores are computed here, because a metric's checks can outlast a fit.
         if scoring in _ACCURACY:
             return np.average(self.search._codes(A) == self.labels, weights=weights)
@@ -87,12 +85,6 @@ class HeldOut:
         return self.search.classes_[self.labels]
 
 
-def rows_within(block: Block, rows: Array) -> Array:
-    """Return the places in a block of those of some ascending rows that it holds."""
-    start, stop = rows.searchsorted([block.first_row, block.first_row + len(block)])
-    return rows[start:stop] - block.first_row
-
-
 class _Finisher(LinearPredictor):
     """A stand-in whose `X` is the activations."""
 
@@ -109,5 +101,5 @@ def _like(search: Any, estimator: LinearPredictor) -> LinearPredictor:
     return estimator
 
 
-def _activations(block: Block, rows: Array, V: Array) -> list[Array]:
-    return [to_numpy(take_rows(block.activations(V), rows_within(block, rows)))]
+def _activations(coefficients: Array, block: Block) -> list[Array]:
+    return [to_numpy(block.activations(coefficients))]

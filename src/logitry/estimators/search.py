@@ -9,22 +9,18 @@ import numpy as np
 from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing
 
-from logitry.data.block import Block
-from logitry.data.dataset import Dataset, PassCounter
 from logitry.data.source import is_dask
+from logitry.datasets import Block, Dataset
 from logitry.errors import InputError
 from logitry.estimators import strategies
 from logitry.estimators.errors import as_input_errors
 from logitry.estimators.parameters import alpha_of, settings_of
-from logitry.estimators.scoring import HeldOut, rows_within
+from logitry.estimators.scoring import FoldScorer
 from logitry.estimators.training import Training
-from logitry.fitting.estimate import estimate
-from logitry.fitting.folds import trained_on
-from logitry.fitting.path import estimate_path
+from logitry.fitting.estimate import estimate, estimate_path
+from logitry.fitting.resampling import HeldOut, Split, by_row_numbers, resample
 from logitry.fitting.settings import Estimate, Names, Settings
-from logitry.fitting.validation import map_folds
-from logitry.matrices import Array
-from logitry.matrices.base import to_numpy
+from logitry.matrices import Array, to_numpy
 
 
 class Grid(NamedTuple):
@@ -46,18 +42,20 @@ class Search:
     def run(self, l1_ratios: list[float], split_parameters: dict[str, Any]) -> Grid:
         splits = self._splits(split_parameters)
         settings = [replace(settings_of(self.estimator, r), progress=False) for r in l1_ratios]
-        tasks = list(product((train for train, _ in splits), settings))
-        paths = map_folds(self._fit, tasks, self.training.dataset, self.estimator.verbose)
-        coefficients, iterations = (
-            np.reshape(each, (len(splits), len(settings), *each[0].shape))
-            for each in zip(*paths, strict=True)
-        )
+
+        def fit(training: Dataset, held_out: HeldOut) -> tuple[Any, ...]:
+            return *zip(*(self._fit(training, each) for each in settings), strict=True), held_out
+
+        by_rows: list[Split] = [partial(by_row_numbers, *split) for split in splits]
+        fits = resample(fit, self.training.dataset, by_rows, self.estimator.verbose)
+        *paths, held_out = zip(*fits, strict=True)
+        coefficients, iterations = map(np.array, paths)
         # On the caller's thread, where scikit-learn's configuration holds and a scorer is safe.
         scores = np.empty(iterations.shape)
         for fold, (_, test) in enumerate(splits):
-            held_out = self._held_out(test)
+            scorer = self._scorer(test, held_out[fold])
             for (i, ratio), (j, C) in product(enumerate(l1_ratios), enumerate(self.Cs)):
-                scores[fold, i, j] = held_out.score(C, ratio, coefficients[fold, i, j])
+                scores[fold, i, j] = scorer.score(C, ratio, coefficients[fold, i, j])
         return Grid(coefficients, scores, iterations)
 
     @cached_property
@@ -80,33 +78,23 @@ class Search:
             raise InputError("cv must give at least one split, with rows on both of its sides.")
         return splits
 
-    def _held_out(self, rows: Array) -> HeldOut:
+    def _scorer(self, rows: Array, held_out: HeldOut) -> FoldScorer:
         parameters = {
             name: _safe_indexing(value, rows)
             if np.shape(value)[:1] == self._labels.shape
             else value
             for name, value in self.score_parameters.items()
         }
-        dataset, labels = self.training.dataset, self._labels[rows]
-        return HeldOut(self.estimator, self.X, dataset, rows, labels, parameters)
+        return FoldScorer(self.estimator, self.X, held_out, rows, self._labels[rows], parameters)
 
-    def _fit(self, task: tuple[Array, Settings]) -> tuple[Array, Array]:
+    def _fit(self, dataset: Dataset, settings: Settings) -> tuple[Array, Array]:
         """Return the coefficients and iterations at each C, for all rows of `coef_`."""
-        (rows, settings), strategy = task, self.estimator._strategy
-        problems = strategies.problems(strategy, self._training_rows(rows), self.training.classes)
+        problems = strategies.problems(self.estimator._strategy, dataset, self.training.classes)
         by_C = list(zip(*(self._path(*problem, settings) for problem in problems), strict=True))
         return (
             np.array([np.hstack([fit.coefficients for fit in fits]) for fits in by_C]),
             np.array([max(fit.report.iterations for fit in fits) for fits in by_C], np.int32),
         )
-
-    def _training_rows(self, rows: Array) -> Dataset:
-        whole = self.training.dataset
-        dataset = whole.transform(partial(_only, rows=rows, absent=np.zeros(whole.n_classes, bool)))
-        if (absent := dataset.totals.class_weights == 0).any():
-            dataset = whole.transform(partial(_only, rows=rows, absent=absent))
-        dataset.passes = PassCounter()
-        return dataset
 
     def _path(self, dataset: Dataset, classes: tuple, settings: Settings) -> list[Estimate]:
         """Fit from the strongest penalty to the weakest, and return the fits in the order of Cs."""
@@ -121,7 +109,3 @@ class Search:
 
 def _labels_of(block: Block) -> list[Array]:
     return [to_numpy(block.labels)]
-
-
-def _only(block: Block, rows: Array, absent: Array) -> Block:
-    return trained_on(block, np.bincount(rows_within(block, rows), minlength=len(block)), absent)

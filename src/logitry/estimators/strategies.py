@@ -12,12 +12,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitry.data.block import Block
-from logitry.data.dataset import Dataset, PassCounter
+from logitry.datasets import Block, Dataset
 from logitry.errors import InputError
-from logitry.matrices import Array
-from logitry.matrices.base import namespace, to_numpy
-from logitry.objective.losses import log_probabilities
+from logitry.families import log_probabilities
+from logitry.matrices import Array, namespace, to_numpy
 
 STRATEGIES = ("multinomial", "ovr", "ovr-last", "ovo")
 MAX_OVO_CLASSES = 1_000
@@ -73,9 +71,7 @@ def problems(strategy: str, dataset: Dataset, classes: Array) -> Iterator[tuple[
         yield dataset, names[0]
         return
     for duel, pair in zip(duels(strategy, len(classes)), names, strict=True):
-        part = dataset.transform(partial(_duel_rows, duel=duel))
-        part.n_classes, part.passes = 2, PassCounter()
-        yield part, pair
+        yield replace(dataset.transform(partial(_duel_rows, duel=duel)), n_classes=2), pair
 
 
 def scores(strategy: str, n_classes: int, A: Array) -> Array:

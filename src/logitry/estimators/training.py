@@ -6,18 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitry.data.block import Block
-from logitry.data.dataset import Dataset, MemoryDataset
 from logitry.data.encoding.design import Design, PlainDesign
 from logitry.data.encoding.schema import Schema
 from logitry.data.source import is_dask
 from logitry.data.tables.table import OUTCOME
+from logitry.datasets import Block, Dataset, MemoryDataset, Resources
 from logitry.errors import InputError
 from logitry.estimators.features import as_rows, learn_features
 from logitry.estimators.labels import class_factors, encode_labels, read_labels, read_weights
-from logitry.fitting.folds import row_weights
-from logitry.matrices import Array
-from logitry.matrices.base import to_numpy
+from logitry.matrices import Array, to_numpy
 
 
 class Training(NamedTuple):
@@ -33,14 +30,16 @@ class Training(NamedTuple):
         return Schema(self.design, classes, intercept, outcome)
 
 
-def read_training(estimator: Any, X: Any, y: Any, sample_weight: Any, penalised: bool) -> Training:
+def read_training(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, resources: Resources, penalised: bool
+) -> Training:
     """Also set `n_features_in_` and `feature_names_in_`."""
     read = _read_in_memory
     if is_dask(X):
         from logitry.estimators.partitioned import read_partitions
 
         read = read_partitions
-    given, classes, design = read(estimator, X, y, sample_weight, penalised)
+    given, classes, design = read(estimator, X, y, sample_weight, resources, penalised)
     dataset = with_class_weights(given, estimator.class_weight, classes)
 
     # Weight zero is no row, so a class that has only such rows is no class.
@@ -70,32 +69,33 @@ def with_class_weights(dataset: Dataset, class_weight: Any, classes: Array) -> D
 
 
 def _read_in_memory(
-    estimator: Any, X: Any, y: Any, sample_weight: Any, penalised: bool
+    estimator: Any, X: Any, y: Any, sample_weight: Any, resources: Resources, penalised: bool
 ) -> tuple[Dataset, Array, Design | PlainDesign]:
     X = as_rows(X)
     classes, labels = encode_labels(read_labels(y, X.shape[0]))
     weights = read_weights(sample_weight, len(labels))
     every_level = penalised or not estimator.fit_intercept
     matrix, design = learn_features(estimator, X, weights, every_level)
-    return MemoryDataset.of(Block(matrix, labels, weights), len(classes)), classes, design
+    return (
+        MemoryDataset.of(Block(matrix, labels, weights), len(classes), resources),
+        classes,
+        design,
+    )
 
 
 def _recoded(
     dataset: Dataset, codes: Array, factors: Array, is_importance: bool = False
 ) -> Dataset:
     """Give each class a new code, and multiply its weights by a factor."""
-    result = dataset.transform(
-        partial(_recode, codes=codes, factors=factors, is_importance=is_importance)
-    )
-    result.n_classes = int(codes.max()) + 1
+    recode = partial(_recode, codes=codes, factors=factors, is_importance=is_importance)
     sums = np.bincount(codes, dataset.totals.class_weights * factors)
-    result.totals = dataset.totals._replace(class_weights=sums)
-    return result
+    totals = dataset.totals._replace(class_weights=sums)
+    return replace(dataset.transform(recode), n_classes=len(sums), known_totals=totals)
 
 
 def _recode(block: Block, codes: Array, factors: Array, is_importance: bool) -> Block:
     labels = to_numpy(block.labels)
     by_row = factors[labels]
     importance = by_row if is_importance else block.importance
-    weights = by_row * row_weights(block)
+    weights = by_row * block.frequencies
     return replace(block, labels=codes[labels], weights=weights, importance=importance)

@@ -105,7 +105,7 @@ def _is_quantity(sizes: dict[float, float]) -> bool:
     smallest, largest = min(sizes.values()), max(sizes.values())
     if len(sizes) <= _MOST_GRADES:
         top = sizes[max(sizes)]
-        is_thin = top < _FEWEST_CASES and _ALIKE * top < largest
+        is_thin = (top < _FEWEST_CASES or min(sizes) == 0) and _ALIKE * top < largest
         return len(sizes) > _MOST_THIN_GRADES and is_thin and not _coded(list(sizes))
     is_numbered = min(sizes) in (0, 1) and max(sizes) - min(sizes) + 1 == len(sizes)
     return not is_numbered or _ALIKE * smallest < largest

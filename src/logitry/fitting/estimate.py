@@ -1,17 +1,23 @@
-"""From a data set and settings to coefficients. Tables, estimators and paths all come here."""
+"""From a data set and settings to coefficients, at one `alpha` or along a path of them."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from logitry.data.dataset import Dataset
-from logitry.errors import ConvergenceWarning, warn
+from logitry.datasets import Dataset
+from logitry.errors import InputError
 from logitry.fitting.likelihood import maximize_likelihood
 from logitry.fitting.settings import Estimate, Names, Settings, watcher
 from logitry.matrices import Array
-from logitry.objective import Objective, Penalty
-from logitry.objective.moments import standard_deviations
+from logitry.objective import Objective
+from logitry.penalties import ElasticNet, Penalty
+from logitry.penalties.elastic_net import LARGEST_UNIT
 from logitry.solvers import Solution, choose_solver, solve
+from logitry.solvers.starts import Extrapolation
+
+# A ridge zeroes nothing, so its grid starts where this much lasso would zero everything.
+LEAST_L1_RATIO = 1e-3
 
 
 def estimate(
@@ -20,25 +26,25 @@ def estimate(
     """Fit, from the given coefficients if any, and warn if the result is not the optimum."""
     if not settings.alpha:
         return maximize_likelihood(dataset, settings, names, start)
-    objective = Objective.of(dataset, settings.fit_intercept)
-    theta = None if start is None else objective.project(objective.coordinates.theta(start))
+    objective = settings.objective(dataset)
+    theta = None if start is None else objective.project(objective.scaling.theta(start))
     objective = replace(objective, penalty=unit_penalty(objective, settings).times(settings.alpha))
     return conclude(objective, minimize(objective, settings, theta))
 
 
 def unit_penalty(objective: Objective, settings: Settings) -> Penalty:
     """Return the penalty at alpha = 1, in the objective's coordinates."""
-    scales = objective.coordinates.units.copy()
+    scales = objective.scaling.units.copy()
     if settings.standardize is not None and settings.standardize.any():
-        deviations = standard_deviations(objective)
+        deviations = objective.standard_deviations()
         chosen = settings.standardize & (deviations > 0)
         scales[1:, 0] = np.where(chosen, deviations, scales[1:, 0])
-    scales = np.minimum(scales, 1e150)  # Its square must stay finite.
-    scales[0] = 0
+    scales = np.minimum(scales, LARGEST_UNIT)
+    scales[0] = scales[len(scales) - objective.family.n_own :] = 0
     weighted = scales.copy()
     if settings.penalty_factor is not None:
         weighted[1:, 0] *= settings.penalty_factor
-    return Penalty(settings.l1_ratio * weighted, (1 - settings.l1_ratio) * weighted * scales)
+    return ElasticNet((1 - settings.l1_ratio) * weighted * scales, settings.l1_ratio * weighted)
 
 
 def minimize(objective: Objective, settings: Settings, start: Array | None = None) -> Solution:
@@ -48,9 +54,53 @@ def minimize(objective: Objective, settings: Settings, start: Array | None = Non
 
 
 def conclude(objective: Objective, solution: Solution) -> Estimate:
-    if solution.shortfall:
-        warn(solution.shortfall, ConvergenceWarning)
-    coefficients = objective.coordinates.coefficients(solution.point.theta).copy()
+    solution.warn_if_short()
+    coefficients = objective.scaling.coefficients(solution.point.theta).copy()
     if objective.balanced[0]:
         coefficients[0] -= coefficients[0].mean()
     return Estimate(coefficients, solution.report, -solution.point.loss * objective.total_weight)
+
+
+def alpha_grid(
+    dataset: Dataset, settings: Settings, n_alphas: int = 100, min_ratio: float | None = None
+) -> Array:
+    """Return a geometric grid, down from the least alpha that zeroes all that is penalised."""
+    objective = settings.objective(dataset)
+    lasso = unit_penalty(objective, replace(settings, l1_ratio=1.0))
+    if lasso.is_smooth:
+        raise InputError("No column is penalised, so there is no range of alpha to search.")
+    unpenalised = np.flatnonzero(lasso.exempt)
+    exact = Settings(tol=1e-13)
+    theta = np.zeros(objective.shape)
+    theta[unpenalised] = minimize(objective.restricted(unpenalised[1:] - 1), exact).point.theta
+    urgency = lasso.urgency(objective.evaluate(theta).gradient)
+    largest = urgency[~lasso.exempt].max() / max(settings.l1_ratio, LEAST_L1_RATIO)
+    if min_ratio is None:
+        min_ratio = 1e-4 if objective.totals.n_rows > objective.shape[0] else 1e-2
+        min_ratio *= 1 if settings.l1_ratio >= LEAST_L1_RATIO else 1e-2
+    # The margin keeps rounding from letting a coefficient in at the first alpha.
+    return (largest or 1.0) * (1 + 1e-9) * np.geomspace(1, min_ratio, n_alphas)
+
+
+def estimate_path(
+    dataset: Dataset, settings: Settings, alphas: Iterable[float], polish: bool = True
+) -> Iterator[Estimate]:
+    """Yield the estimate at each positive alpha. `settings.alpha` is not used.
+
+    Fits that will only be scored need no `polish`, which is a cheap step or two beyond `tol`.
+    """
+    objective = settings.objective(dataset)
+    penalty, path = unit_penalty(objective, settings), Extrapolation()
+    solver = choose_solver(settings.solver, replace(objective, penalty=penalty)).for_path(polish)
+    settings = replace(settings, solver=solver)
+    theta, earlier_passes = None, 0
+    for alpha in alphas:
+        objective = replace(objective, penalty=penalty.times(float(alpha)))
+        # A lasso solver extrapolates for itself, past the kinks.
+        if not solver.handles_corners and (forecast := path.forecast(objective.penalty)):
+            theta = theta + forecast.move
+        solution = minimize(objective, settings, theta)
+        theta = solution.point.theta
+        path.add(objective.penalty, solution.point)
+        yield conclude(objective, replace(solution, passes=solution.passes - earlier_passes))
+        earlier_passes = solution.passes

@@ -1,21 +1,18 @@
 """Tables in, model out."""
 
 import inspect
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal, overload
 
 import numpy as np
 
-from logitry.data.streaming.budget import limit_memory
-from logitry.data.streaming.spill import closing_spills
-from logitry.data.threads import limit_threads
-from logitry.errors import InputError, recorded_warnings
-from logitry.fitting.estimate import estimate
+from logitry.errors import InputError
+from logitry.fitting.estimate import alpha_grid, estimate, estimate_path
 from logitry.fitting.models import training_figures
 from logitry.fitting.options import DEFAULT_COV, Options
-from logitry.fitting.preparation import prepare
+from logitry.fitting.preparation import prepared
+from logitry.fitting.validation import validation_curve
 from logitry.model import Model
 from logitry.solvers import Solver
 
@@ -75,23 +72,14 @@ def fit(
         encoding, sheet, header_row, na, numeric, keep_case.
     """
     options = Options.of(locals())
-    with _limits(options), recorded_warnings() as notices:
-        problem = prepare(data, options, notices)
+    with prepared(data, options) as problem:
         settings, curve = problem.settings, None
         if options.is_validated:
-            from logitry.fitting.validation import validation_curve
-
             curve = validation_curve(problem.dataset, settings)
             settings = replace(settings, alpha=curve.best if alpha == "cv" else curve.one_se)
         result = estimate(problem.dataset, settings, problem.names)
         figures = training_figures(problem.dataset, result.coefficients)
         return problem.model(result, settings.alpha, validation=curve, **figures)
-
-
-@contextmanager
-def _limits(options: Options) -> Iterator[None]:
-    with limit_threads(options.threads), limit_memory(options.memory_limit), closing_spills():
-        yield
 
 
 @dataclass(frozen=True, repr=False)
@@ -133,23 +121,20 @@ def fit_path(
         smallest at which a lasso zeroes every coefficient.
     options: those of `fit`, except `alpha`. Pass `l1_ratio=1` for the lasso.
     """
-    from logitry.fitting.path import alpha_grid, estimate_path
-
     if "alpha" in options:
         raise InputError("fit_path takes alphas=, a list of values, and not alpha=.")
     grid = _checked_grid(alphas, n_alphas)
     arguments = inspect.signature(fit).bind(data, formula, alpha=1.0, **options)
     arguments.apply_defaults()
     checked = Options.of(arguments.arguments)
-    with _limits(checked), recorded_warnings() as notices:
-        problem = prepare(data, checked, notices)
+    with prepared(data, checked) as problem:
         if grid is None:
             grid = alpha_grid(problem.dataset, problem.settings, n_alphas or 100)
         results = estimate_path(problem.dataset, problem.settings, grid)
-        models, n_shared = [], len(notices)
+        models, n_shared = [], len(problem.notices)
         for result, alpha in zip(results, grid, strict=True):
             models.append(problem.model(result, alpha))
-            del notices[n_shared:]  # A warning about one alpha belongs to that model alone.
+            del problem.notices[n_shared:]  # A warning about one alpha is for that model alone.
         return ModelPath(tuple(models))
 
 

@@ -5,35 +5,14 @@ row's fold depends only on its rank within its class, so a block can work out it
 they are the same however the rows are split into blocks. With clusters, the clusters are dealt.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from numbers import Integral
 
 import numpy as np
 
-from logitry.data.block import Block
-from logitry.data.dataset import Dataset
-from logitry.errors import InputError
-from logitry.matrices import Array
-from logitry.matrices.base import to_numpy
-
-# The share of their weight that held-out rows keep if training has no other rows of their class.
-# It gives the class a finite intercept and a negligible probability, and moves nothing else.
-TRACE = 1e-10
-
-
-def assign_folds(
-    labels: Array, n_folds: int, clusters: Array | None = None, seed: int = 0
-) -> Array:
-    """Return the fold of each row, given the codes of its class and perhaps of its cluster."""
-    if not isinstance(n_folds, Integral) or n_folds < 2:
-        raise InputError(f"There must be at least 2 folds, not {n_folds!r}.")
-    strata, place = (labels, slice(None)) if clusters is None else _cluster_strata(labels, clusters)
-    if len(strata) < n_folds:
-        units = "rows" if clusters is None else "clusters"
-        raise InputError(f"{len(strata):,} {units} cannot fill {n_folds:,} folds. Use fewer folds.")
-    sizes = np.bincount(strata)
-    return _deal(strata, np.zeros_like(sizes), sizes, n_folds, seed)[place]
+from logitry.datasets import Block, Dataset
+from logitry.fitting.resampling import Split
+from logitry.matrices import Array, to_numpy
 
 
 @dataclass(frozen=True)
@@ -56,10 +35,19 @@ class Folds:
         if cells[0] is None:
             return cls(min(most, int(running[-1].sum())), seed, running[-1], earlier)
         clusters, labels = np.divmod(np.unique(np.concatenate(cells)), dataset.n_classes)
-        count = min(most, len(np.unique(clusters)))
+        strata, place = _cluster_strata(labels, clusters)
+        count, sizes = min(most, len(strata)), np.bincount(strata)
         of_cluster = np.zeros(clusters[-1] + 1, np.int32)
-        of_cluster[clusters] = assign_folds(labels, count, clusters, seed)
+        of_cluster[clusters] = _deal(strata, np.zeros_like(sizes), sizes, count, seed)[place]
         return cls(count, seed, running[-1], {}, of_cluster)
+
+    def holding_out(self, is_held: Array, block: Block) -> tuple[Array, Array]:
+        """Split a block, given a mask of the folds to hold out."""
+        held = is_held[self(block)]
+        return ~held, np.flatnonzero(held)
+
+    def splits(self) -> list[Split]:
+        return [partial(self.holding_out, mask) for mask in np.eye(self.count, dtype=bool)]
 
     def __call__(self, block: Block) -> Array:
         if not len(block):
@@ -68,17 +56,6 @@ class Folds:
             return self.of_cluster[block.clusters]
         earlier = self.earlier[block.first_row]
         return _deal(to_numpy(block.labels), earlier, self.sizes, self.count, self.seed)
-
-
-def row_weights(block: Block) -> Array:
-    return np.ones(len(block)) if block.weights is None else to_numpy(block.weights)
-
-
-def trained_on(block: Block, counts: Array, absent: Array) -> Block:
-    """Count each row this often. `absent` marks the classes that are then left with no row."""
-    if absent.any():
-        counts = np.where(absent[to_numpy(block.labels)], TRACE, counts)
-    return replace(block, weights=counts * row_weights(block))
 
 
 def _tally(block: Block, n_classes: int) -> list[tuple[int, Array, Array | None]]:

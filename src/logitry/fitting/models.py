@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.block import Block
-from logitry.data.dataset import Dataset
 from logitry.data.encoding.schema import Schema
+from logitry.datasets import Block, Dataset
+from logitry.families import likeliest
+from logitry.fitted.fingerprint import fingerprint
 from logitry.fitting.settings import Estimate, Settings
 from logitry.model import Model
-from logitry.model.fingerprint import fingerprint
 
 
 def as_model(
@@ -46,7 +46,5 @@ def training_figures(dataset: Dataset, parameters: np.ndarray) -> dict[str, floa
 
 
 def _mistakes(parameters: np.ndarray, block: Block) -> float:
-    activations = block.activations(parameters)
-    binary = activations.shape[1] == 1
-    wrong = block.labels != (activations[:, 0] > 0 if binary else activations.argmax(axis=1))
+    wrong = block.labels != likeliest(block.activations(parameters))
     return float(wrong.sum() if block.weights is None else block.weights @ wrong)

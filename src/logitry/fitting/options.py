@@ -9,8 +9,9 @@ import numpy as np
 
 from logitry.errors import InputError, suggestion
 from logitry.fitting.settings import Settings
+from logitry.inference.covariance import COVARIANCES
 
-_CHOICES = {"missing": ("drop", "error"), "cov": ("model", "HC0", "cluster")}
+_CHOICES = {"missing": ("drop", "error"), "cov": tuple(COVARIANCES)}
 _VALIDATION_RULES = ("cv", "cv-1se")
 
 

@@ -5,14 +5,14 @@ Up to three passes, each a pure function of one chunk: profiles pick the predict
 """
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from logitry.data.dataset import Dataset
 from logitry.data.encoding.design import PlainDesign
 from logitry.data.encoding.predictors import Factor
 from logitry.data.encoding.schema import Clusters, Schema
@@ -22,16 +22,10 @@ from logitry.data.learning.learn import learn_schema
 from logitry.data.learning.profiles import Profiles
 from logitry.data.learning.request import Request
 from logitry.data.learning.wide import is_wide, ordinary_numbers
-from logitry.data.source import (
-    MemorySource,
-    Source,
-    column_names,
-    is_files,
-    locate,
-    open_source,
-)
+from logitry.data.source import MemorySource, Source, column_names, is_files, located, open_source
 from logitry.data.tables.table import Table, as_table
-from logitry.errors import DataWarning, InputError, warn
+from logitry.datasets import Dataset, Resources
+from logitry.errors import DataWarning, InputError, recorded_warnings, warn
 from logitry.fitting.doubts import warn_of_doubts
 from logitry.fitting.factors import PenaltyFactors
 from logitry.fitting.models import as_model
@@ -62,10 +56,18 @@ class Problem:
         )
 
 
-def prepare(data: Any, options: Options, notices: list[str]) -> Problem:
+@contextmanager
+def prepared(data: Any, options: Options) -> Iterator[Problem]:
+    """Hold the threads, and record the warnings, for as long as the problem is worked on."""
     _refuse_formula_as_data(data, options)
-    data = locate(data, options.read_options)
-    request, source, plain = _open_wide(data, options) or _open(data, options)
+    with recorded_warnings() as notices:
+        rows = located(data, {**options.read_options, "memory_limit": options.memory_limit})
+        with rows.resources.claimed(options.threads) as resources:
+            yield _prepare(rows.data, resources, options, notices)
+
+
+def _prepare(data: Any, resources: Resources, options: Options, notices: list[str]) -> Problem:
+    request, source, plain = _open_wide(data, resources, options) or _open(data, resources, options)
     notices[:0] = data.notices if is_files(data) else ()  # Some may predate this fit.
     factors = PenaltyFactors(options.penalty_factor, request.formula)
     left_out: dict[str, str] = {}
@@ -113,12 +115,14 @@ def _refuse_formula_as_data(data: Any, options: Options) -> None:
         raise InputError(f"The data comes first, and then the formula: fit(data, {data[:60]!r}).")
 
 
-def _open(data: Any, options: Options) -> tuple[Request, Source, None]:
+def _open(data: Any, resources: Resources, options: Options) -> tuple[Request, Source, None]:
     request = _request(data, options)
-    return request, open_source(data, request.kinds()), None
+    return request, open_source(data, request.kinds(), resources), None
 
 
-def _open_wide(data: Any, options: Options) -> tuple[Request, Source, PlainDesign] | None:
+def _open_wide(
+    data: Any, resources: Resources, options: Options
+) -> tuple[Request, Source, PlainDesign] | None:
     """Under `target=`, ordinary numbers go straight to a matrix, and the request omits them."""
     by_column = (options.formula, options.weights, options.categorical, options.penalty_factor)
     if any(option is not None for option in (*by_column, options.memory_limit)):
@@ -134,7 +138,7 @@ def _open_wide(data: Any, options: Options) -> tuple[Request, Source, PlainDesig
     names, matrix = numbers
     return (
         request,
-        MemorySource(replace(table, matrix=matrix)),
+        MemorySource(replace(table, matrix=matrix), resources),
         PlainDesign(len(names), tuple(names)),
     )
 

@@ -9,9 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from logitry.datasets import Dataset
 from logitry.errors import InputError
+from logitry.families import Family
 from logitry.inference import Inference
+from logitry.inference.covariance import Covariance
 from logitry.matrices import Array
+from logitry.objective import PLAN, Objective, Plan
 from logitry.solvers import Iterate, Report, Solver
 
 
@@ -23,13 +27,15 @@ class Settings:
     standardize: Array | None = None  # (p,) mask: penalise these per standard deviation
     fit_intercept: bool = True
     firth: bool = False
-    cov: str = "model"
+    cov: str | Covariance = "model"
     solver: str | Solver = "auto"
     tol: float = 1e-8
     max_iter: int | None = None
     progress: bool = False
     # The outcome is a proportion, so its trials are split into weights that need not be whole.
     proportional: bool = False
+    family: Family | None = None  # By default, the cross-entropy of the data's classes.
+    plan: Plan = PLAN
 
     def __post_init__(self) -> None:
         _require("alpha", self.alpha, Real, lambda x: 0 <= x < np.inf, "a number of at least 0")
@@ -40,6 +46,10 @@ class Settings:
         if self.alpha and (self.firth or self.cov != "model"):
             option = "firth=True" if self.firth else f"cov={self.cov!r}"
             raise InputError(f"{option} applies only to unpenalised fits. Drop it, or set alpha=0.")
+
+    def objective(self, dataset: Dataset) -> Objective:
+        """Return the loss alone, with a count of passes of its own."""
+        return Objective.of(dataset.counted_apart(), self.fit_intercept, self.family, self.plan)
 
 
 def _require(name: str, value: Any, kind: type, holds: Callable[[Any], bool], what: str) -> None:

@@ -5,7 +5,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-from logitry.data.block import linear_map
 from logitry.data.encoding.design import Design, PlainDesign
 from logitry.data.examples import features, numbers
 from logitry.data.source import column_names, locate
@@ -13,9 +12,9 @@ from logitry.data.tables.columns import as_label
 from logitry.data.tables.frames import is_one_row
 from logitry.data.tables.table import listing
 from logitry.errors import InputError, suggestion
+from logitry.fitted.prediction import Decision
 from logitry.matrices import Array
 from logitry.model import Model
-from logitry.model.prediction import Decision
 
 On = Literal["probability", "activation"]
 
@@ -76,7 +75,7 @@ class Classifier:
                 f"A point has one coordinate for each of the model's {self.design.n_columns:,} "
                 f"terms, but X has the shape {rows.shape}."
             )
-        A = linear_map(matrix, self.parameters)
+        A = matrix.affine(self.parameters)
         return A[0] if rows.ndim < 2 else A
 
     def scores(self, A: Array, constant: Any = 1.0) -> Array:

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+import scipy
 
 from logitry.data.examples import numbers
 from logitry.data.source import column_names, locate
@@ -69,11 +70,9 @@ def _shortest_step(normals: Array, slack: Array) -> Array | None:
     Its dual is a non-negative least squares problem (Lawson and Hanson), whose positive unknowns
     name the constraints that bind. If none can, the caller finds that the step falls short.
     """
-    from scipy.optimize import nnls
-
     system = -np.vstack([normals.T, slack / np.abs(slack.min())])
     target = np.append(np.zeros(normals.shape[1]), 1)
-    pulls, residual = nnls(system, target, maxiter=100 * len(slack))
+    pulls, residual = scipy.optimize.nnls(system, target, maxiter=100 * len(slack))
     if residual < 1e-14:
         return None
     return np.linalg.lstsq(normals[pulls > 0], slack[pulls > 0])[0]

@@ -8,19 +8,17 @@ Where the weights are many, maximising the likelihood is far quicker: it heads i
 from typing import Any
 
 import numpy as np
+import scipy
 
-from logitry.data.block import Block
-from logitry.data.dataset import MemoryDataset
 from logitry.data.examples import Examples, vector
-from logitry.data.threads import limit_threads
+from logitry.datasets import ONE_THREAD, Block, MemoryDataset
 from logitry.errors import InputError
+from logitry.families import per_activation, per_class
 from logitry.inference.collinearity import Basis
-from logitry.inference.finish import fits_hessian
 from logitry.inference.maximum import maximize
-from logitry.inference.programs import linear_program
-from logitry.inference.rows import per_class
+from logitry.inference.separation.programs import linear_program
 from logitry.matrices import Array, Dense, Scaling
-from logitry.objective import Coordinates
+from logitry.objective import Objective
 
 # The program starts with this many examples, and takes in at most as many again each round.
 ROWS_AT_ONCE = 1000
@@ -45,27 +43,30 @@ def separating_weights(X: Any, y: Any) -> Array | None:
     """
     examples = Examples.of(X, y)
     if np.prod(examples.shape) > FEW_WEIGHTS:
-        with limit_threads():
-            basis = Basis.of(MemoryDataset.of(examples.block, len(examples.classes)), True)
+        with ONE_THREAD.claimed() as resources:
+            dataset = MemoryDataset.of(examples.block, len(examples.classes), resources)
+            basis = Basis.of(Objective.of(dataset))
             best = maximize(basis)
         coefficients = basis.coefficients(best.theta)
         if (least := _leads(examples.block, coefficients).min()) > 0:
             return vector(coefficients / min(least, 1))
-        if fits_hessian(basis.objective) and (best.separation or best.step.proves_existence):
+        if basis.objective.costs.allows_inference and (
+            best.separation or best.step.proves_existence
+        ):
             return None  # Some rows are proven to overlap.
     return _by_program(examples)
 
 
 def _by_program(examples: Examples) -> Array | None:
     block, n_classes = examples.block, len(examples.classes)
-    coordinates = Coordinates(_scaling(block))
+    scaling = _scaling(block)
     # Few examples bind, so only those that the last answer got wrong are added.
     rows = np.unique(np.linspace(0, len(block) - 1, ROWS_AT_ONCE).astype(int))
     while True:
-        v = _smallest_weights(_half_spaces(block.rows(rows), n_classes, coordinates.scaling))
+        v = _smallest_weights(_half_spaces(block.rows(rows), n_classes, scaling))
         if v is None:
             return None
-        coefficients = coordinates.coefficients(examples.coefficients(v))
+        coefficients = scaling.coefficients(examples.coefficients(v))
         leads = _leads(block, coefficients)
         if leads.min() > 0:
             return vector(coefficients / min(leads.min(), 1)) + 0.0
@@ -92,22 +93,22 @@ def _scaling(block: Block) -> Scaling:
 
 
 def _half_spaces(block: Block, n_classes: int, scaling: Scaling) -> Any:
-    from scipy import sparse
-
     X = block.X.to_dense() - scaling.center if scaling.center.any() else block.X.to_sparse()
-    Z = sparse.hstack([np.ones((len(block), 1)), sparse.csr_array(X) * scaling.unit], format="csr")
+    Z = scipy.sparse.hstack(
+        [np.ones((len(block), 1)), scipy.sparse.csr_array(X) * scaling.unit], format="csr"
+    )
     rows, rivals = np.nonzero(block.labels[:, None] != np.arange(n_classes))
     signs = np.eye(n_classes)[block.labels[rows]] - np.eye(n_classes)[rivals]
-    scored = signs[:, 1:] if n_classes == 2 else signs
-    return sparse.hstack([sparse.diags_array(sign) @ Z[rows] for sign in scored.T], format="csr")
+    scored = per_activation(signs)
+    return scipy.sparse.hstack(
+        [scipy.sparse.diags_array(sign) @ Z[rows] for sign in scored.T], format="csr"
+    )
 
 
 def _smallest_weights(A: Any) -> Array | None:
     """Minimise |v|₁ subject to A v ≥ 1, with v as the difference of two non-negative parts."""
-    from scipy.sparse import hstack
-
     n_rows, size = A.shape
-    result = linear_program(np.ones(2 * size), hstack([-A, A]), -np.ones(n_rows))
+    result = linear_program(np.ones(2 * size), scipy.sparse.hstack([-A, A]), -np.ones(n_rows))
     if result.status not in (0, 2):
         raise InputError(_TOO_CLOSE)
     return result.x[:size] - result.x[size:] if result.success else None

@@ -12,13 +12,13 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import scipy
 
-from logitry.data.block import Block
-from logitry.data.dataset import Dataset, MemoryDataset
+from logitry.datasets import Block, Dataset
 from logitry.errors import InputError
 from logitry.inference import rows
 from logitry.inference.algebra import NullSpace, gram_null_space
-from logitry.inference.result import MAX_COEFFICIENTS, Redundancy
+from logitry.inference.result import Redundancy
 from logitry.matrices import Array, Dense, Matrix, Scaling, stack
 from logitry.objective import Objective
 
@@ -39,16 +39,15 @@ class Basis:
     mixing: Array | None = None  # The objective's columns are (1, X) times this.
 
     @classmethod
-    def of(cls, dataset: Dataset, fit_intercept: bool, terms: Sequence[str] = ()) -> "Basis":
+    def of(cls, objective: Objective, terms: Sequence[str] = ()) -> "Basis":
         """Screen the columns, if there are not too many. `terms` names them in an error."""
-        objective = Objective.of(dataset, fit_intercept)
-        head, size = dataset.head(), objective.shape[0]
-        basis = cls(objective, rows.typical_sizes(head, objective.coordinates.scaling))
+        head, size = objective.dataset.head(), objective.shape[0]
+        basis = cls(objective, rows.typical_sizes(head, objective.scaling))
         _refuse_extremes(basis.sizes <= 1 / rows.WIDEST_RANGE, terms)
-        if size > MAX_COEFFICIENTS:
+        if size > objective.plan.inference_coefficients:
             return basis
         # Columns that are independent on some rows are so on all, and this usually spares a pass.
-        sample = MemoryDataset([rows.spread_rows(head, 500 + 8 * size)], dataset.n_classes)
+        sample = objective.dataset.holding([head.spread(500 + 8 * size)])
         search = _Search(basis, terms)
         return search.run() if len(search.suspects(sample)[0].pins) else basis
 
@@ -57,7 +56,7 @@ class Basis:
         """Which entries of θ are estimated, when the reference class is held at zero."""
         shape, free = self.objective.shape, self.objective.free
         free = np.ones(shape, dtype=bool) if free is None else free.copy()
-        free[:, 0] &= shape[1] == 1
+        free[:, 0] &= not self.objective.family.shift_invariant
         return free
 
     @property
@@ -67,26 +66,21 @@ class Basis:
 
     def coefficients(self, theta: Array) -> Array:
         """Map θ, or any (1 + p, ...) stack of directions, to the data's own units."""
-        flat = self.objective.coordinates.coefficients(theta.reshape(len(theta), -1))
-        return (flat.copy() if self.mixing is None else self.mixing @ flat).reshape(theta.shape)
+        plain = self.objective.scaling.coefficients(theta)
+        return plain.copy() if self.mixing is None else np.tensordot(self.mixing, plain, 1)
 
     def theta(self, coefficients: Array) -> Array:
         """Undo `coefficients`."""
         if self.mixing is not None:
-            from scipy.linalg import solve_triangular
-
-            coefficients = solve_triangular(self.mixing, coefficients, unit_diagonal=True)
-        return self.objective.coordinates.theta(coefficients)
+            coefficients = scipy.linalg.solve_triangular(
+                self.mixing, coefficients, unit_diagonal=True
+            )
+        return self.objective.scaling.theta(coefficients)
 
     def matrix(self) -> Array:
         """Return `coefficients` as a matrix that acts on θ.ravel()."""
         size, width = self.objective.shape
         return np.kron(self.coefficients(np.eye(size)), np.eye(width))
-
-
-def against_reference(theta: Array) -> Array:
-    """Shift all classes alike, which softmax ignores, so that the first is zero."""
-    return theta - theta[:, :1] if theta.shape[1] > 1 else theta
 
 
 def _refuse_extremes(is_extreme: Array, terms: Sequence[str]) -> None:
@@ -102,11 +96,11 @@ class _Search:
 
     def __init__(self, plain: Basis, names: Sequence[str]) -> None:
         self.names = names
-        self.plain, self.scaling = plain, plain.objective.coordinates.scaling
+        self.plain, self.scaling = plain, plain.objective.scaling
         self.kept = plain.free[:, -1].copy()
         self.mixing = np.eye(len(self.kept))
         self.replaced = np.zeros(len(self.kept), dtype=bool)
-        self.units = plain.objective.coordinates.units[:, 0]
+        self.units = plain.objective.scaling.units[:, 0]
         self.spreads = self.magnitudes = np.zeros(0)
 
     def run(self) -> Basis:
@@ -123,12 +117,11 @@ class _Search:
         if len(near):
             mixing = np.where(self.kept, self.mixing, np.eye(len(self.kept)))
             swap = partial(_with_residuals, terms=near, mixtures=mixing[:, near])
-            dataset = objective.dataset.transform(swap)
-            dataset.totals = objective.totals
-            objective = Objective.of(dataset, fit_intercept=bool(wanted[0]))
+            dataset = replace(objective.dataset.transform(swap), known_totals=objective.totals)
+            objective = Objective.of(dataset, bool(wanted[0]), objective.family, objective.plan)
         if len(dropped):
             objective = replace(objective, free=self.kept[:, None].repeat(objective.shape[1], 1))
-        sizes = rows.typical_sizes(objective.dataset.head(), objective.coordinates.scaling)
+        sizes = rows.typical_sizes(objective.dataset.head(), objective.scaling)
         return Basis(objective, sizes, redundant, mixing)
 
     def suspects(self, dataset: Dataset) -> tuple[NullSpace, Array]:
@@ -176,7 +169,7 @@ class _Search:
 
 def _gram(block: Block, scaling: Scaling, sizes: Array, terms: Array, mixtures: Array) -> Array:
     """Return the sums of products of the columns, with residuals in the places of `terms`."""
-    block = rows.on_host(block)
+    block = block.on_host()
     with np.errstate(all="ignore"):
         weights = rows.evening_weights(block, scaling, sizes)[:, None]
         if not len(terms):
@@ -191,11 +184,11 @@ def _gram(block: Block, scaling: Scaling, sizes: Array, terms: Array, mixtures: 
 
 
 def _with_residuals(block: Block, terms: Array, mixtures: Array) -> Block:
-    block = rows.on_host(block)
+    block = block.on_host()
     return replace(block, X=_swapped(block.X, terms, mixtures))
 
 
 def _swapped(X: Matrix, terms: Array, mixtures: Array) -> Matrix:
     others = np.setdiff1d(np.arange(X.shape[1]), terms - 1)
-    parts = [X.columns(others), Dense(rows.mapped(X, mixtures))]
+    parts = [X.columns(others), Dense(X.mapped(mixtures))]
     return stack(parts, np.argsort(np.concatenate([others, terms - 1])))

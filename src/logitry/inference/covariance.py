@@ -1,26 +1,94 @@
-"""The covariance of the estimates, as a factor F with V = F Fᵀ.
+"""How the rows were sampled, and so the covariance of the estimates, as a factor F with V = F Fᵀ.
 
-The model's own is the inverse of the information. The sandwich V M V replaces the information in
-the middle by the observed sum of squares M of the scores, by row (HC0) or by cluster.
+The model's own is the inverse of the information. A sandwich V M V has that for its bread, and for
+its meat M the observed spread of the rows' scores.
+White (1980), A heteroskedasticity-consistent covariance matrix estimator; Liang and Zeger (1986),
+Longitudinal data analysis using generalized linear models.
 """
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
+import scipy
 from scipy.linalg import lapack
 
-from logitry.data.block import Block
+from logitry.datasets import Block, Dataset, merge_all
 from logitry.errors import InputError
+from logitry.families import Family
 from logitry.inference import rows
-from logitry.matrices import Array, Scaling
-from logitry.matrices.base import to_numpy
-from logitry.objective import Coordinates, Objective
-from logitry.objective.preconditioners import Cholesky
+from logitry.inference.collinearity import Basis
+from logitry.matrices import Array, Scaling, to_numpy
+from logitry.objective import Cholesky, Objective
 
 # A clustered error under this share of the model's own is only what the solver left undone.
 VANISHED = 1e-4
+# A count that was computed, or stored in float32, may be this share away from a whole number.
+ROUNDING = 1e-6
+# A table of counts this long has some small cells. Rounded survey weights have none.
+LONG_TABLE, SMALL_COUNT, LARGE_MEAN = 100, 10, 100
+
+
+class Covariance:
+    """The rows are independent, and the model is right."""
+
+    name: ClassVar[str] = "model"
+    weights_are_counts: ClassVar[bool] = True
+
+    def estimate(
+        self, basis: Basis, at: Objective, theta: Array, bread: Array
+    ) -> tuple[Array, int | None]:
+        """Return F in the data's units, given the model's own in θ, and any number of clusters."""
+        return basis.coefficients(bread), None
+
+
+class Sandwich(Covariance):
+    """The rows are independent."""
+
+    name = "HC0"
+
+    def estimate(
+        self, basis: Basis, at: Objective, theta: Array, bread: Array
+    ) -> tuple[Array, int | None]:
+        squares = at.dataset.reduce(partial(_score_squares, at.family, at.scaling, theta))
+        flat = bread.reshape(theta.size, -1)
+        return basis.coefficients(_around(bread, flat.T @ squares @ flat)), None
+
+
+class Clustered(Covariance):
+    """The clusters are independent. These errors hold for weights of any kind."""
+
+    name = "cluster"
+    weights_are_counts = False
+
+    def estimate(
+        self, basis: Basis, at: Objective, theta: Array, bread: Array
+    ) -> tuple[Array, int | None]:
+        if at.dataset.head().clusters is None:
+            raise InputError("cov='cluster' needs the column that names the clusters, as cluster=.")
+        found = at.dataset.reduce(
+            partial(_cluster_scores, at.family, at.scaling.coefficients(theta))
+        )
+        if len(found.clusters) < 2:
+            raise InputError("cov='cluster' needs at least two clusters, and all rows share one.")
+        by_class = at.scaling.coefficients(bread).transpose(1, 0, 2).reshape(theta.size, -1)
+        meat = self.meat(found.clusters, found.scores, by_class)
+        factor, own = basis.coefficients(_around(bread, meat)), basis.coefficients(bread)
+        # A coefficient that fits its clusters exactly has no error, since no score varies. Only
+        # the model's own error depends on the scale of the weights.
+        least = VANISHED * np.sqrt(min(at.total_weight / at.totals.n_rows, 1))
+        varies = np.abs(factor).max(axis=2, initial=0) > least * np.abs(own).max(axis=2, initial=0)
+        return factor * varies[:, :, None], len(found.clusters)
+
+    def meat(self, clusters: Array, scores: Any, bread: Array) -> Array:
+        """Return the variance of the sum of `scores @ bread`, whose rows belong to the clusters."""
+        count, tiles = len(clusters), rows.tiles(len(clusters), bread.shape[1])
+        summed = merge_all(each.T @ each for each in (scores[tile] @ bread for tile in tiles))
+        return summed * count / (count - 1)
+
+
+COVARIANCES = {kind.name: kind() for kind in (Covariance, Sandwich, Clustered)}
 
 
 def inverse_factor(cholesky: Cholesky, shape: tuple[int, int]) -> Array:
@@ -30,62 +98,18 @@ def inverse_factor(cholesky: Cholesky, shape: tuple[int, int]) -> Array:
     return factor.reshape(*shape, factor.shape[1])
 
 
-def in_data_units(coordinates: Coordinates, factor: Array) -> Array:
-    return coordinates.coefficients(factor.reshape(len(factor), -1)).reshape(factor.shape)
+def _around(bread: Array, meat: Array) -> Array:
+    values, vectors = np.linalg.eigh(meat)
+    return np.tensordot(bread, vectors * np.sqrt(values.clip(0)), 1)
 
 
-def row_sandwich(objective: Objective, theta: Array, factor: Array) -> Array:
-    """Return the HC0 factor in θ, given the model's own."""
-    coordinates = objective.coordinates
-    squares = partial(_score_squares, coordinates.coefficients(theta), coordinates.scaling)
-    flat = factor.reshape(theta.size, -1)
-    return _wrap(factor, flat.T @ objective.dataset.reduce(squares) @ flat)
-
-
-def cluster_sandwich(objective: Objective, theta: Array, factor: Array) -> tuple[Array, int]:
-    """Return the clustered factor in θ, given the model's own, and the number of clusters."""
-    coordinates, (size, width, rank) = objective.coordinates, factor.shape
-    found = objective.dataset.reduce(partial(_cluster_scores, coordinates.coefficients(theta)))
-    n_clusters = len(found.clusters)
-    if n_clusters < 2:
-        raise InputError("cov='cluster' needs at least two clusters, and all rows share one.")
-    by_class = in_data_units(coordinates, factor).transpose(1, 0, 2).reshape(size * width, rank)
-    middle = np.zeros((rank, rank))
-    for tile in rows.tiles(n_clusters, rank):
-        whitened = found.scores[tile] @ by_class
-        middle += whitened.T @ whitened
-    return _wrap(factor, middle * n_clusters / (n_clusters - 1)), n_clusters
-
-
-def without_vanished(clustered: Array, own: Array, objective: Objective) -> Array:
-    """Zero the errors of coefficients that fit their clusters exactly, so that no score varies.
-
-    Both factors are in the data's units. Only the model's own depends on the scale of the weights.
-    """
-    mean_weight = objective.total_weight / objective.totals.n_rows
-    least = VANISHED * np.sqrt(min(mean_weight, 1)) * np.abs(own).max(axis=2, initial=0)
-    return clustered * (np.abs(clustered).max(axis=2, initial=0) > least)[:, :, None]
-
-
-def _wrap(factor: Array, middle: Array) -> Array:
-    values, vectors = np.linalg.eigh(middle)
-    return np.tensordot(factor, vectors * np.sqrt(values.clip(0)), 1)
-
-
-def _residuals(block: Block, coefficients: Array) -> Array:
-    chances = rows.probabilities_of(block, coefficients)
-    own = rows.is_label(block, chances.shape[1])
-    others = chances * ~own  # Summing these keeps the digits that 1 - p would lose.
-    return rows.per_activation(others - own * others.sum(axis=1, keepdims=True))
-
-
-def _score_squares(coefficients: Array, scaling: Scaling, block: Block) -> Array:
+def _score_squares(family: Family, scaling: Scaling, theta: Array, block: Block) -> Array:
     """A row counts by its frequency, but by the square of its importance. Skips the reference."""
-    (size, width), residuals = coefficients.shape, _residuals(block, coefficients)
-    weights = rows.weights_of(block) * (1 if block.importance is None else block.importance)
+    (size, width), residuals = theta.shape, family.residuals(block, scaling.coefficients(theta))
+    weights = block.frequencies * (1 if block.importance is None else block.importance)
     weighted, squares = residuals * weights[:, None], np.zeros((size, width) * 2)
-    for k in range(width > 1, width):
-        grams = block.X.grams(block.X.beside(weighted[:, k : k + 1] * residuals[:, k:]), scaling)
+    for k in range(family.shift_invariant, width):
+        grams = block.X.grams(block.X.to_device(weighted[:, k : k + 1] * residuals[:, k:]), scaling)
         squares[:, k, :, k:] = grams.transpose(1, 2, 0)
         squares[:, k:, :, k] = grams.transpose(1, 0, 2)
     return squares.reshape(size * width, size * width)
@@ -98,30 +122,44 @@ class _ClusterScores:
     clusters: Array
     scores: Any  # One row for each cluster, holding each class's 1 + p sums in turn.
 
-    def merge(self, other: "_ClusterScores") -> "_ClusterScores":
-        from scipy.sparse import vstack
-
+    def __add__(self, other: "_ClusterScores") -> "_ClusterScores":
         clusters, adder = _adder(np.concatenate([self.clusters, other.clusters]))
-        return _ClusterScores(clusters, adder @ vstack([self.scores, other.scores], format="csr"))
+        return _ClusterScores(
+            clusters, adder @ scipy.sparse.vstack([self.scores, other.scores], format="csr")
+        )
 
 
 def _adder(codes: Array) -> tuple[Array, Any]:
     """Return the distinct codes, and the matrix that sums the rows of each."""
-    from scipy.sparse import csr_array
-
     distinct, places = np.unique(codes, return_inverse=True)
     cells = np.ones(len(codes)), (places, np.arange(len(codes)))
-    return distinct, csr_array(cells, shape=(len(distinct), len(codes)))
+    return distinct, scipy.sparse.csr_array(cells, shape=(len(distinct), len(codes)))
 
 
-def _cluster_scores(coefficients: Array, block: Block) -> _ClusterScores:
-    from scipy.sparse import csr_array, hstack
-
-    if not (present := rows.weights_of(block) > 0).all():
+def _cluster_scores(family: Family, coefficients: Array, block: Block) -> _ClusterScores:
+    if not (present := block.frequencies > 0).all():
         block = block.rows(np.flatnonzero(present))
-    residuals = _residuals(block, coefficients) * rows.weights_of(block)[:, None]
+    residuals = family.residuals(block, coefficients) * block.frequencies[:, None]
     clusters, adder = _adder(to_numpy(block.clusters))
     X, sums = block.X.to_sparse(), []
-    for residual in residuals.T:
-        sums += [csr_array((adder @ residual)[:, None]), (adder * residual).tocsr() @ X]
-    return _ClusterScores(clusters, hstack(sums, format="csr"))
+    for each in residuals.T:
+        sums += [scipy.sparse.csr_array((adder @ each)[:, None]), (adder * each).tocsr() @ X]
+    return _ClusterScores(clusters, scipy.sparse.hstack(sums, format="csr"))
+
+
+def unlike_counts(dataset: Dataset) -> str | None:
+    """Say what is odd about the weights, if anything is. It takes a pass."""
+    n_rows, total, n_fractional, n_small = dataset.reduce(_tally)
+    if n_fractional:
+        return "some are not whole numbers"
+    if n_rows >= LONG_TABLE and not n_small and total >= LARGE_MEAN * n_rows:
+        return f"they average {total / n_rows:,.0f} and none is small"
+    return None
+
+
+def _tally(block: Block) -> tuple[int, float, int, int]:
+    weights = block.frequencies
+    present = weights > 0
+    counts = weights[present] / (1 if block.importance is None else block.importance[present])
+    is_fractional = np.abs(counts - counts.round()) > ROUNDING * counts
+    return len(counts), counts.sum(), int(is_fractional.sum()), int((counts < SMALL_COUNT).sum())

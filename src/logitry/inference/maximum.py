@@ -4,9 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from logitry.inference.collinearity import Basis, against_reference
-from logitry.inference.finish import FAINT, finish, fits_hessian
-from logitry.inference.separation import Maximum, find_limit
+from logitry.families import against_reference
+from logitry.inference.collinearity import Basis
+from logitry.inference.existence import NEGLIGIBLE, finish
+from logitry.inference.separation.limit import Maximum, find_limit
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
 from logitry.solvers import Iterate, Solution, Solver, choose_solver, solve
@@ -30,23 +31,23 @@ def approach(
 ) -> Solution:
     """Run a solver until it believes that it is close, or until the run looks separated."""
     objective, values = basis.objective, []
-    is_exact = fits_hessian(objective)
+    is_exact = objective.costs.allows_inference
 
     def watch(iterate: Iterate) -> bool:
         if show:
             show(iterate)
         values.append(iterate.point.value)
-        return values[-1] <= FAINT * values[0] or (is_exact and len(values) > HANDOVER)
+        return values[-1] <= NEGLIGIBLE * values[0] or (is_exact and len(values) > HANDOVER)
 
     # One more cheap pass can spare a second Hessian. Past 1e-13, rounding would stall the run.
-    aim = max(min(tol, 1e-8) / 100, 1e-13) if is_exact else min(tol, FAINT)
+    aim = max(min(tol, 1e-8) / 100, 1e-13) if is_exact else min(tol, NEGLIGIBLE)
     # The solver's word is taken for its gap, since the exact Newton step that follows is the check.
     return solve(objective, solver, aim, max_iter, start, watch, verify=False)
 
 
 def anchor(basis: Basis, point: Point) -> tuple[Objective, Point]:
     """Hold the reference class at zero, where the Hessian is to be formed and inverted."""
-    if not fits_hessian(basis.objective):
+    if not basis.objective.costs.allows_inference:
         return basis.objective, point
     theta, gradient = against_reference(point.theta), point.gradient * basis.free
     return basis.anchored, point._replace(theta=theta, gradient=gradient)
@@ -67,6 +68,6 @@ def settle(basis: Basis, point: Point, tol: float = 1e-8, check_signs: bool = Fa
             if isinstance(found, Maximum):
                 return found
             point = objective.evaluate(found)
-            point = point if point.value <= step.point.value * (1 + FAINT) else step.point
+            point = point if point.value <= step.point.value * (1 + NEGLIGIBLE) else step.point
             step = finish(objective, point, basis.sizes, tol, patient=True)
     return Maximum(against_reference(step.theta), objective, step)

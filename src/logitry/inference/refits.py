@@ -1,67 +1,48 @@
-"""Comparisons with smaller models: the null model, likelihood-ratio tests and profile intervals."""
+"""Comparisons with smaller models: the null model, likelihood-ratio tests and profile intervals.
 
-from collections.abc import Callable
+Venzon and Moolgavkar (1988), A method for computing profile-likelihood-based confidence intervals.
+"""
+
 from dataclasses import dataclass
-from functools import cached_property, partial, wraps
-from typing import ParamSpec, TypeVar
+from functools import cached_property, partial
 
 import numpy as np
 
-from logitry.data.block import Block
-from logitry.data.dataset import Dataset
-from logitry.data.threads import limit_threads
+from logitry.datasets import Block
 from logitry.errors import ConvergenceWarning, warn
 from logitry.inference.collinearity import Basis
-from logitry.inference.firth import Firth
+from logitry.inference.firth import SECANTS, Firth, Summits
 from logitry.inference.maximum import maximize
 from logitry.inference.scoring import Scoring, precision
-from logitry.inference.summits import Summits
 from logitry.matrices import Array
-from logitry.objective import Objective, Point
-from logitry.objective.preconditioners import Cholesky
+from logitry.objective import Cholesky, Objective, Point
 from logitry.solvers import Iterate, solve
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 MAX_TRIALS = 60
 # The most that a first trial may move a typical activation.
 BOLDEST = 10.0
 
 
-def _threaded(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Run a refit that is asked for after its fit has ended under the thread limits of a fit."""
-
-    @wraps(function)
-    def limited(*arguments: Arguments.args, **options: Arguments.kwargs) -> Result:
-        with limit_threads():
-            return function(*arguments, **options)
-
-    return limited
-
-
 def null_log_likelihood(objective: Objective, fit_intercept: bool) -> float:
     """Return the best log-likelihood from the intercept and the offset alone."""
     dataset, weights = objective.dataset, objective.totals.class_weights
-    if dataset.head().offset is not None:
-        return maximize(_basis_of(dataset, np.zeros(0, dtype=int), fit_intercept)).log_likelihood
+    if dataset.head().offset is not None or not objective.family.is_cross_entropy:
+        return reduced_fit(objective, np.zeros(0, dtype=int), fit_intercept)[0]
     if not fit_intercept:
         return -objective.total_weight * float(np.log(len(weights)))
     return float(weights[weights > 0] @ np.log(weights[weights > 0] / objective.total_weight))
 
 
-@_threaded
-def reduced_fit(dataset: Dataset, columns: Array, fit_intercept: bool) -> tuple[float, int]:
+def reduced_fit(objective: Objective, columns: Array, fit_intercept: bool) -> tuple[float, int]:
     """Return the supremum of the log-likelihood on some columns, and the number of parameters.
 
     The columns are screened afresh, since one that was redundant may now be needed.
     """
-    basis = _basis_of(dataset, columns, fit_intercept)
+    family, n_columns = objective.family, objective.shape[0] - 1
+    columns = np.union1d(columns, np.arange(n_columns - family.n_own, n_columns))
+    dataset = objective.dataset.transform(partial(Block.columns, indices=columns))
+    basis = Basis.of(Objective.of(dataset, fit_intercept, family, objective.plan))
     return maximize(basis).log_likelihood, int(basis.free.sum())
-
-
-def _basis_of(dataset: Dataset, columns: Array, fit_intercept: bool) -> Basis:
-    return Basis.of(dataset.transform(partial(Block.columns, indices=columns)), fit_intercept)
 
 
 @dataclass(frozen=True)
@@ -80,7 +61,6 @@ class Profile:
     information: Array
 
     @classmethod
-    @_threaded
     def of(cls, basis: Basis, coefficients: Array, firth: bool, separated: bool) -> "Profile":
         objective = Firth.on(basis.anchored) if firth else basis.anchored
         best = objective.evaluate(objective.project(basis.theta(coefficients)))
@@ -88,7 +68,6 @@ class Profile:
         matrix = basis.matrix() * basis.free.ravel()
         return cls(objective, matrix, best, basis.sizes, separated, information)
 
-    @_threaded
     def without(self, columns: Array) -> tuple[float, int]:
         """As `reduced_fit`, up to a constant, but keeping the whole model's Firth correction."""
         by_term = self.matrix.reshape(*self.objective.shape, -1)
@@ -97,7 +76,6 @@ class Profile:
         point = self._refit(held, self.objective.origin()) if len(held) else self.best
         return -point.value * self.objective.total_weight, -len(held)
 
-    @_threaded
     def bound(self, index: int, first_trial: float, z: float) -> float:
         """Find where the likelihood has fallen by z²/2, on the side of the first trial.
 
@@ -142,11 +120,10 @@ class Profile:
     def _refit(self, held: Array, start: Array, good_enough: float = 0.0) -> Point:
         # Under separation the value converges but θ does not, so there is an end to precision.
         tol = precision(self.objective, 1e-5 if self.separated else 1e-7)
-        solver = (
-            Scoring(held, damping=self.information)
-            if self.separated
-            else Scoring(held, self.information)
-        )
+        memory = SECANTS if self._summits else 0
+        solver = Scoring(held, self.information, memory=memory)
+        if self.separated:
+            solver = Scoring(held, damping=self.information, memory=memory)
         weight = self.objective.total_weight
 
         def is_flat(iterate: Iterate) -> bool:
@@ -154,7 +131,7 @@ class Profile:
 
         solution = solve(self.objective, solver, tol, None, start, is_flat)
         if self._summits and solution.point.value > good_enough:
-            climb = partial(solve, self.objective, Scoring(held), tol, None)
+            climb = partial(solve, self.objective, Scoring(held, memory=memory), tol, None)
             solution = self._summits.highest(solution, climb, held)
         if solution.report.gap * solution.point.value * weight > 1e-6:
             warn(

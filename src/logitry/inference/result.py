@@ -1,18 +1,17 @@
-"""What an unpenalised fit knows beyond its coefficients. These fields are the model file's.
+"""What an unpenalised fit knows beyond its coefficients.
 
 Arrays are shaped like the coefficients, (1 + p, width), and in the data's own units. A term is
 numbered by its row there, so term 0 is the intercept.
 """
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
 from logitry.errors import InputError
+from logitry.objective import PLAN
 
-# Past this many coefficients, the Hessian is never formed. One copy then takes 72 MB.
-MAX_COEFFICIENTS = 3_000
+MAX_COEFFICIENTS = PLAN.inference_coefficients
 # With fewer clusters than this, normal tests on clustered errors reject markedly too often.
 FEW_CLUSTERS = 30
 
@@ -56,7 +55,7 @@ class Separation:
 
 @dataclass(frozen=True, eq=False)
 class Inference:
-    cov: Literal["model", "HC0", "cluster"]
+    cov: str  # The name of a `Covariance`.
     n_parameters: int
     null_log_likelihood: float
     # F, of shape (1 + p, width, r), where the covariance is F Fᵀ; None if it was skipped. Unlike

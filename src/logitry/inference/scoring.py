@@ -13,13 +13,14 @@ from functools import partial
 import numpy as np
 
 from logitry.inference.algebra import null_space
-from logitry.inference.firth import Firth
 from logitry.matrices import Array
-from logitry.objective import Objective, Point
-from logitry.objective.preconditioners import Cholesky
-from logitry.solvers import Gap, Iterate, Solver
-from logitry.solvers.line_search import line_search
-from logitry.solvers.secants import SecantInverse
+from logitry.objective import Cholesky, Objective, Point
+from logitry.solvers import Gap, Iterate, Solver, line_search
+from logitry.solvers.lbfgs import SecantInverse
+
+# The information is formed again after a step that leaves more than this share of the decrement.
+SLOW = 0.01
+SCORING_WOLFE = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +31,7 @@ class Scoring(Solver):
     information: Array | None = None  # From a point near the start, if one is at hand.
     # Where the information may vanish, a share of this is added, which fades with the gradient.
     damping: Array | None = None
+    memory: int = 0  # Secant pairs. Where the information is the exact Hessian, they only spoil it.
 
     name = "scoring"
     max_iter = 500
@@ -38,12 +40,11 @@ class Scoring(Solver):
         point = objective.evaluate(objective.origin() if start is None else start)
         moves = _Moves(objective, self.held)
         information_at = self._information_at(objective)
-        # Where the information is the exact Hessian, old pairs could only spoil it.
-        pairs: deque[tuple[Array, Array]] = deque(maxlen=12 * isinstance(objective, Firth))
+        pairs: deque[tuple[Array, Array]] = deque(maxlen=self.memory)
         moves.measure(information_at(point) if self.information is None else self.information)
         previous = np.inf
         while True:
-            if moves.decrement(point) > previous / 100:
+            if moves.decrement(point) > previous * SLOW:
                 moves.measure(information_at(point))
             previous, inverse = moves.decrement(point), SecantInverse(moves.solve)
             for s, y in pairs:
@@ -51,7 +52,7 @@ class Scoring(Solver):
             direction = -inverse.solve(point.gradient)
             gap = max(previous, -float(np.vdot(point.gradient, direction)))
             yield Iterate(point, gap, partial(Gap, gap))
-            if lower := line_search(objective, point, direction, flatness=0.5):
+            if lower := line_search(objective, point, direction, SCORING_WOLFE):
                 # Rounding takes a tiny step off its course, and later steps would build on that.
                 s, y = moves.allowed(lower.theta - point.theta), lower.gradient - point.gradient
                 if np.vdot(s, y) > 0:  # A useless pair must not crowd out a good one.

@@ -9,10 +9,13 @@ from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
+import scipy
 from numpy.typing import DTypeLike
 
 from logitry.core.library import Array
-from logitry.core.storage import Scaling, Storage
+from logitry.core.scaling import Scaling
+from logitry.core.storage import Storage
+from logitry.matrices.arrays import namespace, to_numpy
 
 Rows = slice | Array
 
@@ -71,11 +74,21 @@ class Matrix(ABC):
     def join(self, below: list[Any]) -> "Matrix":
         """Return this matrix with the rows of others of its own kind under it."""
 
+    def affine(self, V: Array) -> Array:
+        """Return (1, X) V, of shape (n, width), for V of shape (1 + p, width)."""
+        return self.dot(V[1:], V[0])
+
+    def taffine(self, R: Array) -> Array:
+        """Return (1, X)ᵀ R, of shape (1 + p, width)."""
+        return np.concatenate([to_numpy(namespace(R).sum(R, axis=0, keepdims=True)), self.tdot(R)])
+
+    def mapped(self, V: Array) -> Array:
+        """Return (1, X) V as a NumPy array, for V of shape (1 + p, ...)."""
+        return to_numpy(self.affine(V.reshape(len(V), -1))).reshape(self.shape[0], *V.shape[1:])
+
     def to_sparse(self) -> Any:
         """Return the values as a SciPy CSR array, which the caller must not change."""
-        from scipy.sparse import csr_array
-
-        return csr_array(self.to_dense())
+        return scipy.sparse.csr_array(self.to_dense())
 
     def scaling(self) -> Scaling:
         """Return a rough centre and unit. Kinds that would lose their zeros to it keep (0, 1)."""
@@ -85,11 +98,7 @@ class Matrix(ABC):
         """Return roughly the largest |z| in each column, which `scaling` makes about one."""
         return np.ones(self.shape[1])
 
-    def for_fitting(self) -> "Matrix":
-        """Return the same values, stored so that sums of squares are accurate."""
-        return self
-
-    def beside(self, array: Array) -> Array:
+    def to_device(self, array: Array) -> Array:
         """Return a row-sized NumPy array on the device that holds this matrix."""
         return array
 
@@ -100,46 +109,3 @@ class Matrix(ABC):
             return None
         row = int(bad_rows[0])
         return row, int(np.isfinite(self.rows(slice(row, row + 1)).to_dense()).argmin())
-
-
-def pass_work(n_rows: int, n_cells: int, width: int = 1) -> int:
-    """Return the size of a pass. The loss of a row takes about as long as 16 of its cells."""
-    return (n_cells + 16 * n_rows) * width
-
-
-def namespace(array: Any) -> Any:
-    """Return the array-API namespace of an array."""
-    if isinstance(array, np.ndarray):
-        return np
-    from logitry.errors import import_extra
-
-    return import_extra("array_api_compat", "gpu").array_namespace(array)
-
-
-def to_numpy(array: Any) -> Array:
-    """Return an array from any device as a NumPy array."""
-    if isinstance(array, np.ndarray):
-        return array
-    if hasattr(array, "cpu"):  # PyTorch
-        return array.detach().cpu().numpy()
-    if hasattr(array, "get"):  # CuPy
-        return array.get()
-    return np.from_dlpack(array, device="cpu")
-
-
-def is_finite(array: Any) -> bool:
-    """Say whether every entry of an array on any device is."""
-    if isinstance(array, np.ndarray):
-        return np.count_nonzero(np.isfinite(array)) == array.size
-    xp = namespace(array)
-    return bool(xp.all(xp.isfinite(array)))
-
-
-def take_rows(array: Any, rows: Rows) -> Array:
-    """Return some rows of an array on any device."""
-    if isinstance(rows, slice):
-        return array[slice(*rows.indices(array.shape[0])), ...]
-    if isinstance(array, np.ndarray):
-        return array[rows]
-    xp = namespace(array)
-    return xp.take(array, xp.asarray(rows, device=array.device), axis=0)

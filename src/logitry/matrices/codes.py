@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 
 from logitry.core.storage import CodedPart
 from logitry.matrices.base import Array, Rows
@@ -56,11 +57,11 @@ class Codes(Scattered):
         return padded[:, :-1]
 
     def to_sparse(self) -> Any:
-        from scipy.sparse import csr_array
-
         present = self.codes >= 0
         starts = np.concatenate([[0], np.cumsum(present.sum(axis=1))])
-        return csr_array((self._values()[present], self.codes[present], starts), self.shape)
+        return scipy.sparse.csr_array(
+            (self._values()[present], self.codes[present], starts), self.shape
+        )
 
     def join(self, below: list["Codes"]) -> "Codes":
         parts = (self, *below)

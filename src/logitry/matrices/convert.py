@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 
 from logitry.errors import InputError
+from logitry.matrices.arrays import is_device_array
 from logitry.matrices.base import Matrix
 from logitry.matrices.dense import Dense
 from logitry.matrices.device import Device
 from logitry.matrices.sparse import Sparse
+from logitry.matrices.stack import Stack, stack
 
 
 def as_matrix(X: Any) -> Matrix:
@@ -30,11 +32,6 @@ def as_matrix(X: Any) -> Matrix:
     return kind(X)
 
 
-def is_device_array(X: Any) -> bool:
-    """Say whether X is an array of PyTorch, CuPy or another array-API library than NumPy."""
-    return not isinstance(X, np.ndarray) and hasattr(X, "__dlpack__") and hasattr(X, "device")
-
-
 def _type_name(X: Any) -> str:
     return X.dtype.type.__name__ if isinstance(X.dtype, np.dtype) else str(X.dtype)
 
@@ -49,3 +46,21 @@ def _as_numbers(X: Any) -> np.ndarray:
         raise InputError(
             f"X must be a rectangle of numbers ({error}). Pass a data frame if it has categories."
         ) from None
+
+
+def for_fitting(X: Matrix) -> Matrix:
+    """Return the same values, stored so that sums of squares are accurate.
+
+    Duplicate sparse entries are added up, and full columns that lie far from zero become dense.
+    """
+    if isinstance(X, Stack):
+        parts = list(map(for_fitting, X.parts))
+        return X if parts == X.parts else stack(parts, np.argsort(X.order))
+    if not isinstance(X, Sparse):
+        return X
+    X = X.without_duplicates()
+    if not len(far := X.far_columns()):
+        return X
+    rest = np.setdiff1d(np.arange(X.shape[1]), far)
+    parts = [Dense(X.columns(far).to_dense()), X.columns(rest)]
+    return stack(parts, np.argsort(np.concatenate([far, rest])))

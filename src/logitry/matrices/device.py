@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from logitry.errors import InputError
-from logitry.matrices.base import Array, Matrix, Rows, Scaling, namespace, take_rows, to_numpy
+from logitry.matrices.arrays import namespace, take_rows, to_numpy
+from logitry.matrices.base import Array, Matrix, Rows, Scaling
 from logitry.matrices.dense import SCALING_ROWS, robust_scaling
 
 TILE_CELLS = 1 << 24
@@ -42,7 +43,7 @@ class Device(Matrix):
         slopes = self._like_values(V / own.unit[:, None])
         tiles = [xp.astype(Z @ slopes, xp.float64) for _, Z in self._tiles(own)]
         shift = own.center @ V if intercept is None else own.center @ V + intercept
-        return xp.concat(tiles) + self.beside(shift)
+        return xp.concat(tiles) + self.to_device(shift)
 
     def tdot(self, R: Array) -> Array:
         own = self._own_scaling
@@ -73,7 +74,7 @@ class Device(Matrix):
         return Device(take_rows(self.values, rows))
 
     def columns(self, indices: Array) -> "Device":
-        return Device(self.xp.take(self.values, self.beside(indices), axis=1))
+        return Device(self.xp.take(self.values, self.to_device(indices), axis=1))
 
     def to_dense(self) -> Array:
         return to_numpy(self.values).astype(np.float64)
@@ -84,7 +85,7 @@ class Device(Matrix):
     def scaling(self) -> Scaling:
         return self._own_scaling
 
-    def beside(self, array: Array) -> Array:
+    def to_device(self, array: Array) -> Array:
         return self.xp.asarray(np.array(array), device=self.values.device)
 
     @cached_property
@@ -95,7 +96,7 @@ class Device(Matrix):
         return robust_scaling(self.rows(slice(0, None, step)).to_dense())
 
     def _like_values(self, array: Array) -> Array:
-        return self.xp.astype(self.beside(array), self.values.dtype)
+        return self.xp.astype(self.to_device(array), self.values.dtype)
 
     def _weighted_sums(self, weights: Array, scaling: Scaling, power: int) -> Array:
         result = np.zeros((self.shape[1], weights.shape[1]))
@@ -107,7 +108,7 @@ class Device(Matrix):
     def _tiles(self, scaling: Scaling, dtype: Any = None) -> Iterator[tuple[slice, Any]]:
         xp, n_rows = self.xp, self.shape[0]
         dtype = self.values.dtype if dtype is None else dtype
-        center, unit = (xp.astype(self.beside(a), dtype) for a in (scaling.center, scaling.unit))
+        center, unit = (xp.astype(self.to_device(a), dtype) for a in (scaling.center, scaling.unit))
         step = max(1024, TILE_CELLS // (1 + self.shape[1]))
         for start in range(0, max(n_rows, 1), step):
             rows = slice(start, min(start + step, n_rows))

@@ -4,10 +4,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 
 from logitry.core.storage import SparsePart, malformed
-from logitry.matrices.base import Array, Matrix, Rows
-from logitry.matrices.dense import SCALING_ROWS, Dense
+from logitry.matrices.base import Array, Rows
+from logitry.matrices.dense import SCALING_ROWS
 from logitry.matrices.hosted import Scattered
 
 
@@ -56,37 +57,23 @@ class Sparse(Scattered):
     def to_sparse(self) -> Any:
         if "_scipy" in self.__dict__:
             return self.__dict__["_scipy"]
-        from scipy.sparse import csr_array
-
-        matrix = csr_array(self.shape, dtype=self.data.dtype)
+        matrix = scipy.sparse.csr_array(self.shape, dtype=self.data.dtype)
         matrix.data, matrix.indices, matrix.indptr = self.data, self.indices, self.indptr
         return matrix
 
     def join(self, below: list["Sparse"]) -> "Sparse":
-        from scipy.sparse import vstack
+        return Sparse(
+            scipy.sparse.vstack([part.to_sparse() for part in (self, *below)], format="csr")
+        )
 
-        return Sparse(vstack([part.to_sparse() for part in (self, *below)], format="csr"))
-
-    def for_fitting(self) -> Matrix:
-        """Add up duplicate entries, and store densely the full columns that lie far from zero."""
-        from logitry.matrices.stack import stack
-
-        tidy = self._without_duplicates()
-        far = tidy._far_columns()
-        if not len(far):
-            return tidy
-        rest = np.setdiff1d(np.arange(self.shape[1]), far)
-        parts = [Dense(tidy.columns(far).to_dense()), tidy.columns(rest)]
-        return stack(parts, np.argsort(np.concatenate([far, rest])))
-
-    def _without_duplicates(self) -> "Sparse":
+    def without_duplicates(self) -> "Sparse":
         if not self.part.has_duplicates():
             return self
         copy = self.to_sparse().copy()
         copy.sum_duplicates()
         return Sparse(copy)
 
-    def _far_columns(self) -> Array:
+    def far_columns(self) -> Array:
         """Find the columns, such as years, whose size in a few rows dwarfs their spread."""
         if not self.n_cells:
             return np.array([], dtype=int)

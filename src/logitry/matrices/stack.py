@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 
 from logitry.core.storage import Storage
 from logitry.matrices.base import Array, Matrix, Rows, Scaling
@@ -44,9 +45,7 @@ def _side_by_side(parts: list[Any]) -> Matrix:
         return Dense(np.concatenate([part.values.T for part in parts]).T)
     if isinstance(parts[0], Codes):
         return Codes.side_by_side(parts)
-    from scipy.sparse import hstack
-
-    return Sparse(hstack([part.to_sparse() for part in parts], format="csr"))
+    return Sparse(scipy.sparse.hstack([part.to_sparse() for part in parts], format="csr"))
 
 
 class Stack(Hosted):
@@ -81,9 +80,7 @@ class Stack(Hosted):
         return self._in_place([part.to_dense().T for part in self.parts]).T
 
     def to_sparse(self) -> Any:
-        from scipy.sparse import hstack
-
-        joined = hstack([part.to_sparse() for part in self.parts], format="csr")
+        joined = scipy.sparse.hstack([part.to_sparse() for part in self.parts], format="csr")
         joined.indices = np.concatenate(self.places).astype(joined.indices.dtype)[joined.indices]
         joined.has_sorted_indices = False
         return joined
@@ -103,12 +100,6 @@ class Stack(Hosted):
 
     def peaks(self) -> Array:
         return self._in_place([part.peaks() for part in self.parts])
-
-    def for_fitting(self) -> Matrix:
-        parts = [part.for_fitting() for part in self.parts]
-        if parts == self.parts:
-            return self
-        return stack(parts, np.argsort(np.concatenate(self.places)))
 
     def _in_place(self, results: list[Array]) -> Array:
         """Put the parts' per-column results in this matrix's column order."""

@@ -1,5 +1,3 @@
-"""The fitted model, its file, its summary and its evaluation."""
+"""The public face of a fit."""
 
 from logitry.model.model import Model, load
-
-__all__ = ["Model", "load"]

@@ -54,7 +54,7 @@ class SubsetCholesky:
     def forget(self) -> None:
         """To be called when the matrix has changed."""
         self._members = np.empty(0, dtype=np.intp)
-        self.is_frail = False  # Then the root has a jitter, and can only lose coordinates.
+        self.is_near_singular = False  # Then the root has a jitter, and can only lose coordinates.
 
     def solve(self, chosen: Array, gradient: Array) -> Array:
         """Return the solution on the coordinates that a mask chooses, and zero elsewhere."""
@@ -70,7 +70,7 @@ class SubsetCholesky:
         """Add one vector's outer product to the matrix, and subtract another's."""
         pair = np.stack([gained, lost]).T
         blas.dgemm(1.0, pair * [1, -1], pair, 1.0, self.matrix.T, trans_b=True, overwrite_c=True)
-        if self.is_frail or not (
+        if self.is_near_singular or not (
             factors.update(self._root, gained[self._members], 1.0)
             and factors.update(self._root, lost[self._members], -1.0)
         ):
@@ -82,7 +82,7 @@ class SubsetCholesky:
         is_new[self._members] = False
         joining = np.flatnonzero(is_new)
         is_many = len(leaving) + len(joining) > 2 + len(self._members) // 12
-        if is_many or (self.is_frail and len(joining)):
+        if is_many or (self.is_near_singular and len(joining)):
             return False
         for count, place in enumerate(leaving[::-1].tolist()):
             factors.remove(self._root, len(self._members) - count, place)
@@ -102,5 +102,5 @@ class SubsetCholesky:
             return
         cholesky = Cholesky(self.matrix.take(members, axis=0).take(members, axis=1))
         self._members, size = members, len(members)
-        self.is_frail = cholesky.smallest_pivot <= FIRM_PIVOT
+        self.is_near_singular = cholesky.smallest_pivot <= FIRM_PIVOT
         np.divide(cholesky.factor.T, cholesky.unit, out=self._root[:size, :size])

@@ -1,23 +1,26 @@
-"""The weighted mean loss plus the penalty, as a function of θ."""
+"""The weighted mean loss plus the penalty, as a function of θ, and its curvature at a point."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from math import isfinite
-from typing import NamedTuple
+from operator import methodcaller
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import DTypeLike
 
-from logitry.data.block import Block
-from logitry.data.dataset import Dataset, MemoryDataset, Totals
+from logitry.datasets import Block, Dataset, Totals
+from logitry.datasets.sampling import stratified
 from logitry.errors import InputError
-from logitry.matrices import Array, Scaling
-from logitry.matrices.base import to_numpy
-from logitry.matrices.dense import SCALING_ROWS
-from logitry.objective import blockwise, sampling
-from logitry.objective.coordinates import Coordinates
-from logitry.objective.curvature import Curvature
-from logitry.objective.losses import CROSS_ENTROPY, Loss
-from logitry.objective.penalty import Penalty
+from logitry.families import CurvedBlock, Family, logit
+from logitry.matrices import SCALING_ROWS, Array, Scaling, to_numpy
+from logitry.objective.plan import PLAN, Costs, Plan
+from logitry.objective.subsampled import Importance
+from logitry.penalties import Penalty, ridge
+
+# A variance under this share of the mean square is rounding.
+_CONSTANT = 1e-14
 
 
 class Point(NamedTuple):
@@ -31,85 +34,89 @@ class Point(NamedTuple):
 class Objective:
     dataset: Dataset
     totals: Totals
-    coordinates: Coordinates
+    scaling: Scaling
     penalty: Penalty
-    loss: Loss = CROSS_ENTROPY
+    family: Family
     # Where this (1 + p, width) mask is false, θ keeps its starting value.
     free: Array | None = None
     usual_offset: Array | float = 0.0  # What the intercept must undo, at the start.
+    plan: Plan = PLAN
 
     @classmethod
-    def of(cls, dataset: Dataset, fit_intercept: bool = True) -> "Objective":
-        """Return the unpenalised cross-entropy, in coordinates that suit the data."""
-        head = dataset.head()
+    def of(
+        cls,
+        dataset: Dataset,
+        fit_intercept: bool = True,
+        family: Family | None = None,
+        plan: Plan = PLAN,
+    ) -> "Objective":
+        """Return the unpenalised loss, by default the cross-entropy, under a scaling that suits."""
+        head, family = dataset.head(), family or logit(dataset.n_classes)
         if head.weights is not None or head.offset is not None:
-            head = _typical_rows(head)
+            head = head.spread(SCALING_ROWS) or head
         scaling, free = head.X.scaling(), None
         usual_offset = 0.0 if head.offset is None else np.median(to_numpy(head.offset), axis=0)
-        n_columns = len(scaling.unit)
+        size = 1 + len(scaling.unit)
         if not fit_intercept:
-            size = np.maximum(np.abs(scaling.center), 1 / scaling.unit)
-            scaling = Scaling(np.zeros(n_columns), np.ldexp(2.0, -np.frexp(size)[1]))
-            free = np.ones((1 + n_columns, dataset.width), dtype=bool)
+            sizes = np.maximum(np.abs(scaling.center), 1 / scaling.unit)
+            scaling = Scaling(np.zeros(size - 1), np.ldexp(2.0, -np.frexp(sizes)[1]))
+            free = np.ones((size, family.width), dtype=bool)
             free[0] = False
-        coordinates, penalty = Coordinates(scaling), Penalty.none(n_columns)
-        return cls(dataset, dataset.totals, coordinates, penalty, CROSS_ENTROPY, free, usual_offset)
+        penalty = ridge(np.zeros((size, 1)))
+        return cls(dataset, dataset.totals, scaling, penalty, family, free, usual_offset, plan)
 
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.penalty.l2), self.dataset.width
+        return len(self.penalty.l2), self.family.width
 
-    @property
-    def scaling(self) -> Scaling:
-        return self.coordinates.scaling
+    @cached_property
+    def costs(self) -> Costs:
+        (n_rows, n_cells, _), rows = (
+            self.totals,
+            (bool(self.dataset.blocks), self.dataset.sample_cells),
+        )
+        return Costs(self.plan, n_rows, n_cells, len(self.penalty.l2), self.family, *rows)
 
     @cached_property
     def total_weight(self) -> float:
         return float(self.totals.class_weights.sum())
 
     def origin(self) -> Array:
-        """Return the θ that predicts each class's share for every row."""
-        theta = np.zeros(self.shape)
-        shares = self.totals.class_weights / self.total_weight
-        logs = np.log(np.maximum(shares, 1e-3 * min(filter(None, shares.tolist()))))
-        if self.loss is CROSS_ENTROPY:
-            theta[0] = logs[1] - logs[0] if self.shape[1] == 1 else logs - logs[0]
+        theta = self.family.start(self.shape[0], self.totals.class_weights)
         theta[0] -= self.usual_offset
         return self.project(theta)
 
     def evaluate(self, theta: Array) -> Point:
         """Make one pass. A θ so far out that it overflows gets an infinite value."""
-        sums = partial(
-            blockwise.loss_and_gradient, loss=self.loss, scaling=self.scaling, theta=theta
-        )
+        sums = partial(self.family.loss_and_gradient, scaling=self.scaling, theta=theta)
         summed, gradient = self.dataset.reduce(sums)
         loss = summed / self.total_weight
         if not isfinite(loss):
             self._require_finite_data()
             loss = np.inf
-        ridge = self.penalty.l2 * theta
-        value = loss + float(np.vdot(ridge, theta)) / 2 + self.penalty.lasso(theta)
-        return Point(theta, value, self.mean_gradient(gradient, ridge), loss)
+        pull = self.penalty.l2 * theta
+        value = loss + float(np.vdot(pull, theta)) / 2 + self.penalty.value(theta)
+        return Point(theta, value, self.mean_gradient(gradient, pull), loss)
 
     def repriced(self, other: "Objective", point: Point) -> Point:
         """Return a point of an objective that differs only in its penalty, without a pass."""
-        theta, ridge = point.theta, self.penalty.l2 * point.theta
-        change = ridge - other.penalty.l2 * theta
+        theta, pull = point.theta, self.penalty.l2 * point.theta
+        change = pull - other.penalty.l2 * theta
         gradient = point.gradient + (change if self.free is None else change * self.free)
-        value = point.loss + float(np.vdot(ridge, theta)) / 2 + self.penalty.lasso(theta)
+        value = point.loss + float(np.vdot(pull, theta)) / 2 + self.penalty.value(theta)
         return Point(theta, value, gradient, point.loss)
 
-    def mean_gradient(self, gradient: Array, ridge: Array) -> Array:
-        """Turn a sum over rows into a mean plus the ridge, in place."""
+    def mean_gradient(self, gradient: Array, pull: Array) -> Array:
+        """Turn a sum over rows into a mean plus the ridge's pull, in place."""
         gradient /= self.total_weight
-        gradient += ridge
+        gradient += pull
         if self.free is not None:
             gradient *= self.free
         return gradient
 
-    def curvature(self, theta: Array) -> Curvature:
+    def curvature(self, theta: Array) -> "Curvature":
         theta = theta.copy()  # Rows that are not in memory are curved anew for each pass.
-        curved = partial(blockwise.curved, loss=self.loss, scaling=self.scaling, theta=theta)
+        curved = partial(self.family.curved, scaling=self.scaling, theta=theta)
         return Curvature(self, self.dataset.transform(curved))
 
     @cached_property
@@ -118,15 +125,13 @@ class Objective:
 
         Softmax ignores a shift common to all classes, and a ridge prefers the shift that centres.
         """
-        if self.shape[1] == 1 or not self.loss.shift_invariant:
-            return np.zeros(self.penalty.l1.shape, dtype=bool)
-        rows = self.penalty.l1 == 0
+        rows = self.penalty.smooth_rows & self.family.shift_invariant
         return rows if self.free is None else rows & self.free.all(axis=1, keepdims=True)
 
     def project(self, direction: Array) -> Array:
         """Remove the parts of a direction that are fixed or have no effect, in place."""
-        width = direction.shape[1]
-        if width > 1:
+        if self.family.shift_invariant:
+            width = direction.shape[1]
             direction -= (direction @ np.full((width, 1), 1 / width)) * self.balanced
         if self.free is not None:
             direction *= self.free
@@ -134,15 +139,12 @@ class Objective:
 
     def restricted(self, columns: Array) -> "Objective":
         """Return the objective in the intercept and some columns, the others being zero."""
-        dataset = self.dataset.transform(partial(Block.columns, indices=columns))
-        if isinstance(dataset, MemoryDataset):
-            dataset.blocks = sampling.regroup(dataset.blocks)
-        return self.on_columns(columns, dataset)
+        return self.on_columns(columns, self.dataset.columns(columns))
 
     def on_columns(self, columns: Array, dataset: Dataset) -> "Objective":
         """Return the objective for a data set that holds only these columns."""
         rows = np.concatenate([[0], 1 + columns])
-        if isinstance(dataset, MemoryDataset):
+        if dataset.blocks:
             n_cells = sum(block.X.n_cells for block in dataset.blocks)
         else:
             n_cells = self.totals.n_cells * len(columns) // max(self.shape[0] - 1, 1)
@@ -150,24 +152,32 @@ class Objective:
             self,
             dataset=dataset,
             totals=self.totals._replace(n_cells=n_cells),
-            coordinates=self.coordinates.columns(columns),
+            scaling=self.scaling.columns(columns),
             penalty=self.penalty.rows(rows),
             free=None if self.free is None else self.free[rows],
         )
 
     def sampled(self, n_rows: int) -> "Objective":
         """Return the objective on about this many rows, reweighted."""
-        dataset = sampling.runs_of_rows(self.dataset, self.totals, n_rows)
-        if dataset is None:
-            rates = sampling.class_rates(self.totals.class_weights, n_rows)
-            draw = partial(sampling.sample_by_class, rates=rates)
-            dataset = self.dataset.sample(draw, sampling.regroup)
+        dataset = stratified(self.dataset, self.totals, n_rows)
         return replace(self, dataset=dataset, totals=dataset.totals)
 
-    def thinned(self, share: float) -> "Objective":
-        """Return the objective without the loss of all but this share of the rows."""
-        dataset = self.dataset.sample(partial(sampling.thin, share=share), sampling.regroup)
-        return replace(self, dataset=dataset)
+    def with_ridge(self, l2: Array) -> Self:
+        return replace(self, penalty=replace(self.penalty, l2=l2))
+
+    def column_moments(self) -> Array:
+        """Return (2, p): each scaled column's weighted mean and mean square."""
+        return self.dataset.reduce(partial(_moments, self.scaling))[1:, :, 0].T / self.total_weight
+
+    def standard_deviations(self) -> Array:
+        """Of the scaled columns, and zero if constant. Weights count as repeated rows."""
+        means, squares = self.column_moments()
+        variances = squares - means**2
+        return np.sqrt(np.where(variances > _CONSTANT * squares, variances, 0))
+
+    def column_peaks(self) -> Array:
+        """Return (1 + p, 1): roughly the most that a unit of each θ moves any row's activation."""
+        return np.append(1, self.dataset.largest(_peaks))[:, None]
 
     def _require_finite_data(self) -> None:
         """A NaN or infinity spoils the gradient, so the data need not be searched in advance."""
@@ -181,11 +191,106 @@ class Objective:
             first_row += n_rows
 
 
-def _typical_rows(block: Block) -> Block:
-    """Return a few evenly spread rows. Those without weight may hold anything, so are avoided."""
-    if block.weights is None or not len(rows := np.flatnonzero(to_numpy(block.weights))):
-        return block.rows(np.arange(0, len(block), -(-len(block) // SCALING_ROWS)))
-    return block.rows(rows[:: -(-len(rows) // SCALING_ROWS)])
+@dataclass(frozen=True)
+class Curvature:
+    """The Hessian of the smooth part at one point, in whichever form is needed."""
+
+    objective: Objective
+    blocks: Dataset  # of CurvedBlock
+
+    def product(self, direction: Array) -> Array:
+        """Return H times a direction, without forming H."""
+        objective = self.objective
+        summed = self.blocks.reduce(methodcaller("product", objective.scaling, direction))
+        return objective.mean_gradient(summed, objective.penalty.l2 * direction)
+
+    def matrix(self, dtype: DTypeLike = np.float64, n_rows: int | None = None) -> Array:
+        """Return H for θ.ravel(), or an estimate from about `n_rows` of the rows that matter most.
+
+        Coefficients that are not free are included. For softmax, H is singular along shifts
+        common to all classes.
+        """
+        objective, (n_terms, width) = self.objective, self.objective.shape
+        size = n_terms * width
+        sums: Any = methodcaller("hessian", objective.scaling, dtype)
+        if n_rows:
+            sums = partial(self._importance(n_rows).hessian, dtype=dtype)
+        hessian = self.blocks.reduce(sums).reshape(size, size)
+        hessian /= objective.total_weight
+        hessian.flat[:: size + 1] += objective.penalty.l2.repeat(width)
+        return hessian
+
+    def class_blocks(self, dtype: DTypeLike, n_rows: int | None = None) -> Iterator[Array]:
+        """Yield each class's (1 + p, 1 + p) block of H, or an estimate from about `n_rows` rows."""
+        objective = self.objective
+        sums: Iterable[Array]
+        if n_rows:
+            sums = self._importance(n_rows).class_blocks(self.blocks, dtype)
+        else:
+            sums = self.blocks.reduce(partial(_class_blocks, objective.scaling, dtype))
+        for block in sums:
+            block /= objective.total_weight
+            block.flat[:: len(block) + 1] += objective.penalty.l2[:, 0]
+            yield block
+
+    @cached_property
+    def diagonal(self) -> Array:
+        """The diagonal of H, shaped like θ."""
+        return self._moments[:, 1] + self.objective.penalty.l2
+
+    @cached_property
+    def intercept_row(self) -> Array:
+        """Each coefficient's entry of H with its own class's intercept, shaped like θ."""
+        return np.ascontiguousarray(self._moments[:, 0])
+
+    def restricted(self, columns: Array) -> "Curvature":
+        """Return the curvature in the intercept and some columns."""
+        blocks = self.blocks.transform(methodcaller("columns", columns))
+        return Curvature(self.objective.on_columns(columns, blocks), blocks)
+
+    def serving(self, objective: Objective) -> "Curvature":
+        """Return this curvature for the same loss, with another penalty or other θ free."""
+        other = Curvature(objective, self.blocks)
+        other.__dict__.update(_moments=self._moments)
+        return other
+
+    def reach(self, step: Array) -> float:
+        """Return the largest share by which a step shrinks any row's linearised probability.
+
+        Below one, those probabilities are all still positive. After an exact Newton step they
+        are then dual feasible, which proves that the gap is at most the Newton decrement.
+        """
+        return float(self.blocks.largest(methodcaller("reach", self.objective.scaling, step)))
+
+    def excess_over(self, other: "Curvature") -> float:
+        """Return the largest ratio of a row's curvature to the other's. Both must be in memory."""
+        ratios = [
+            to_numpy(own.values) / np.maximum(to_numpy(new.values), 1e-320)
+            for own, new in zip(self.blocks.blocks, other.blocks.blocks, strict=True)
+        ]
+        return max(float(each.max(initial=1)) for each in ratios)
+
+    @cached_property
+    def _moments(self) -> Array:
+        means = self.blocks.reduce(methodcaller("moments", self.objective.scaling))
+        means /= self.objective.total_weight
+        return means
+
+    def _importance(self, n_rows: int) -> Importance:
+        objective = self.objective
+        return Importance.of(n_rows, objective.scaling, self.diagonal, objective.total_weight)
+
+
+def _moments(scaling: Scaling, block: Block) -> Array:
+    return block.X.column_moments(block.X.to_device(block.frequencies[:, None]), scaling)
+
+
+def _peaks(block: Block) -> Array:
+    return block.X.peaks()
+
+
+def _class_blocks(scaling: Scaling, dtype: DTypeLike, block: CurvedBlock) -> Array:
+    return block.X.grams(block.diagonal(), scaling, dtype)
 
 
 def _first_non_finite(block: Block) -> list[tuple[int, tuple[int, int] | None]]:

@@ -7,16 +7,21 @@ import numpy as np
 
 from logitry.matrices import Array
 from logitry.objective.cholesky import FLOAT32_PIVOT, Cholesky
-from logitry.objective.curvature import Curvature
-from logitry.objective.moments import common_columns
+from logitry.objective.objective import Curvature
+from logitry.objective.plan import Build
 
-COMMON_COLUMNS = 250
+# A curvature under the first size is none. A slope under the second is only rounding.
+_NO_CURVATURE, _NO_SLOPE = 1e-300, 1e-12
+# The move of a coefficient that has a slope but no curvature.
+_STRIDE = 100
+# A preconditioner holds while every column keeps this share of its curvature.
+_LEAST_KEPT = 0.1
 
 
 class Preconditioner(ABC):
     def __init__(self, curvature: Curvature, diagonal: Array) -> None:
         self.objective, self.diagonal = curvature.objective, diagonal
-        is_curved = diagonal > 1e-300
+        is_curved = diagonal > _NO_CURVATURE
         self._flat = None if np.count_nonzero(is_curved) == diagonal.size else ~is_curved
 
     def solve(self, gradient: Array) -> Array:
@@ -25,7 +30,7 @@ class Preconditioner(ABC):
         if self._flat is not None:
             # Rows that are certain and wrong have a slope but no curvature, so H cannot say how
             # far to go. Any stride will do, so long as the slope is not overlooked.
-            step += 100 * np.sign(gradient) * (self._flat & (np.abs(gradient) > 1e-12))
+            step += _STRIDE * np.sign(gradient) * (self._flat & (np.abs(gradient) > _NO_SLOPE))
         return self.objective.project(step)
 
     @abstractmethod
@@ -37,7 +42,7 @@ class Preconditioner(ABC):
         A far-out row can hold nearly all of a column's curvature, and lose it within a few small
         steps. Until then it makes the gap look tiny, even to an exact Newton step.
         """
-        holds = self.objective.curvature(theta).diagonal >= 0.1 * self.diagonal
+        holds = self.objective.curvature(theta).diagonal >= _LEAST_KEPT * self.diagonal
         return bool(
             holds.all() if self.objective.free is None else holds[self.objective.free].all()
         )
@@ -53,7 +58,7 @@ class WholeHessian(Preconditioner):
         for dtype in (np.float32, np.float64) if rough else (np.float64,):
             hessian = curvature.matrix(dtype, n_rows)
             diagonal = hessian.diagonal().reshape(size, width).copy()
-            if width > 1:
+            if objective.family.shift_invariant:
                 stiffen_shifts(hessian, objective.balanced)
             self.cholesky = Cholesky(hessian, free)
             if self.cholesky.smallest_pivot > FLOAT32_PIVOT:
@@ -78,14 +83,14 @@ class ClassBlocks(Preconditioner):
 
     def __init__(self, curvature: Curvature, n_rows: int | None = None) -> None:
         super().__init__(curvature, curvature.diagonal)
-        self.factors = _factor_blocks(curvature, n_rows)
+        self.factors = factor_blocks(curvature, n_rows)
 
     def _solve(self, gradient: Array) -> Array:
         steps = [factor.solve(g) for factor, g in zip(self.factors, gradient.T, strict=True)]
         return np.column_stack(steps)
 
 
-def _factor_blocks(curvature: Curvature, n_rows: int | None = None) -> list[Cholesky]:
+def factor_blocks(curvature: Curvature, n_rows: int | None = None) -> list[Cholesky]:
     free = curvature.objective.free
     for dtype in (np.float32, np.float64):
         factors = [
@@ -105,26 +110,6 @@ class SomeRows(Protocol):
     def solve(self, centred: Array) -> Array: ...
 
 
-class CommonColumns:
-    """Exact class blocks for the commonest columns, which is where wide data is correlated."""
-
-    def __init__(self, curvature: Curvature, columns: Array) -> None:
-        self.rows = 1 + columns
-        self.factors = _factor_blocks(curvature.restricted(columns))
-
-    @classmethod
-    def of(cls, curvature: Curvature) -> "CommonColumns | None":
-        width = curvature.objective.shape[1]
-        columns = common_columns(curvature, most=min(COMMON_COLUMNS, int(3000 / width**0.5)))
-        return cls(curvature, columns) if len(columns) else None
-
-    def solve(self, centred: Array) -> Array:
-        """A zero in the intercept's place makes each block act as if its columns were centred."""
-        gradients = np.vstack([np.zeros(centred.shape[1]), centred[self.rows]]).T
-        steps = [factor.solve(g) for factor, g in zip(self.factors, gradients, strict=True)]
-        return np.column_stack(steps)[1:]
-
-
 class CentredDiagonal(Preconditioner):
     """The diagonal that the Hessian would have if the columns were centred."""
 
@@ -136,7 +121,7 @@ class CentredDiagonal(Preconditioner):
         self.means = sums * np.divide(1, sums[0], np.zeros(len(centres)), where=centres)
         self.means[0] = 0
         spread = np.maximum(self.diagonal - self.means * sums, 1e-14 * self.diagonal)
-        usable = spread > 1e-300 if free is None else (spread > 1e-300) & free
+        usable = spread > _NO_CURVATURE if free is None else (spread > _NO_CURVATURE) & free
         self.inverse = np.divide(1, spread, np.zeros(spread.shape), where=usable)
 
     def _solve(self, gradient: Array) -> Array:
@@ -155,3 +140,11 @@ def solve_centred(
         step[common.rows] = in_common
     step[0] -= np.einsum("jk,jk->k", means, step)
     return step
+
+
+def build_preconditioner(curvature: Curvature, build: Build) -> Preconditioner:
+    if build.kind == "whole":
+        return WholeHessian(curvature, rough=True, n_rows=build.n_rows)
+    if build.kind == "blocks":
+        return ClassBlocks(curvature, build.n_rows)
+    return CentredDiagonal(curvature)

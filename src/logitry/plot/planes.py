@@ -8,16 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.block import linear_map
 from logitry.data.encoding.design import PlainDesign
 from logitry.data.encoding.predictors import Factor
 from logitry.data.examples import numbers
 from logitry.data.source import column_names, locate, open_source
 from logitry.data.tables.table import OUTCOME, Table, as_table, listing
 from logitry.errors import InputError, suggestion
+from logitry.fitted.rows import locate_as_fitted
 from logitry.geometry.classifier import Classifier
 from logitry.matrices import Array
-from logitry.model.sources import locate_as_fitted
 from logitry.plot.style import padded
 
 Limits = Sequence[Sequence[float]]
@@ -77,7 +76,7 @@ def _on_grid(classifier: Classifier, grid: dict[str, Array], held: dict[str, Any
     table = as_table({name: values.ravel() for name, values in grid.items()})
     for name, value in held.items():
         table = table.with_value(name, value)
-    return linear_map(design.matrix(table), parameters).reshape(CELLS, CELLS, -1)
+    return design.matrix(table).affine(parameters).reshape(CELLS, CELLS, -1)
 
 
 def _chosen(inputs: Mapping[str, Any], features: Sequence[str | int] | None) -> tuple[str, str]:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from logitry.families import probabilities
 from logitry.geometry.classifier import Classifier, On
 from logitry.geometry.decisions import undecided
 from logitry.matrices import Array
-from logitry.objective.losses import probabilities
 from logitry.plot import style
 from logitry.plot.planes import InputPlane, Limits, held_note
 from logitry.plot.style import GREY, INK, Axes

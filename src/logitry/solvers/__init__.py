@@ -5,24 +5,7 @@ from logitry.solvers.driver import Gap, Iterate, Report, Solution, Solver, Stall
 from logitry.solvers.gradient_descent import GradientDescent
 from logitry.solvers.lasso.coordinate_descent import CoordinateDescent
 from logitry.solvers.lbfgs import LBFGS
+from logitry.solvers.line_search import line_search
 from logitry.solvers.newton import Newton
 from logitry.solvers.newton_cg import NewtonCG
 from logitry.solvers.sgd import SGD
-
-__all__ = [
-    "LBFGS",
-    "SGD",
-    "SOLVERS",
-    "CoordinateDescent",
-    "Gap",
-    "GradientDescent",
-    "Iterate",
-    "Newton",
-    "NewtonCG",
-    "Report",
-    "Solution",
-    "Solver",
-    "Stalled",
-    "choose_solver",
-    "solve",
-]

@@ -2,21 +2,17 @@
 
 from logitry.errors import InputError, suggestion
 from logitry.objective import Objective
-from logitry.objective.costs import Costs
 from logitry.solvers.driver import Solver
 from logitry.solvers.gradient_descent import GradientDescent
 from logitry.solvers.lasso.coordinate_descent import CoordinateDescent
 from logitry.solvers.lbfgs import LBFGS
 from logitry.solvers.newton import Newton
 from logitry.solvers.newton_cg import NewtonCG
-from logitry.solvers.preconditioning import Plan
 from logitry.solvers.sgd import SGD
 
 SOLVERS: dict[str, type[Solver]] = {
     kind.name: kind for kind in (Newton, NewtonCG, LBFGS, CoordinateDescent, GradientDescent, SGD)
 }
-# Past this, the Hessian alone would take gigabytes.
-MAX_NEWTON_COEFFICIENTS = 12_000
 
 
 def choose_solver(wanted: str | Solver, objective: Objective) -> Solver:
@@ -30,19 +26,19 @@ def choose_solver(wanted: str | Solver, objective: Objective) -> Solver:
                 + suggestion(str(wanted), names)
             )
         wanted = SOLVERS[wanted]()
-    size = Costs.of(objective).n_coefficients
-    if isinstance(wanted, Newton) and size > MAX_NEWTON_COEFFICIENTS:
+    size, limit = objective.costs.n_coefficients, objective.plan.newton_coefficients
+    if isinstance(wanted, Newton) and size > limit:
         raise InputError(
             f"solver='newton' stores the whole Hessian, and {size:,} coefficients are more than "
-            f"its limit of {MAX_NEWTON_COEFFICIENTS:,}. Use solver='auto' or 'newton-cg'."
+            f"its limit of {limit:,}. Use solver='auto' or 'newton-cg'."
         )
     return wanted
 
 
 def _automatic(objective: Objective) -> Solver:
-    costs = Costs.of(objective)
+    costs = objective.costs
     if not objective.penalty.is_smooth:
         return CoordinateDescent()
     if costs.is_small:  # Exact Newton gives a certificate.
         return Newton()
-    return NewtonCG() if Plan.of(objective).kind == "diagonal" else LBFGS()
+    return NewtonCG() if costs.preconditioner().kind == "diagonal" else LBFGS()

@@ -7,19 +7,22 @@ estimate is within `tol`, the driver asks for a careful one, and stops only if i
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
-from logitry.errors import InputError
+from logitry.errors import ConvergenceWarning, InputError, warn
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
-from logitry.objective.costs import Costs
 
 Status = Literal["converged", "separated", "max_iter", "stalled"]
 
 # Polishing stops at this gap, where the coefficients have about eight digits.
 FINEST_POLISH = 1e-16
+# A value must fall by more than this share to count as progress.
+LEAST_PROGRESS = 1e-14
+ROUNDING = "Rounding errors hide any further progress. Raise tol, or add a penalty."
 
 
 class Gap(NamedTuple):
@@ -42,7 +45,7 @@ class Stalled(Exception):
 class Solver(ABC):
     name: ClassVar[str]
     max_iter: ClassVar[int]
-    handles_l1: ClassVar[bool] = False
+    handles_corners: ClassVar[bool] = False
     # The driver gives up after this many iterations that improve neither value nor gap.
     patience: ClassVar[int] = 20
     # Newton's last step squares its gap. A slower method may ask to go as far on a small problem.
@@ -71,16 +74,59 @@ class Report:
     solver: str
     iterations: int
     passes: int  # Sweeps over the rows.
-    history: tuple[float, ...] = field(
-        repr=False
-    )  # The objective at the start and after each step.
+    history: tuple[float, ...] = field(repr=False)  # The objective at the start and at each step.
+
+    @classmethod
+    def of_update(cls, solver: str, count: int, passes: int, *history: float) -> "Report":
+        """For a step of a fit that goes on for as long as rows arrive, and so knows no gap."""
+        return cls("max_iter", history[-1], 1.0, False, solver, count, passes, history)
 
 
 @dataclass(frozen=True)
 class Solution:
+    """Where a run ended. Whoever learns more of that point replaces the facts, never the status."""
+
     point: Point
-    report: Report
-    shortfall: str | None  # What to tell the user, if the fit did not converge.
+    gap: Gap
+    tol: float
+    solver: str
+    history: tuple[float, ...]
+    passes: int
+    obstacle: str | None  # Why it could go no further, or None if it ran out of iterations.
+    is_separated: bool = False
+
+    @property
+    def status(self) -> Status:
+        if self.is_separated:
+            return "separated"
+        if self.gap.size <= self.tol * self.history[-1] < np.inf:
+            return "converged"
+        return "stalled" if self.obstacle else "max_iter"
+
+    @cached_property
+    def report(self) -> Report:
+        (size, certified), value, steps = self.gap, self.history[-1], len(self.history) - 1
+        # The optimum is not negative, so the relative gap is at most one.
+        gap = float(size / value) if 0 < size < value else float(size != 0)
+        facts = self.solver, steps, self.passes, self.history
+        return Report(self.status, value, gap, certified, *facts)
+
+    @property
+    def shortfall(self) -> str | None:
+        """What to tell the user, if the run stopped short of an optimum."""
+        if self.status in ("converged", "separated"):
+            return None
+        gap, steps = self.report.gap, self.report.iterations
+        distance = f"{'at most' if self.gap.certified else 'about'} {gap:.1e}"
+        return (
+            f"The {self.solver} solver stopped after {steps} iterations, with the objective "
+            f"{distance if gap < 1 else 'an unknown distance'} (relative) above its optimum; tol "
+            f"is {self.tol:g}. {self.obstacle or f'Raise max_iter above {steps}.'}"
+        )
+
+    def warn_if_short(self) -> None:
+        if self.shortfall:
+            warn(self.shortfall, ConvergenceWarning)
 
 
 def solve(
@@ -96,18 +142,17 @@ def solve(
 
     A result that is only a starting point for another fit need not be verified.
     """
-    if not (objective.penalty.is_smooth or solver.handles_l1):
+    if not (objective.penalty.is_smooth or solver.handles_corners):
         raise InputError(
             f"solver={solver.name!r} needs a smooth objective, and l1_ratio > 0 gives it corners. "
             f"Use solver='auto' or 'cd'."
         )
     max_iter = solver.max_iter if max_iter is None else max_iter
     aim = tol
-    if verify and solver.wants_polish and Costs.of(objective).is_small:
+    if verify and solver.wants_polish and objective.costs.is_small:
         aim = min(tol, max(tol**2, FINEST_POLISH))
     history: list[float] = []
-    status: Status = "stalled"
-    reason = "Rounding errors hide any further progress. Raise tol, or add a penalty."
+    obstacle: str | None = ROUNDING
     best_value, best_gap, last_gain = np.inf, np.inf, 0
     with np.errstate(all="ignore"):  # Trial steps may overflow, and are then rejected.
         try:
@@ -118,36 +163,15 @@ def solve(
                     gap = iterate.verify() if verify else Gap(iterate.gap)
                     if gap.size <= aim * point.value:
                         break
-                if point.value < best_value * (1 - 1e-14) or iterate.gap < best_gap / 2:
+                if point.value < best_value * (1 - LEAST_PROGRESS) or iterate.gap < best_gap / 2:
                     best_value, best_gap, last_gain = point.value, iterate.gap, iteration
                 if iteration >= max_iter:
-                    status, reason = "max_iter", f"Raise max_iter above {max_iter}."
+                    obstacle = None
                     break
                 if (watch and watch(iterate)) or iteration - last_gain >= solver.patience:
                     break
         except Stalled as stall:
-            reason = str(stall)
+            obstacle = str(stall)
         gap = gap or iterate.verify()
-    if gap.size <= tol * point.value < np.inf:
-        status = "converged"
-
-    # The optimum is not negative, so the relative gap is at most one.
-    relative = float(gap.size / point.value) if 0 < gap.size < point.value else float(gap.size != 0)
     passes = objective.dataset.passes.count
-    report = Report(
-        status, history[-1], relative, gap.certified, solver.name, iteration, passes, tuple(history)
-    )
-    return Solution(
-        point, report, None if status == "converged" else shortfall(report, tol, reason)
-    )
-
-
-def shortfall(report: Report, tol: float, reason: str) -> str:
-    if report.gap < 1:
-        distance = f"{'at most' if report.certified else 'about'} {report.gap:.1e}"
-    else:
-        distance = "an unknown distance"
-    return (
-        f"The {report.solver} solver stopped after {report.iterations} iterations, with the "
-        f"objective {distance} (relative) above its optimum; tol is {tol:g}. {reason}"
-    )
+    return Solution(point, gap, tol, solver.name, tuple(history), passes, obstacle)

@@ -15,22 +15,16 @@ from scipy.linalg import solve_triangular
 
 from logitry.errors import InputError
 from logitry.matrices import Array
-from logitry.objective import Curvature, Objective, Point
-from logitry.objective.costs import Costs
-from logitry.objective.preconditioners import (
-    CentredDiagonal,
-    Preconditioner,
-    WholeHessian,
-    solve_centred,
-)
+from logitry.objective import CentredDiagonal, Curvature, Objective, Point, WholeHessian
+from logitry.objective.preconditioners import solve_centred
 from logitry.solvers.driver import Gap, Iterate
 from logitry.solvers.newton import NewtonStep
-from logitry.solvers.newton_cg import conjugate_gradients
+from logitry.solvers.newton_cg import CAREFUL
 
-# Up to this many coefficients, a whole Hessian is a small thing to build and to multiply by.
-FEW_COEFFICIENTS = 600
 # A fixed rate that has multiplied the objective by this much is taken to diverge.
 BLOW_UP = 100
+# An objective this large has overflowed, or soon will.
+OVERFLOW = 1e100
 
 
 class Metric(NamedTuple):
@@ -43,10 +37,10 @@ class Metric(NamedTuple):
     @classmethod
     def of_data_units(cls, objective: Objective) -> "Metric":
         """The textbook's metric, in which the coefficients move by minus the rate times g."""
-        coordinates, ones = objective.coordinates, np.ones(objective.shape)
-        means = -np.append(0, coordinates.scaling.center)[:, None] * coordinates.units
+        scaling, ones = objective.scaling, np.ones(objective.shape)
+        means = -np.append(0, scaling.center)[:, None] * scaling.units
         free = ones if objective.free is None else objective.free
-        return cls(np.empty((0, 0)), means * ones, free / coordinates.units / coordinates.units)
+        return cls(np.empty((0, 0)), means * ones, free / scaling.units / scaling.units)
 
     @classmethod
     def standardizing(cls, curvature: Curvature) -> "Metric":
@@ -63,10 +57,6 @@ class Metric(NamedTuple):
         if len(self.root):
             return (self.root @ gradient.ravel() @ self.root).reshape(gradient.shape)
         return solve_centred(gradient, self.means, self.inverse)
-
-
-def has_few_coefficients(objective: Objective) -> bool:
-    return objective.shape[0] * objective.shape[1] <= FEW_COEFFICIENTS
 
 
 @dataclass
@@ -87,29 +77,22 @@ class Gauge:
 
     def measure(self, point: Point) -> Gap:
         """Find the Newton step, without taking it. It would gain about half of its decrement."""
-        preconditioner: Preconditioner
-        if has_few_coefficients(self.objective):
+        if self.objective.costs.has_few_coefficients:
             step = NewtonStep.at(self._sample, point)
-            if self._sample is not self.objective and not step.hessian.cholesky.smallest_pivot:
+            if self._sample is not self.objective and not step.smallest_pivot:
                 step = NewtonStep.at(self.objective, point)  # The sample may have missed a column.
             size, certified = step.gap()
             if size < np.inf:
                 return Gap(size, certified and step.curvature.objective is self.objective)
-            preconditioner, direction = step.hessian, step.direction
-        else:
-            curvature = self.objective.curvature(point.theta)
-            preconditioner = CentredDiagonal(curvature)
-            # What first-order steps leave undone lies in the soft directions, which come last.
-            direction, _ = conjugate_gradients(curvature, preconditioner, point.gradient, 1e-4)
-        holds = preconditioner.holds_at(point.theta + 3 * direction)
-        return Gap(abs(float(np.vdot(point.gradient, direction))) if holds else np.inf)
+        else:  # What first-order steps leave undone lies in the soft directions, which come last.
+            step = NewtonStep.at(self.objective, point, CAREFUL)
+        holds = step.inverse.holds_at(point.theta + 3 * step.direction)
+        return Gap(step.decrement if holds else np.inf)
 
     @cached_property
     def _sample(self) -> Objective:
-        costs = Costs.of(self.objective)
-        n_rows = 50 * costs.n_coefficients + 5000
-        is_tall = costs.n_rows > 10 * n_rows and costs.hessian(costs.n_rows) > 2 * costs.one_pass
-        return self.objective.sampled(n_rows) if is_tall else self.objective
+        n_rows = self.objective.costs.gauge_rows
+        return self.objective.sampled(n_rows) if n_rows else self.objective
 
 
 def check_rate(rate: Any) -> None:

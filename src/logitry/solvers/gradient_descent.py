@@ -3,6 +3,7 @@
 A fixed rate converges only if it is below 2 / λ, where λ is the largest curvature, and then crawls
 along the directions of least curvature. The line search starts from the lengths that the last step
 revealed (Barzilai and Borwein's), which serve stiff and soft directions in turn.
+Barzilai and Borwein (1988), Two-point step size gradient methods.
 """
 
 from collections import deque
@@ -15,7 +16,15 @@ import numpy as np
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
 from logitry.solvers.driver import Iterate, Solver, Stalled
-from logitry.solvers.first_order import BLOW_UP, Gauge, Metric, check_rate, check_switch, divergence
+from logitry.solvers.first_order import (
+    BLOW_UP,
+    OVERFLOW,
+    Gauge,
+    Metric,
+    check_rate,
+    check_switch,
+    divergence,
+)
 from logitry.solvers.line_search import BLUR, line_search
 
 # A sound rate lowers the objective at every step. This many without a new low convict it.
@@ -72,7 +81,7 @@ class _FixedRate:
         direction = self.objective.project(-metric.solve(point.gradient))
         following = self.objective.evaluate(point.theta + self.rate * direction)
         is_stuck = is_above and self.steps_since_lowest > PROBATION
-        if is_stuck or point.value > BLOW_UP * self.first or not following.value < 1e100:
+        if is_stuck or point.value > BLOW_UP * self.first or not following.value < OVERFLOW:
             raise Stalled(divergence(self.rate))
         return following
 
@@ -84,19 +93,19 @@ class _Search:
 
     def step(self, point: Point, metric: Metric) -> Point | None:
         direction = self.objective.project(-metric.solve(point.gradient))
-        lower = line_search(self.objective, point, direction, flatness=1.0, length=self.length)
+        lower = line_search(self.objective, point, direction, wolfe=1.0, length=self.length)
         if lower:
             self._learn(point, lower, direction, metric)
         return lower
 
     def _learn(self, point: Point, lower: Point, direction: Array, metric: Metric) -> None:
         step, change = lower.theta - point.theta, lower.gradient - point.gradient
-        bend = np.vdot(step, change)
-        if not bend > 0:
+        curving = np.vdot(step, change)
+        if not curving > 0:
             return
         taken = np.vdot(step, point.gradient) / np.vdot(direction, point.gradient)
-        long = -taken * np.vdot(step, point.gradient) / bend
-        short = bend / np.vdot(change, metric.solve(change))
+        long = -taken * np.vdot(step, point.gradient) / curving
+        short = curving / np.vdot(change, metric.solve(change))
         self.short_lengths.append(short)
         # The two agree when one direction of curvature is left, which the long step finishes.
         self.length = float(long if short > 0.8 * long else min(self.short_lengths))

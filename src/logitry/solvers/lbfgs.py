@@ -3,25 +3,31 @@
 A step costs one pass. The preconditioner does most of the work and the secant pairs repair its
 errors; it is built again when that would take fewer passes than going on without. Tall problems
 are first solved on a sample, which gives both a start and a first preconditioner.
+Liu and Nocedal (1989), On the limited memory BFGS method for large scale optimization.
 """
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from math import log
 
 import numpy as np
 
+from logitry.core.secants import Secant, two_loops
 from logitry.errors import InputError
 from logitry.matrices import Array
-from logitry.objective import Objective, Point
-from logitry.objective.preconditioners import Preconditioner, WholeHessian
+from logitry.objective import Objective, Point, Preconditioner, WholeHessian
+from logitry.objective.preconditioners import build_preconditioner
 from logitry.solvers.driver import Gap, Iterate, Solver
-from logitry.solvers.line_search import line_search
-from logitry.solvers.newton_cg import estimate_gap
-from logitry.solvers.preconditioning import Plan
-from logitry.solvers.secants import SecantInverse
-from logitry.solvers.warm_start import first_point
+from logitry.solvers.line_search import NEWTON_WOLFE, WOLFE, line_search
+from logitry.solvers.newton_cg import LOOK_AHEAD, estimate_gap
+from logitry.solvers.starts import first_point
+
+# A preconditioner serves a ridge within this factor of its own.
+NEAR_RIDGE = 3
+# Once the objective has fallen by this share, the Hessian may have changed too.
+MOVED_ON = 1e-3
 
 
 @dataclass(frozen=True)
@@ -63,10 +69,8 @@ class _Workspace(Solver):
             if model.is_worn(tol):
                 model.rebuild()
                 direction = model.direction()
-            lower = line_search(
-                objective, model.point, direction, flatness=0.9 if model.inverse.pairs else 0.25
-            )
-            if lower:
+            wolfe = WOLFE if model.inverse.pairs else NEWTON_WOLFE
+            if lower := line_search(objective, model.point, direction, wolfe):
                 model.advance(lower)
             elif model.is_fresh:
                 return
@@ -84,6 +88,24 @@ class _Workspace(Solver):
         return point, hessian if hessian and hessian.cholesky.smallest_pivot > 0 else None
 
 
+class SecantInverse:
+    """The BFGS update of a guess M⁻¹, kept as pairs of a step s and its change in gradient y."""
+
+    def __init__(self, guess: Callable[[Array], Array], memory: int | None = None) -> None:
+        self.guess = guess
+        self.pairs: deque[Secant] = deque(maxlen=memory)
+
+    def learn(self, s: Array, y: Array, guessed_y: Array | None = None) -> None:
+        sy = float(np.vdot(s, y))
+        if sy > 0:
+            self.pairs.append(Secant(s, y, self.guess(y) if guessed_y is None else guessed_y, sy))
+
+    def solve(self, gradient: Array, guessed: Array | None = None, scale: float = 1.0) -> Array:
+        """Pairs carry M⁻¹y, so given M⁻¹g this needs no solve of its own."""
+        guessed = self.guess(gradient) if guessed is None else guessed
+        return two_loops(self.pairs, gradient, guessed, scale)
+
+
 class _Model:
     """The inverse Hessian as L-BFGS knows it, and how well it has been doing."""
 
@@ -91,7 +113,7 @@ class _Model:
         self, objective: Objective, memory: int, point: Point, first: Preconditioner | None
     ) -> None:
         self.objective, self.memory, self.point = objective, memory, point
-        self.effort, self.plan = 1, Plan.of(objective)
+        self.effort, self.build = 1, objective.costs.preconditioner()
         if first:
             self._adopt(first)
             self.is_fresh, self.built_at = False, np.inf
@@ -102,12 +124,12 @@ class _Model:
         """Say whether the preconditioner was quick for this penalty, and suits another."""
         built_for = self.preconditioner.objective.penalty.l2.max()
         wanted = objective.penalty.l2.max()
-        is_quick = len(self.decrements) <= 3 + self.plan.passes / 3
-        return is_quick and wanted / 3 <= built_for <= 3 * wanted
+        is_quick = len(self.decrements) <= 3 + self.build.passes / 3
+        return is_quick and wanted / NEAR_RIDGE <= built_for <= NEAR_RIDGE * wanted
 
     def rebuild(self) -> None:
         vars(self).update(preconditioner=None, inverse=None)  # Frees the old one first.
-        self._adopt(self.plan.build(self.objective, self.point.theta))
+        self._adopt(build_preconditioner(self.objective.curvature(self.point.theta), self.build))
         self.is_fresh, self.built_at = True, self.point.value
 
     def _adopt(self, preconditioner: Preconditioner) -> None:
@@ -137,28 +159,30 @@ class _Model:
 
     def verify(self, tol: float) -> Gap:
         point, preconditioner = self.point, self.preconditioner
-        if self.plan.kind == "diagonal":  # It knows nothing of how columns are correlated.
+        if self.build.kind == "diagonal":  # It knows nothing of how columns are correlated.
             gap = estimate_gap(self.objective.curvature(point.theta), preconditioner, point, tol)
         else:
             gap = Gap(
-                self.gap if preconditioner.holds_at(point.theta - 10 * self.solved) else np.inf
+                self.gap
+                if preconditioner.holds_at(point.theta - LOOK_AHEAD * self.solved)
+                else np.inf
             )
         self.is_refuted = gap.size == np.inf
         return gap
 
     def is_worn(self, tol: float) -> bool:
-        age, price = len(self.decrements) - 1, self.plan.passes
+        age, price = len(self.decrements) - 1, self.build.passes
         if self.is_fresh or self.is_refuted:
             return not self.is_fresh
         steps_left = log(max(tol * self.point.value / self.gap, 1e-300)) / log(max(self.rate, 1e-9))
         if age < max(1, price / 2) or steps_left < price + 2:
             return False
-        if self.built_at > self.point.value * (1 + 1e-3):
+        if self.built_at > self.point.value * (1 + MOVED_ON):
             return True
         # The Hessian has barely changed since the last build, so only more rows could help.
-        if self.plan.n_rows and age > 3 * price and steps_left > 4 * price:
+        if self.build.n_rows and age > 3 * price and steps_left > 4 * price:
             self.effort *= 4
-            self.plan = Plan.of(self.objective, self.effort)
+            self.build = self.objective.costs.preconditioner(self.effort)
             return True
         return age > 10 * price
 

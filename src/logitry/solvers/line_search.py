@@ -1,4 +1,8 @@
-"""How far to go along a direction, on a convex function whose values are blurred by rounding."""
+"""How far to go along a direction, on a convex function whose values are blurred by rounding.
+
+The Wolfe conditions, in the approximate form of Hager and Zhang (2005), A new conjugate gradient
+method with guaranteed descent and an efficient line search.
+"""
 
 from math import sqrt
 
@@ -7,16 +11,18 @@ import numpy as np
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
 
-SUFFICIENT_DECREASE = 1e-4
+SUFFICIENT_DECREASE = 1e-4  # Wolfe's c₁.
+# Wolfe's c₂. A Newton step that leaves more of its slope than the second is worth lengthening.
+WOLFE, NEWTON_WOLFE = 0.9, 0.25
 # A change in value below this share may be rounding, so the slope decides in its place.
 BLUR = 1e-7
-MAX_TRIALS = 40
+MAX_TRIALS, LONGEST = 40, 1e6
 
 
 def line_search(
-    objective: Objective, start: Point, direction: Array, flatness: float = 0.9, length: float = 1.0
+    objective: Objective, start: Point, direction: Array, wolfe: float = WOLFE, length: float = 1.0
 ) -> Point | None:
-    """Return a lower point at which the slope has risen to `flatness` times its first value.
+    """Return a lower point at which the slope has risen to `wolfe` times its first value.
 
     Return None if the direction leads to no lower point.
     """
@@ -33,7 +39,7 @@ def line_search(
             if best:
                 return best
             long, length = length, length * _shrink(length * first_slope, change, count)
-        elif slope >= flatness * first_slope or length >= 1e6 * max(short, 1):
+        elif slope >= wolfe * first_slope or length >= LONGEST * max(short, 1):
             return trial
         else:
             best, short = trial, length
@@ -44,13 +50,13 @@ def line_search(
 def proximal_search(objective: Objective, start: Point, target: Array) -> Point | None:
     """Return the target if it is low enough, or else a lower point on the way to it."""
     direction, length = target - start.theta, 1.0
-    lasso = objective.penalty.lasso_change(start.theta, target)
-    promised = float(np.vdot(start.gradient, direction)) + lasso
+    corners = objective.penalty.change(start.theta, target)
+    promised = float(np.vdot(start.gradient, direction)) + corners
     if not promised < 0:
         return None
     for count in range(MAX_TRIALS):
         trial = objective.evaluate(target if length == 1 else start.theta + length * direction)
-        slope = float(np.vdot(trial.gradient, direction)) + lasso
+        slope = float(np.vdot(trial.gradient, direction)) + corners
         if _is_lower(start, trial, length, promised, slope):
             return trial
         length *= _shrink(length * promised, trial.value - start.value, count)

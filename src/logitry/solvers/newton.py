@@ -3,6 +3,8 @@
 The step Δ solves H Δ = -g. Linearising each row's probabilities along Δ gives a dual point. If
 those are all still positive it is feasible, and its duality gap is at most the decrement -g·Δ,
 because a Kullback-Leibler divergence never exceeds the matching χ².
+
+Boyd and Vandenberghe (2004), Convex Optimization, section 9.5.
 """
 
 from collections.abc import Iterator
@@ -12,37 +14,57 @@ from functools import partial
 import numpy as np
 
 from logitry.matrices import Array
-from logitry.objective import Curvature, Objective, Point
-from logitry.objective.losses import CROSS_ENTROPY
-from logitry.objective.preconditioners import WholeHessian
+from logitry.objective import (
+    CentredDiagonal,
+    Curvature,
+    Objective,
+    Point,
+    Preconditioner,
+    WholeHessian,
+)
 from logitry.solvers.driver import Gap, Iterate, Solver
-from logitry.solvers.line_search import line_search
+from logitry.solvers.line_search import NEWTON_WOLFE, line_search
+from logitry.solvers.newton_cg import conjugate_gradients
 
 # One would do in exact arithmetic.
 SAFE_REACH = 0.5
+# Under this pivot, rounding may have spoiled the step on which the proof rests.
+EXACT_PIVOT = 1e-13
 
 
 @dataclass(frozen=True)
 class NewtonStep:
     curvature: Curvature
-    hessian: WholeHessian
+    inverse: Preconditioner
     direction: Array
     decrement: float
 
     @classmethod
-    def at(cls, objective: Objective, point: Point) -> "NewtonStep":
+    def at(cls, objective: Objective, point: Point, share: float | None = None) -> "NewtonStep":
+        """Solve exactly or, without forming the Hessian, to a share of the squared residual."""
         curvature = objective.curvature(point.theta)
-        hessian = WholeHessian(curvature)
-        direction = -hessian.solve(point.gradient)
-        return cls(curvature, hessian, direction, abs(float(np.vdot(point.gradient, direction))))
+        if share is None:
+            inverse: Preconditioner = WholeHessian(curvature)
+            direction = -inverse.solve(point.gradient)
+        else:
+            inverse = CentredDiagonal(curvature)
+            direction = conjugate_gradients(curvature, inverse, point.gradient, share).direction
+        return cls(curvature, inverse, direction, abs(float(np.vdot(point.gradient, direction))))
+
+    @property
+    def hessian(self) -> WholeHessian | None:
+        return self.inverse if isinstance(self.inverse, WholeHessian) else None
+
+    @property
+    def smallest_pivot(self) -> float:
+        return self.hessian.cholesky.smallest_pivot if self.hessian else 0.0
 
     def gap(self, gained: float = 0.0) -> Gap:
         """Bound the gap at this point, or at one whose objective is lower by `gained`."""
         if not self.curvature.reach(self.direction) < SAFE_REACH:
             return Gap(np.inf)
-        exact = self.hessian.cholesky.smallest_pivot > 1e-13
-        certified = exact and self.curvature.objective.loss is CROSS_ENTROPY
-        return Gap(self.remaining(gained), certified)
+        is_proof = self.curvature.objective.family.is_cross_entropy
+        return Gap(self.remaining(gained), is_proof and self.smallest_pivot > EXACT_PIVOT)
 
     def remaining(self, gained: float) -> float:
         # A step gains half of the decrement, so a much larger gain may be rounding.
@@ -61,7 +83,7 @@ class Newton(Solver):
         step = NewtonStep.at(objective, point)
         yield Iterate(point, np.inf, step.gap)
         # Each bound is carried over to the point after its step, which is far closer still.
-        while lower := line_search(objective, point, step.direction, flatness=0.25):
+        while lower := line_search(objective, point, step.direction, wolfe=NEWTON_WOLFE):
             gained, point = point.value - lower.value, lower
             yield Iterate(point, step.remaining(gained), partial(step.gap, gained))
             step = NewtonStep.at(objective, point)

@@ -1,6 +1,7 @@
 """Hessian-free Newton for wide data: each step is found by conjugate gradients on H Δ = -g.
 
 Only products with H are needed, so nothing larger than the coefficients is ever stored.
+Nocedal and Wright (2006), Numerical Optimization, section 7.1.
 """
 
 from collections.abc import Iterator
@@ -12,17 +13,24 @@ import numpy as np
 from scipy.linalg import blas, eigvalsh_tridiagonal
 
 from logitry.matrices import Array
-from logitry.objective import Curvature, Objective, Point
-from logitry.objective.bordered import BorderedDiagonal
-from logitry.objective.costs import Costs
-from logitry.objective.preconditioners import CentredDiagonal, CommonColumns, Preconditioner
+from logitry.objective import CentredDiagonal, Curvature, Objective, Point, Preconditioner
+from logitry.objective.sparse_preconditioners import CommonColumns, SchurComplement
 from logitry.solvers.driver import Gap, Iterate, Solver
-from logitry.solvers.line_search import line_search
+from logitry.solvers.line_search import NEWTON_WOLFE, line_search
 
 # With an eigenvalue below these, the products saved repay an exact, or a better, preconditioner.
 UNEVEN, HARD = 0.25, 0.04
 # Beyond this relative gap, a Newton step may overshoot badly.
-FAR = 1e-2
+DISTANT = 1e-2
+# The factors by which the objective must fall before the Schur complement, the blocks of the common
+# columns and the diagonal are each built again.
+SCHUR_AGE, COMMON_AGE, DIAGONAL_AGE = 1.05, 1.5, 1.01
+# An estimate of the gap counts only if the curvature is still there this many steps further on.
+LOOK_AHEAD = 10
+# A step is tamed once it moves some activation this far.
+WILD_MOVE = 3
+# The share of the squared residual that a careful solve leaves, with quick products and with dear.
+THOROUGH, CAREFUL = 1e-14, 1e-4
 
 
 class Solved(NamedTuple):
@@ -45,10 +53,10 @@ def conjugate_gradients(
     ratios: list[float] = []
     while size > share * first_size and len(lengths) < max_products:
         product = curvature.product(search)
-        bend = float(np.vdot(search, product))
-        if not bend > 0:
+        curving = float(np.vdot(search, product))
+        if not curving > 0:
             break
-        lengths.append(size / bend)
+        lengths.append(size / curving)
         blas.daxpy(search.ravel(), step.ravel(), a=lengths[-1])
         blas.daxpy(product.ravel(), residual.ravel(), a=-lengths[-1])
         solved = preconditioner.solve(residual)
@@ -66,10 +74,10 @@ def conjugate_gradients(
 def _least_eigenvalue(lengths: Array, ratios: Array) -> float:
     """The steps of conjugate gradients spell out the Lanczos tridiagonal form of H."""
     diagonal = 1 / lengths + np.append(0, (ratios / lengths)[:-1])
-    beside = (np.sqrt(ratios) / lengths)[:-1]
+    off_diagonal = (np.sqrt(ratios) / lengths)[:-1]
     if not np.isfinite(diagonal.sum()):
         return 1.0
-    least = eigvalsh_tridiagonal(diagonal, beside, select="i", select_range=(0, 0))[0]
+    least = eigvalsh_tridiagonal(diagonal, off_diagonal, select="i", select_range=(0, 0))[0]
     return max(float(least), 1e-16)
 
 
@@ -86,20 +94,20 @@ class NewtonCG(Solver):
 
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
         point: Point | None = objective.evaluate(objective.origin() if start is None else start)
-        common = bordered = None
+        common = schur = None
         preconditioner: Preconditioner | None = None
-        softest, built_at, common_at, bordered_at = 1.0, np.inf, np.inf, np.inf
+        softest, built_at, common_at, schur_at = 1.0, np.inf, np.inf, np.inf
         while point:
             curvature = objective.curvature(point.theta)
             # Each part of the preconditioner is built again only when the fit has moved on.
-            if softest < UNEVEN and point.value < bordered_at / 1.05:
-                bordered = BorderedDiagonal.of(curvature)
-                bordered_at, built_at = point.value if bordered else 0, np.inf
+            if softest < UNEVEN and point.value < schur_at / SCHUR_AGE:
+                schur = SchurComplement.of(curvature)
+                schur_at, built_at = point.value if schur else 0, np.inf
             is_hard = objective.shape[1] > 1 or softest < HARD
-            if is_hard and not bordered and point.value < common_at / 1.5:
+            if is_hard and not schur and point.value < common_at / COMMON_AGE:
                 common, common_at, built_at = CommonColumns.of(curvature), point.value, np.inf
-            if not preconditioner or point.value < built_at / 1.01:
-                preconditioner = bordered or CentredDiagonal(curvature, common)
+            if not preconditioner or point.value < built_at / DIAGONAL_AGE:
+                preconditioner = schur or CentredDiagonal(curvature, common)
                 built_at = point.value
             # g·H⁻¹g / 2 is at most this, if no direction is softer than those seen so far.
             gap = float(np.vdot(point.gradient, preconditioner.solve(point.gradient))) / 2 / softest
@@ -110,11 +118,11 @@ class NewtonCG(Solver):
                 share = min(0.1, max(distance**0.5, 0.3 * tol / distance))
             else:  # The careful estimate has found something that this one missed.
                 share, common_at, built_at = _careful_share(objective), np.inf, np.inf
-                bordered_at = np.inf if bordered else bordered_at
+                schur_at = np.inf if schur else schur_at
             direction, seen = conjugate_gradients(curvature, preconditioner, point.gradient, share)
             softest = min(seen, 4 * softest)
-            tamed = _tamed_step(curvature, point, direction) if distance > FAR else None
-            value, point = point.value, line_search(objective, point, direction, flatness=0.25)
+            tamed = _tamed_step(curvature, point, direction) if distance > DISTANT else None
+            value, point = point.value, line_search(objective, point, direction, wolfe=NEWTON_WOLFE)
             # A flung column is paid for in later steps, so the tamed one need not gain as much.
             if tamed and point and value - tamed.value > (value - point.value) / 2:
                 point = tamed
@@ -131,13 +139,13 @@ def _tamed_step(curvature: Curvature, point: Point, direction: Array) -> Point |
     and a line search would hold all the others back for its sake.
     """
     objective = curvature.objective
-    if Costs.of(objective).is_dense:
+    if objective.costs.is_dense or not objective.plan.tames_steps:
         return None
     squares = (curvature.diagonal - objective.penalty.l2).sum(axis=1, keepdims=True)
     sums = np.abs(curvature.intercept_row).sum(axis=1, keepdims=True)
     moves = np.abs(direction) * np.nan_to_num(squares / sums, posinf=0)  # Of a row's activation.
     is_far = moves > 1
-    if not moves.max() > 3:
+    if not moves.max() > WILD_MOVE:
         return None
     step = direction.copy()
     step[is_far] *= (1 + np.log(moves[is_far])) / moves[is_far]
@@ -155,7 +163,7 @@ def estimate_gap(
     # Rough steps can miss a soft direction, but under a ridge only so much can hide there.
     share = min(max(allowed / bound, _careful_share(objective)), 0.3)
     direction, _ = conjugate_gradients(curvature, preconditioner, point.gradient, share)
-    if not preconditioner.holds_at(point.theta + 10 * direction):
+    if not preconditioner.holds_at(point.theta + LOOK_AHEAD * direction):
         return Gap(np.inf)
     return Gap(0.75 * abs(float(np.vdot(point.gradient, direction))))
 
@@ -173,4 +181,4 @@ def _ridge_bound(curvature: Curvature, point: Point) -> float:
 
 def _careful_share(objective: Objective) -> float:
     """Products on small data are cheap enough to look for very soft directions."""
-    return 1e-14 if Costs.of(objective).one_pass < 1e6 else 1e-4
+    return THOROUGH if objective.costs.one_pass < objective.plan.quick_product else CAREFUL

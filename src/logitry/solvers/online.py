@@ -3,6 +3,7 @@
 There is no full gradient to cancel the noise with, so the rate decays and the iterates are
 averaged. The metric comes from all rows so far, at the curvature they have when θ is zero: that
 depends on no label, so a run of one class cannot flatten it.
+Polyak and Juditsky (1992), Acceleration of stochastic approximation by averaging.
 """
 
 from copy import deepcopy
@@ -12,16 +13,16 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.block import Block
-from logitry.data.dataset import MemoryDataset
+from logitry.datasets import ONE_THREAD, Block, MemoryDataset, Resources
+from logitry.datasets.sampling import shuffled
 from logitry.errors import InputError
-from logitry.matrices import Array
-from logitry.matrices.dense import SCALING_ROWS
-from logitry.objective import Coordinates, Curvature, Objective, Penalty
+from logitry.matrices import SCALING_ROWS, Array, Scaling
+from logitry.objective import Curvature, Objective
+from logitry.penalties import ridge
+from logitry.penalties.elastic_net import LARGEST_UNIT
 from logitry.solvers.driver import Report
-from logitry.solvers.first_order import Metric, divergence, has_few_coefficients
-from logitry.solvers.minibatches import Walk, shuffled
-from logitry.solvers.sgd import DECAY_STEPS, SCHEDULES, SGD, batch_size, plan_steps
+from logitry.solvers.first_order import OVERFLOW, Metric, divergence
+from logitry.solvers.sgd import DECAY_STEPS, SCHEDULES, SGD, Walk, batch_size, plan_steps
 
 # The least curvature granted to any coefficient, as a share of what one row gives to a step.
 FLOOR = 0.01
@@ -53,48 +54,54 @@ class OnlineSGD:
         # Too few rows cannot tell the scale of a column, so the first are kept until more come.
         self._early: list[Block] | None = []
 
-    def update(self, block: Block, alpha: float) -> Report:
+    def update(self, block: Block, alpha: float, resources: Resources = ONE_THREAD) -> Report:
         """Make one shuffled pass. If the block is refused, nothing has changed."""
         rows = Block.join([*self._early, block]) if self._early else block
-        objective = Objective.of(MemoryDataset.of(rows, self.n_classes), self.fit_intercept)
+        objective = Objective.of(
+            MemoryDataset.of(rows, self.n_classes, resources), self.fit_intercept
+        )
         if not objective.total_weight > 0:
             raise InputError("Every weight in this batch is zero, so there is nothing to learn.")
         state = self._state if self._early is None else self._first_state(objective)
-        units = state.coordinates.units
-        ridge = alpha * np.minimum(units, 1e150) ** 2 * (np.arange(len(units)) > 0)[:, None]
-        penalty = Penalty(np.zeros(ridge.shape), ridge)
-        objective = replace(objective, coordinates=state.coordinates, penalty=penalty)
+        units = state.scaling.units
+        l2 = alpha * np.minimum(units, LARGEST_UNIT) ** 2 * (np.arange(len(units)) > 0)[:, None]
+        objective = replace(objective, scaling=state.scaling, penalty=ridge(l2))
         with np.errstate(all="ignore"):
             before = objective.evaluate(state.walk.average)  # This also refuses a NaN.
             state = state.after(self.solver, objective, self.n_updates)
             after = objective.evaluate(objective.project(state.walk.average.copy()))
-        if not after.value < 1e100:
+        if not after.value < OVERFLOW:
             raise InputError(divergence(self.solver.learning_rate or 0.0))
 
         self._state, self.n_updates = state, self.n_updates + 1
         self.n_rows, self.total_weight = state.n_rows, state.weight
-        self.coefficients = state.coordinates.coefficients(after.theta)
+        self.coefficients = state.scaling.coefficients(after.theta)
         waits = self.solver.learning_rate is None and state.n_rows < SCALING_ROWS
         self._early = [rows.rows(np.arange(len(rows)))] if waits else None
-        passes, history = objective.dataset.passes.count, (before.value, after.value)
-        return Report("max_iter", after.value, 1.0, False, "sgd", self.n_updates, passes, history)
+        passes = objective.dataset.passes.count
+        return Report.of_update(SGD.name, self.n_updates, passes, before.value, after.value)
 
     def _first_state(self, objective: Objective) -> "_State":
-        coordinates, start = objective.coordinates, self.start
-        theta = np.zeros(objective.shape) if start is None else coordinates.theta(start)
+        scaling, start = objective.scaling, self.start
+        theta = np.zeros(objective.shape) if start is None else scaling.theta(start)
         steps = self.earlier_rows / batch_size(self.solver, objective)
-        return _State(coordinates, Walk.at(objective.project(theta)), steps=steps)
+        return _State(scaling, Walk.at(objective.project(theta)), steps=steps)
 
 
 @dataclass(frozen=True)
 class _State:
-    coordinates: Coordinates
+    scaling: Scaling
     walk: Walk
     n_rows: int = 0
     weight: float = 0.0
     steps: float = 0.0
     moments: Any = 0.0  # The weighted sum of the blocks' Hessians, or of what a diagonal needs.
     stiffness: float = 0.0  # The largest curvature of a typical minibatch, in the metric.
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "coordinates" in state:  # As in the pickles of 0.1.0.
+            state["scaling"] = state.pop("coordinates").scaling
+        vars(self).update(state)
 
     def after(self, solver: SGD, objective: Objective, turn: int) -> "_State":
         n_rows, size = objective.totals.n_rows, batch_size(solver, objective)
@@ -113,7 +120,9 @@ class _State:
         heaviness = objective.total_weight / n_rows * state.n_rows / state.weight
         repeats, steps = max(1, round(heaviness)), self.steps
         for repeat in range(repeats):
-            for block in shuffled(objective, 1.0, (solver.seed, turn, repeat)):
+            for block in shuffled(
+                objective.dataset, objective.totals, 1.0, (solver.seed, turn, repeat)
+            ):
                 plan = plan_steps(solver, len(block), size, rate * heaviness / repeats, steps)
                 plan = plan._replace(shares=np.where(plan.shares < 1, part * plan.shares, 1))
                 state.walk.advance(objective, block, plan, metric, float(solver.momentum))
@@ -122,7 +131,7 @@ class _State:
 
     def _with_metric(self, solver: SGD, objective: Objective, size: int) -> tuple["_State", Metric]:
         bare = replace(objective, penalty=objective.penalty.times(0))
-        flat, is_whole = bare.curvature(np.zeros(bare.shape)), has_few_coefficients(bare)
+        flat, is_whole = bare.curvature(np.zeros(bare.shape)), bare.costs.has_few_coefficients
         own = flat.matrix() if is_whole else np.array([flat.diagonal, flat.intercept_row])
         moments = self.moments + objective.total_weight * own
         # A rare column has little curvature, and without a floor its first rows would fling it far.
@@ -142,14 +151,14 @@ class _Remembered(Curvature):
     """The mean curvature of all blocks so far, in the form that a metric asks for."""
 
     moments: Array
-    ridge: Array
+    l2: Array
 
     def matrix(self, dtype: Any = np.float64, n_rows: int | None = None) -> Array:
-        return self.moments + np.diag(np.repeat(self.ridge, self.objective.shape[1]))
+        return self.moments + np.diag(np.repeat(self.l2, self.objective.shape[1]))
 
     @cached_property
     def diagonal(self) -> Array:
-        return self.moments[0] + self.ridge
+        return self.moments[0] + self.l2
 
     @cached_property
     def intercept_row(self) -> Array:

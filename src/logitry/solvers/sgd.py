@@ -5,6 +5,8 @@ optimum. Without one, three things let it arrive. Steps are taken as if the colu
 or standardised if they are many. The stopping rule needs the full gradient at the start of each
 iteration anyway, so each minibatch's known error at that point is subtracted (SVRG), and the noise
 fades as the steps do. And the slope at the end of an iteration tunes the rate for the next.
+Johnson and Zhang (2013), Accelerating stochastic gradient descent using predictive variance
+reduction.
 """
 
 from collections.abc import Iterator
@@ -13,28 +15,27 @@ from functools import partial
 from itertools import count
 from math import ceil
 from numbers import Integral, Real
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from logitry.data.block import Block
-from logitry.data.dataset import MemoryDataset
+from logitry.core.passes import descend
+from logitry.datasets import Block, MemoryDataset
+from logitry.datasets.sampling import shuffled
 from logitry.errors import InputError, suggestion
-from logitry.matrices import Array
-from logitry.objective import Objective, Penalty, Point
-from logitry.objective.costs import Costs
+from logitry.matrices import Array, to_numpy
+from logitry.objective import Objective, Point
 from logitry.solvers.driver import Iterate, Solver, Stalled
 from logitry.solvers.first_order import (
     BLOW_UP,
+    OVERFLOW,
     Gauge,
     Metric,
     check_rate,
     check_switch,
     divergence,
-    has_few_coefficients,
 )
 from logitry.solvers.line_search import line_search
-from logitry.solvers.minibatches import Steps, Walk, shuffled
 
 # After t steps the rate is divided by (1 + t / DECAY_STEPS) to this power.
 SCHEDULES = {"constant": 0.0, "inverse_sqrt": 0.5, "inverse": 1.0}
@@ -98,12 +99,69 @@ def _check_whole(name: str, value: object, least: int) -> None:
         raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
+class Steps(NamedTuple):
+    """The plan of a walk through one block."""
+
+    edges: Array  # (m + 1,) rows at which the minibatches begin and end
+    rates: Array  # (m,)
+    shares: Array  # (m,) of each new θ in the average
+
+
+@dataclass
+class Walk:
+    """θ, its velocity and its running average, which `advance` changes in place."""
+
+    theta: Array
+    velocity: Array
+    average: Array
+
+    @classmethod
+    def at(cls, theta: Array) -> "Walk":
+        return cls(theta.copy(), np.zeros(theta.shape), theta.copy())
+
+    def advance(
+        self,
+        objective: Objective,
+        block: Block,
+        steps: Steps,
+        metric: Metric,
+        momentum: float,
+        anchor: Point | None = None,
+    ) -> None:
+        """Step through the block. The noise that a minibatch has at the anchor is subtracted."""
+        scaling, l2 = objective.scaling, objective.penalty.l2
+        weight = len(block) if block.weights is None else float(to_numpy(block.weights).sum())
+        scales = len(block) / weight / np.diff(steps.edges)
+        drift = anchor.gradient - l2 * anchor.theta if anchor else np.zeros(objective.shape)
+        if block.X.storage and objective.family.is_cross_entropy:
+            descend(
+                block.X.storage,
+                scaling,
+                (block.labels, block.weights, block.offset),
+                (*steps, scales, momentum),
+                (anchor.theta if anchor else None, drift, l2),
+                metric,
+                (self.theta, self.velocity, self.average),
+            )
+            return
+        gradient_of = partial(objective.family.loss_and_gradient, scaling=scaling)
+        for t, (rate, share) in enumerate(zip(steps.rates, steps.shares, strict=True)):
+            batch = block.rows(slice(int(steps.edges[t]), int(steps.edges[t + 1])))
+            _, summed = gradient_of(batch, theta=self.theta)
+            if anchor:
+                summed -= gradient_of(batch, theta=anchor.theta)[1]
+            gradient = scales[t] * summed + drift + l2 * self.theta
+            self.velocity = momentum * self.velocity - rate * metric.solve(gradient)
+            self.theta += self.velocity
+            self.average += share * (self.theta - self.average)
+
+
 def batch_size(solver: SGD, objective: Objective) -> int:
     """By default, enough rows that reading them costs as much as updating every coefficient."""
     if solver.batch_size:
         return solver.batch_size
-    costs = Costs.of(objective)
-    is_whitened = solver.learning_rate is None and has_few_coefficients(objective)
+    costs = objective.costs
+    is_whitened = solver.learning_rate is None and objective.costs.has_few_coefficients
     update = costs.size * costs.n_coefficients / 8 if is_whitened else costs.size
     return max(32, int(min(update / (1 + costs.n_cells / costs.n_rows), costs.n_rows / 32)))
 
@@ -129,12 +187,12 @@ def _textbook(solver: SGD, objective: Objective, point: Point, rate: float) -> I
             lowest, lowest_epoch = point.value, epoch
         elif epoch - lowest_epoch >= PROBATION or point.value > BLOW_UP * first:
             raise Stalled(divergence(rate) if point.value > first else _noise_floor(rate))
-        for block in shuffled(objective, 1.0, (solver.seed, epoch)):
+        for block in shuffled(objective.dataset, objective.totals, 1.0, (solver.seed, epoch)):
             steps = plan_steps(solver, len(block), size, rate, taken)
             walk.advance(objective, block, steps, plain, float(solver.momentum))
             taken += len(steps.rates)
         point = objective.evaluate(objective.project(walk.average.copy()))
-        if not point.value < 1e100:
+        if not point.value < OVERFLOW:
             raise Stalled(divergence(rate))
 
 
@@ -146,7 +204,7 @@ def _noise_floor(rate: float) -> str:
 
 
 def _tuned(solver: SGD, objective: Objective, point: Point) -> Iterator[Iterate]:
-    gauge, size, costs = Gauge(objective), batch_size(solver, objective), Costs.of(objective)
+    gauge, size, costs = Gauge(objective), batch_size(solver, objective), objective.costs
     # The error left by an iteration is about the coefficients per row, so more rows would be waste.
     share = min(1.0, (200 * costs.n_coefficients + 10_000) / costs.n_rows)
     rate = min(1.0, 4 * size / (share * costs.n_rows)) * (1 - solver.momentum)
@@ -154,13 +212,13 @@ def _tuned(solver: SGD, objective: Objective, point: Point) -> Iterator[Iterate]
     failures = 0
     for epoch in count():
         walk, metric, taken = Walk.at(point.theta), None, 0
-        for block in shuffled(objective, share, (solver.seed, epoch)):
+        for block in shuffled(objective.dataset, objective.totals, share, (solver.seed, epoch)):
             metric = metric or _metric(objective, block, point.theta)
             steps = plan_steps(solver, len(block), size, rate, taken)
             walk.advance(objective, block, steps, metric, float(solver.momentum), point)
             taken += len(steps.rates)
         direction = objective.project(walk.average - point.theta)
-        lower = line_search(objective, point, direction, flatness=1.0)
+        lower = line_search(objective, point, direction, wolfe=1.0)
         rate *= _best_length(point, lower, direction)
         failures = 0 if lower else failures + 1
         if failures > 10:
@@ -171,16 +229,17 @@ def _tuned(solver: SGD, objective: Objective, point: Point) -> Iterator[Iterate]
 
 
 def _metric(objective: Objective, block: Block, theta: Array) -> Metric:
-    if not has_few_coefficients(objective):
+    if not objective.costs.has_few_coefficients:
         return Metric.standardizing(objective.curvature(theta))
     if 2 * len(block) > objective.totals.n_rows:
         return Metric.whitening(objective.curvature(theta))
-    dataset, penalty = MemoryDataset.of(block, objective.dataset.n_classes), objective.penalty
+    dataset = MemoryDataset.of(block, objective.dataset.n_classes, objective.dataset.resources)
+    penalty = objective.penalty
     sample = replace(objective, dataset=dataset, totals=dataset.totals)
     # A column that the sample lacks may still have about a row's worth of curvature.
     is_lacking = (sample.curvature(theta).diagonal <= penalty.l2).all(axis=1, keepdims=True)
-    guard = Penalty(penalty.l1, penalty.l2 + is_lacking * 0.25 / len(block))
-    return Metric.whitening(replace(sample, penalty=guard).curvature(theta))
+    guarded = sample.with_ridge(penalty.l2 + is_lacking * 0.25 / len(block))
+    return Metric.whitening(guarded.curvature(theta))
 
 
 def _best_length(start: Point, end: Point | None, direction: Array) -> float:

@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from logitry.data.examples import numbers
 from logitry.errors import InputError
+from logitry.families import log_probabilities, probabilities
 from logitry.matrices import Array
-from logitry.objective.losses import log_probabilities, probabilities
 
 
 def logistic(a: ArrayLike) -> Array:

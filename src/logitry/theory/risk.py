@@ -1,25 +1,26 @@
 """The mean loss as a function of the weights: the solvers' own objective, in the data's units."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from logitry.data.block import linear_map
-from logitry.data.dataset import MemoryDataset
 from logitry.data.examples import Examples, features, vector
+from logitry.datasets import ONE_THREAD, MemoryDataset, Resources
 from logitry.errors import InputError, suggestion
+from logitry.families import Family, likeliest, logit
+from logitry.families.squares import LogisticSquared, Squared
 from logitry.matrices import Array, Matrix, Scaling
-from logitry.objective import Coordinates, Objective, Penalty
-from logitry.objective.losses import CROSS_ENTROPY, Loss
-from logitry.objective.squares import LogisticSquared, Squared
+from logitry.objective import Objective
+from logitry.penalties import ridge
 
-LOSSES: dict[str, Loss | None] = {
-    "cross_entropy": CROSS_ENTROPY,
+LOSSES: dict[str, Callable[[int], Family] | None] = {
+    "cross_entropy": logit,
     "zero_one": None,
-    "squared": Squared(),
-    "logistic_squared": LogisticSquared(),
+    "squared": Squared,
+    "logistic_squared": LogisticSquared,
 }
 
 
@@ -77,7 +78,7 @@ class Risk:
     def hessian(self, v: ArrayLike) -> Array:
         objective = self._objective()
         if self._loss == "logistic_squared":
-            objective = replace(objective, loss=LogisticSquared(exact=True))
+            objective = replace(objective, family=LogisticSquared(len(self.classes), exact=True))
         hessian = objective.curvature(self._examples.coefficients(v)).matrix()
         order = vector(np.arange(self.size).reshape(objective.shape))
         return hessian[np.ix_(order, order)]
@@ -99,25 +100,18 @@ class Risk:
         return f"<Risk: {self._loss}; {n_rows:,} rows; {n_classes} classes; v of {self.size}>"
 
     def _decide(self, X: Matrix, theta: Array) -> Array:
-        A = linear_map(X, theta)
-        cut = 0.5 if self._loss == "squared" else 0.0
-        return (A[:, 0] > cut).astype(int) if A.shape[1] == 1 else A.argmax(axis=1)
+        return likeliest(X.affine(theta), 0.5 if self._loss == "squared" else 0.0)
 
-    def _objective(self) -> Objective:
+    def _objective(self, resources: Resources = ONE_THREAD) -> Objective:
         """Return a new objective, so that each run counts its own passes."""
-        loss = LOSSES[self._loss]
-        if loss is None:
+        if (family := LOSSES[self._loss]) is None:
             raise InputError(
                 "The 0-1 loss cannot be trained. It is a step function of v, so its gradient is "
                 "zero wherever it exists and never says which way to go. Train the cross-entropy "
                 "in its place, and judge the result with this risk's value(v)."
             )
         size, _ = self._examples.shape
-        ridge = self._alpha * (np.arange(size) > 0)[:, None]
-        return Objective(
-            MemoryDataset(self._dataset.blocks, len(self.classes)),
-            self._dataset.totals,
-            Coordinates(Scaling.identity(size - 1)),
-            Penalty(np.zeros(ridge.shape), ridge),
-            loss,
-        )
+        dataset = replace(self._dataset.counted_apart(), resources=resources)
+        penalty = ridge(self._alpha * (np.arange(size) > 0)[:, None])
+        scaling = Scaling.identity(size - 1)
+        return Objective(dataset, dataset.totals, scaling, penalty, family(len(self.classes)))

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from logitry.data.examples import vector
-from logitry.data.threads import limit_threads
-from logitry.errors import ConvergenceWarning, InputError, SeparationWarning, warn
+from logitry.datasets import ONE_THREAD
+from logitry.errors import InputError, SeparationWarning, warn
 from logitry.fitting.settings import Settings
 from logitry.matrices import Array
-from logitry.solvers import CoordinateDescent, Iterate, Report, Solver, choose_solver, solve
+from logitry.solvers import CoordinateDescent, Gap, Iterate, Report, Solver, choose_solver, solve
 from logitry.theory.risk import Risk
 
 
@@ -61,25 +61,20 @@ def minimize(
         path.append(vector(iterate.point.theta))
         return iterate.point.value <= tol and _proves_separation(risk, iterate.point.theta)
 
-    with limit_threads():
+    with ONE_THREAD.claimed() as resources:
+        limits = settings.tol, settings.max_iter
         solution = solve(
-            objective,
-            method,
-            settings.tol,
-            settings.max_iter,
-            objective.project(first),
-            record,
+            risk._objective(resources), method, *limits, objective.project(first), record
         )
-    v, report = vector(solution.point.theta), solution.report
     if _proves_separation(risk, solution.point.theta):
-        report = replace(report, status="separated", gap=1.0, certified=False)
+        solution = replace(solution, is_separated=True, gap=Gap(np.inf))
         warn(
             "These weights classify every row correctly, so their multiples lower the risk for "
             "ever and no finite optimum exists. For one that does, use Risk(..., alpha=0.01).",
             SeparationWarning,
         )
-    elif solution.shortfall:
-        warn(solution.shortfall, ConvergenceWarning)
+    solution.warn_if_short()
+    v, report = vector(solution.point.theta), solution.report
     run = Run(v, np.array([*path[: report.iterations], v]))
     run.report = report
     return run

@@ -13,10 +13,10 @@ from logitry.cli.page import charts
 from logitry.cli.page.regions import draw_regions
 from logitry.data.files import Files
 from logitry.errors import recorded_warnings
-from logitry.model import Model, layout
-from logitry.model.evaluation import is_of_training_rows
-from logitry.model.evaluation_text import amount, headline_figures
-from logitry.model.summary import Summary
+from logitry.model import Model
+from logitry.report import layout
+from logitry.report.evaluation import amount, headline_figures, is_of_training_rows
+from logitry.report.summary import Summary
 
 _MOST_TERMS = 200
 _MOST_CLASSES = 30

@@ -15,8 +15,8 @@ import polars as pl
 from logitry.cli.page.charts import COLOURS, ticks
 from logitry.data.files import Files
 from logitry.errors import InputError
+from logitry.fitted.prediction import Rule
 from logitry.model import Model
-from logitry.model.decisions import Rule
 
 _CELLS = 200
 _MOST_PANELS = 6

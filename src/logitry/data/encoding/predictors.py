@@ -6,6 +6,7 @@ from itertools import pairwise, repeat
 from typing import Any, Literal
 
 import numpy as np
+import scipy
 
 from logitry.data.encoding.bases import Basis
 from logitry.data.formulas.expressions import Expression
@@ -141,8 +142,6 @@ class Features:
 
     def values(self, table: Table) -> Any:
         """A sparse (n, width) matrix."""
-        from scipy.sparse import csr_array
-
         column = table[self.column]
         if not isinstance(column, SparseRows):
             raise InputError(f"Column {self.column!r} must hold sparse features, as in training.")
@@ -150,7 +149,9 @@ class Features:
         places = np.searchsorted(indices, rows.indices).clip(max=self.width - 1)
         known = indices[places] == rows.indices
         starts = np.concatenate([[0], np.cumsum(known)])[rows.indptr]
-        return csr_array((rows.data[known], places[known], starts), (table.n_rows, self.width))
+        return scipy.sparse.csr_array(
+            (rows.data[known], places[known], starts), (table.n_rows, self.width)
+        )
 
 
 Predictor = Numeric | Factor | Features

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitry.data.encoding.predictors import Factor, Features, Numeric, Unknown
-from logitry.data.streaming.budget import free_memory
 from logitry.data.tables.table import Table
+from logitry.datasets.resources import free_memory
 from logitry.errors import InputError
 from logitry.matrices import Codes, Dense, Matrix, Sparse
 

@@ -7,12 +7,13 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from logitry.data.block import Block
 from logitry.data.encoding.design import Design, PlainDesign
 from logitry.data.encoding.predictors import Factor, Features, Unknown
 from logitry.data.tables.columns import Label, Numbers, as_label
 from logitry.data.tables.table import OUTCOME, WEIGHTS, Table
+from logitry.datasets import Block
 from logitry.errors import InputError
+from logitry.families import Logit, logit
 
 # Gives each row of a table the code of its cluster.
 Clusters = Callable[[Table], np.ndarray]
@@ -59,9 +60,12 @@ class Schema:
             )
 
     @property
+    def family(self) -> Logit:
+        return logit(len(self.classes))
+
+    @property
     def width(self) -> int:
-        """The number of activations."""
-        return 1 if len(self.classes) == 2 else len(self.classes)
+        return self.family.width
 
     def kinds(self, labelled: bool = False) -> dict[str, Any]:
         """The columns that predictions need, or that fitting needs, and how to read each."""

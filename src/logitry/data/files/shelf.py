@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import polars as pl
 
 from logitry.data.files.reader import Reader
-from logitry.data.streaming.budget import Budget
-from logitry.data.streaming.spill import Spill
+from logitry.datasets import ONE_THREAD
+from logitry.datasets.spill import Spill
 
 
 class Shelf:
@@ -25,7 +25,7 @@ class Shelf:
         if self._room is not None:
             self._room -= int(frame.estimated_size())
             if self._room < 0 and self._spill is None:
-                self._spill = Spill(Budget.of())
+                self._spill = Spill(ONE_THREAD)
         self._blocks.append((frame if self._spill is None else self._spill.append(frame), reader))
 
     def __iter__(self) -> Iterator[tuple[pl.DataFrame, Reader]]:

@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
-from logitry.data.streaming.spill import cache_folder
+from logitry.datasets.spill import cache_folder
 from logitry.errors import InputError, LogitryError
 
 Notify = Callable[[str], None]

@@ -18,6 +18,7 @@ from logitry.data.files.shelf import Shelf
 from logitry.data.files.survey import Survey
 from logitry.data.files.svmlight import Svmlight
 from logitry.data.tables.forks import require_polars
+from logitry.datasets import ONE_THREAD, Resources
 from logitry.errors import DataWarning, InputError, suggestion, warn
 
 # Large enough to keep Polars' threads busy, small enough that its memory is reused.
@@ -32,10 +33,13 @@ class Files:
     """
 
     def __init__(
-        self, sources: PathLike | Sequence[PathLike], options: ReadOptions | None = None
+        self,
+        sources: PathLike | Sequence[PathLike],
+        options: ReadOptions | None = None,
+        resources: Resources = ONE_THREAD,
     ) -> None:
         require_polars()
-        self.options = options or ReadOptions()
+        self.options, self.resources = options or ReadOptions(), resources
         self.notices: list[str] = []
         files = expand(sources)
         self.paths = [Path(name) for name, _ in files if name != "-"]

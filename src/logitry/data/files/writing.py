@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import polars as pl
 
-from logitry.data.streaming.spill import cache_folder
+from logitry.datasets.spill import cache_folder
 
 WRITABLE = (".csv", ".tsv", ".txt", ".parquet", "")
 

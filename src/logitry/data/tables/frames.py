@@ -23,7 +23,7 @@ from logitry.data.tables.columns import (
     unusable,
 )
 from logitry.data.tables.forks import require_polars
-from logitry.data.threads import ordered_map
+from logitry.datasets.threads import ordered_map
 from logitry.errors import InputError
 
 # Below this many rows, a Python loop beats the fixed cost of a library's hash table.
@@ -63,7 +63,7 @@ class Frame(ABC):
         return list(self.data)
 
     @abstractmethod
-    def columns(self, names: Sequence[str]) -> tuple[dict[str, Column], int]:
+    def columns(self, names: Sequence[str], threads: int) -> tuple[dict[str, Column], int]:
         """Convert the named columns, and count the rows."""
 
     def numbers(self, others: set[str]) -> tuple[list[str], np.ndarray | None]:
@@ -78,7 +78,7 @@ class PandasFrame(Frame):
     def labels(self) -> Sequence[Any]:
         return self.data.columns.tolist()
 
-    def columns(self, names: Sequence[str]) -> tuple[dict[str, Column], int]:
+    def columns(self, names: Sequence[str], threads: int) -> tuple[dict[str, Column], int]:
         # Making a series of a short column takes longer than all that is then done with it.
         values = getattr(self.data, "_get_column_array", lambda place: self.data.iloc[:, place])
         columns = {name: _from_pandas(name, values(self.places[name])) for name in names}
@@ -96,9 +96,9 @@ class PolarsFrame(Frame):
     def labels(self) -> Sequence[Any]:
         return self.data.columns
 
-    def columns(self, names: Sequence[str]) -> tuple[dict[str, Column], int]:
+    def columns(self, names: Sequence[str], threads: int) -> tuple[dict[str, Column], int]:
         series = {name: self.data.get_column(name) for name in names}
-        return _polars_columns(series), len(self.data)
+        return _polars_columns(series, threads), len(self.data)
 
     def numbers(self, others: set[str]) -> tuple[list[str], np.ndarray | None]:
         import polars as pl
@@ -117,16 +117,16 @@ class PolarsQuery(Frame):
     def labels(self) -> Sequence[Any]:
         return self.data.collect_schema().names()
 
-    def columns(self, names: Sequence[str]) -> tuple[dict[str, Column], int]:
+    def columns(self, names: Sequence[str], threads: int) -> tuple[dict[str, Column], int]:
         import polars as pl
 
         # By position, because Polars takes a name such as `*` for a pattern.
         selected = self.data.select(pl.nth([self.places[name] for name in names] or 0))
-        return PolarsFrame(selected.collect()).columns(names)
+        return PolarsFrame(selected.collect()).columns(names, threads)
 
 
 class DictFrame(Frame):
-    def columns(self, names: Sequence[str]) -> tuple[dict[str, Column], int]:
+    def columns(self, names: Sequence[str], threads: int) -> tuple[dict[str, Column], int]:
         frame = self.data
         if frame and not any(
             isinstance(v, Iterable) and not isinstance(v, str) for v in frame.values()
@@ -300,7 +300,7 @@ def _from_arrow_text(name: str, chunks: Any) -> Column:
     return from_codes(name, indices.to_numpy(), encoded.dictionary.to_pylist())
 
 
-def _polars_columns(series: dict[str, Any]) -> dict[str, Column]:
+def _polars_columns(series: dict[str, Any], threads: int) -> dict[str, Column]:
     """Long columns of numbers that must be copied anyway go into one array, fit to be a matrix."""
     import polars as pl
 
@@ -313,7 +313,7 @@ def _polars_columns(series: dict[str, Any]) -> dict[str, Column]:
         and (each.dtype == pl.Float64 or (each.dtype.is_integer() and _fits_floats(each)))
     }
     others = [name for name in series if name not in copied]
-    converted = ordered_map(lambda name: _from_polars(name, series[name]), others)
+    converted = ordered_map(lambda name: _from_polars(name, series[name]), others, threads)
     columns = dict(zip(others, converted, strict=True))
     if copied:
         values = pl.DataFrame(copied).to_numpy(order="fortran")

@@ -13,9 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 from logitry.data.tables.columns import Column, Label, Labels, Numbers, from_values
 from logitry.data.tables.frames import Frame, as_column, is_frame
 from logitry.errors import InputError, suggestion
-from logitry.matrices import Matrix, as_matrix
-from logitry.matrices.base import to_numpy
-from logitry.matrices.convert import is_device_array
+from logitry.matrices import Matrix, as_matrix, is_device_array, to_numpy
 
 # The names under which the members of a tuple (X, y, weights) become columns.
 OUTCOME, WEIGHTS = "(y)", "(weights)"
@@ -114,13 +112,13 @@ class Table:
         return f"{first} and {others:,} more" if others else first
 
 
-def as_table(data: Any, names: Sequence[str] | None = None) -> Table:
+def as_table(data: Any, names: Sequence[str] | None = None, threads: int = 1) -> Table:
     """Convert a frame (only the named columns), a matrix, or a tuple (X, y) or (X, y, weights)."""
     if isinstance(data, Table):
         return data if names is None or data.matrix is not None else data.select(names)
     if frame := Frame.of(data):
         require(names or (), frame.places)
-        columns, n_rows = frame.columns(list(frame.places) if names is None else names)
+        columns, n_rows = frame.columns(list(frame.places) if names is None else names, threads)
         return Table(columns, range(n_rows))
     if is_labelled(data):
         return _with_outcome(data, names)

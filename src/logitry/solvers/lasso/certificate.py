@@ -1,69 +1,148 @@
-"""Which duality gap to compute for a lasso, of those that `objective.duality` can prove.
+"""A proven bound on the gap of a fit whose penalty has corners, by Fenchel duality.
 
-The plain one costs a pass or two, and needs the gradient to as many digits as `tol` has. The
-second-order one needs half as many, which saves most of the steps, but costs a Hessian. On tall
-data, that of a few rows will do.
+Any probabilities q for the rows give a lower bound on the optimum, and the gap to it is
+
+    mean KL(q ‖ p)  +  Σ_j [ penalty_j(θ_j) + penalty_j*(-g_j) + θ_j g_j ],    g = mean (q - y) z.
+
+The fitted p would make the first part zero, but two changes keep the second part finite:
+
+1. An unpenalised coefficient needs g_j = 0 exactly. So q takes the linearised Newton step of those
+   coefficients. With decrement δ², that adds at most δ² to the first part, and by Cauchy-Schwarz
+   it moves any other g_j by at most δ times the size of its column.
+2. A lasso coefficient needs |g_j| ≤ l1_j. So q moves a share ε of the way to the labels y, which
+   scales all of g by 1 - ε.
+
+That gap is proportional to the error of the gradient. If the non-zero coefficients take the step
+as well, to where their g_j is optimal, only δ² is left, which is proportional to its square. Any
+subset of the rows may take the step for all: their Hessian is smaller, and δ² larger to match.
+
+The plain gap costs a pass or two. The second-order one saves most steps, but costs a Hessian.
+The scaling of the dual point follows Koh, Kim and Boyd (2007), An interior-point method for
+large-scale ℓ1-regularized logistic regression.
 """
 
-from functools import cached_property
+from functools import partial
 
 import numpy as np
 
-from logitry.matrices import Array
+from logitry.datasets import Block
+from logitry.families import probabilities, weigh
+from logitry.matrices import Array, namespace
 from logitry.objective import Objective, Point
-from logitry.objective.costs import Costs
-from logitry.objective.duality import Repair, certified_gap, mean_pearson
-from logitry.objective.losses import CROSS_ENTROPY
-from logitry.objective.moments import column_moments
-from logitry.solvers.driver import Gap
-from logitry.solvers.lasso.working_set import WorkingSet
+from logitry.objective.cholesky import SubsetCholesky
+from logitry.penalties import Penalty
+from logitry.solvers.newton import SAFE_REACH
+
+# A rough gap takes this for the mean of χ²(y ‖ p), which would cost a pass.
+USUAL_PEARSON = 10
+# A gradient under this share of its column's size is rounding.
+CANCELLED = 1e-12
 
 
-class Certifier:
-    """Serves one data set, under any penalty."""
-
-    def __init__(self, objective: Objective) -> None:
-        self._data = objective
-
-    def shortcut(self, objective: Objective, point: Point, working: WorkingSet) -> Gap:
-        """Try the second-order gap that the working set expects, and tell it the outcome."""
-        repair = working.repair_at(point.theta[working.rows])
-        gap = certified_gap(objective, point, self._column_sizes, repair)
-        working.calibrate(gap)
-        return _as_gap(objective, gap)
-
-    def gap(
-        self,
-        objective: Objective,
-        point: Point,
-        tol: float,
-        working: WorkingSet | None,
-        thorough: bool,
-    ) -> Gap:
-        """Compute the plain gap, or if `thorough` first the second-order one from all rows."""
-        unpenalised = (objective.penalty.l1 + objective.penalty.l2)[:, 0] == 0
-        in_use = np.count_nonzero(point.theta, axis=1) > 0
-        if thorough:  # A repair moves every gradient a little, so those near their limit count too.
-            slack = self._column_sizes * np.sqrt(tol * point.value) / 2
-            in_use |= (np.abs(point.gradient) + slack >= objective.penalty.l1).any(axis=1)
-        narrow, rows = objective, np.arange(objective.shape[0])
-        if working and in_use[working.rows].sum() == in_use.sum():
-            narrow, rows = working.objective, working.rows
-
-        gap, costs = np.inf, Costs.of(objective)
-        for repaired in [in_use, unpenalised] if thorough else [unpenalised]:
-            if gap > tol * point.value and costs.can_hold((repaired.sum() * costs.width) ** 2):
-                # Off memory, the sharper bound is worth another reading only as a last resort.
-                is_sharp = costs.in_memory or repaired is unpenalised
-                pearson = mean_pearson(narrow, point.theta[rows]) if is_sharp else np.nan
-                repair = Repair(narrow, rows, point.theta[rows], repaired[rows])
-                gap = min(gap, certified_gap(objective, point, self._column_sizes, repair, pearson))
-        return _as_gap(objective, gap)
-
-    @cached_property
-    def _column_sizes(self) -> Array:
-        return np.sqrt(np.append(1, column_moments(self._data)[1]))[:, None]
+def rough_gap(penalty: Penalty, point: Point) -> float:
+    """Return the gap without the first change to q, which needs no pass and is only an estimate."""
+    gradient, rows = point.gradient.copy(), penalty.exempt
+    gradient[rows] = 0
+    leftover = float(np.abs(point.gradient[rows]).sum())
+    return leftover + _gap(penalty, point, gradient, np.zeros(penalty.l2.shape), 0, USUAL_PEARSON)
 
 
-def _as_gap(objective: Objective, size: float) -> Gap:
-    return Gap(size, size < np.inf and objective.loss is CROSS_ENTROPY)
+def certified_gap(
+    objective: Objective,
+    point: Point,
+    column_sizes: Array,
+    dual: "DualPoint",
+    pearson: float = np.nan,
+) -> float:
+    """Return a proven bound on the gap, or infinity.
+
+    `column_sizes` is (1 + p, 1), the root mean squares in the objective's coordinates. `pearson`,
+    from `mean_pearson`, can sharpen the bound.
+    """
+    penalty, rows, gradient = objective.penalty, dual.movable, point.gradient.copy()
+    gradient[rows], decrement = dual.step(penalty.rows(rows), point.theta[rows], gradient[rows])
+    is_cancelled = np.abs(gradient[penalty.exempt]) <= CANCELLED * column_sizes[penalty.exempt]
+    if not (np.isfinite(decrement) and is_cancelled.all()):
+        return np.inf
+    gradient[penalty.exempt] = 0  # What was left is rounding.
+    slack = column_sizes * (np.sqrt(decrement) / 2)  # No row's curvature exceeds 1/4.
+    slack[rows] = 0
+    return _gap(penalty, point, gradient, slack, decrement, pearson)
+
+
+class DualPoint:
+    """The Newton step that makes q, with a Hessian that can serve for many points.
+
+    `part` is the objective restricted to `rows`, outside which θ is zero, and perhaps to some of
+    the data's rows, at their own weights. `theta` is shaped for it. The Hessian covers those of
+    `rows` that a mask calls `movable`, which must include the unpenalised ones.
+    """
+
+    def __init__(self, part: Objective, rows: Array, theta: Array, movable: Array) -> None:
+        self._part, self.movable = part, rows[movable]
+        self._curvature, self._staleness = part.curvature(theta), 1.0
+        if not movable.all():
+            self._curvature = self._curvature.restricted(np.flatnonzero(movable[1:]))
+        self.hessian = np.ascontiguousarray(self._curvature.matrix())
+        self._cholesky = SubsetCholesky(self.hessian)
+
+    def move_to(self, theta: Array) -> float:
+        """Serve another point, and return the factor by which that loosens the bound.
+
+        The step keeps the rows' old curvature. Its χ² and its reach then grow by no more than the
+        largest factor by which a probability has fallen.
+        """
+        self._staleness = self._curvature.excess_over(self._part.curvature(theta))
+        return self._staleness
+
+    def step(self, penalty: Penalty, theta: Array, gradient: Array) -> tuple[Array, float]:
+        """Return the movable rows' gradient under q, and a bound on the χ² between q and p."""
+        own, hessian = self._curvature.objective, self.hessian
+        free = np.ones(own.shape, dtype=bool) if own.free is None else own.free
+        is_loose = (penalty.signs(theta) != 0) | penalty.smooth_rows
+        chosen = (is_loose | (penalty.subgradient(theta, gradient) != 0)) & free
+        if own.family.shift_invariant:
+            # The loss's gradient sums to zero over the classes, so one of them follows the rest.
+            rounding = (gradient - penalty.l2 * theta).mean(axis=1, keepdims=True)
+            gradient = gradient - rounding * free.all(axis=1, keepdims=True)
+            whole = np.flatnonzero(chosen.all(axis=1) & (penalty.l2[:, 0] == 0))
+            chosen[whole, hessian.diagonal().reshape(own.shape)[whole].argmax(axis=1)] = False
+        leftover = penalty.subgradient(theta, gradient)
+        step = -self._cholesky.solve(chosen.ravel(), leftover.ravel()).reshape(own.shape)
+        change = ((hessian @ step.ravel()).reshape(own.shape) - own.penalty.l2 * step) * free
+        reach = self._curvature.reach(step) if len(step) > 1 else 2 * np.abs(step).max()
+        is_feasible = self._staleness * reach < SAFE_REACH
+        decrement = self._staleness * abs(float(np.vdot(step, change))) if is_feasible else np.inf
+        return gradient + change, decrement
+
+
+def mean_pearson(objective: Objective, theta: Array) -> float:
+    """Return the mean of χ²(y ‖ p), which is (1 - p_y) / p_y."""
+    if not objective.family.is_cross_entropy:
+        return np.nan
+    coefficients = objective.scaling.coefficients(theta)
+    summed = objective.dataset.reduce(partial(_pearson, coefficients=coefficients))
+    return summed / objective.total_weight
+
+
+def _pearson(block: Block, coefficients: Array) -> float:
+    xp = namespace(block.labels)
+    if coefficients.shape[1] == 1:
+        A = block.activations(coefficients)
+        odds = xp.exp(A * (1 - 2 * xp.astype(block.labels, A.dtype)[:, None]))
+    else:
+        P = probabilities(block.activations(coefficients))
+        odds = 1 / xp.take_along_axis(P, xp.astype(block.labels, xp.int64)[:, None], axis=1) - 1
+    return float(xp.sum(weigh(odds, block.weights)))
+
+
+def _gap(
+    penalty: Penalty, point: Point, gradient: Array, slack: Array, decrement: float, pearson: float
+) -> float:
+    best = np.inf
+    for scale, rest in penalty.conjugate_gaps(point.theta, gradient, slack):
+        # The divergence is bounded both by its χ² and by its convexity.
+        by_chi = (decrement**0.5 + (1 - scale) * np.sqrt(pearson)) ** 2
+        divergence = np.fmin(by_chi, decrement + (1 - scale) * point.loss)
+        best = min(best, divergence + max(rest, 0))
+    return float(best) + 4 * np.finfo(float).eps * point.value

@@ -10,15 +10,17 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy
 
 from logitry.core.storage import SparsePart
 from logitry.core.sweeps import column_products, likeliest_twins
-from logitry.data.dataset import MemoryDataset
-from logitry.matrices import Array, Device
+from logitry.matrices import Array
 from logitry.objective import Objective
 
 # A column's twin is looked for in this many of its rows, and must have at least this cosine.
 GLIMPSE, LEAST_COSINE = 6, 0.3
+# Identical twins would make their block singular.
+MOST_CORRELATED = 0.999
 
 
 @dataclass(frozen=True)
@@ -27,22 +29,21 @@ class Columns:
 
     @classmethod
     def of(cls, objective: Objective) -> "Columns | None":
-        from scipy import sparse
-
-        dataset, scaling = objective.dataset, objective.coordinates.scaling
-        if not isinstance(dataset, MemoryDataset) or isinstance(dataset.head().X, Device):
+        dataset, scaling = objective.dataset, objective.scaling
+        is_wanted = objective.plan.copies_columns and objective.family.is_cross_entropy
+        if not (is_wanted and dataset.blocks and dataset.head().X.storage):
             return None
-        rows = sparse.vstack([block.X.to_sparse() for block in dataset.blocks], format="csr")
-        ones = sparse.csc_array(np.ones((rows.shape[0], 1)))
-        matrix = sparse.hstack([ones, rows.tocsc()], format="csc", dtype=np.float64)
-        if scaling.center.any() or (scaling.unit != 1).any():
+        rows = scipy.sparse.vstack([block.X.to_sparse() for block in dataset.blocks], format="csr")
+        ones = scipy.sparse.csc_array(np.ones((rows.shape[0], 1)))
+        matrix = scipy.sparse.hstack([ones, rows.tocsc()], format="csc", dtype=np.float64)
+        if not scaling.is_identity:
             shifts = -(scaling.center * scaling.unit)[None]
-            change = sparse.block_array(
-                [[[[1.0]], shifts], [None, sparse.diags_array(scaling.unit)]]
+            change = scipy.sparse.block_array(
+                [[[[1.0]], shifts], [None, scipy.sparse.diags_array(scaling.unit)]]
             )
             matrix = matrix @ change
             matrix.sort_indices()
-        return cls(sparse.csc_array(matrix))
+        return cls(scipy.sparse.csc_array(matrix))
 
     @cached_property
     def lines(self) -> SparsePart:
@@ -51,17 +52,19 @@ class Columns:
     @cached_property
     def twins(self) -> tuple[Array, Any]:
         """(2, pairs) distinct rows of θ, and the (pairs, n) products of their columns."""
-        from scipy import sparse
-
         matrix = self.matrix
-        squares = sparse.csc_array((matrix.data**2, matrix.indices, matrix.indptr), matrix.shape)
+        squares = scipy.sparse.csc_array(
+            (matrix.data**2, matrix.indices, matrix.indptr), matrix.shape
+        )
         norms = np.sqrt(squares.sum(axis=0))
         partners = likeliest_twins(
             self.lines, SparsePart.of(self._glimpse(norms)), norms, LEAST_COSINE
         )
         first = np.flatnonzero(partners[1:] > 0) + 1
         second, shape = partners[first], (len(first), matrix.shape[0])
-        products = sparse.csr_array(column_products(self.lines, np.stack([first, second])), shape)
+        products = scipy.sparse.csr_array(
+            column_products(self.lines, np.stack([first, second])), shape
+        )
         cosines = np.abs(products.sum(axis=1)) / (norms[first] * norms[second])
         taken: set[int] = set()
         kept = []
@@ -73,8 +76,6 @@ class Columns:
 
     def _glimpse(self, norms: Array) -> Any:
         """Return a few evenly spread cells of each column, scaled to stand for its unit vector."""
-        from scipy import sparse
-
         matrix = self.matrix
         counts = np.minimum(np.diff(matrix.indptr), GLIMPSE)
         columns = np.repeat(np.arange(len(counts)), counts)
@@ -82,7 +83,7 @@ class Columns:
         cells = matrix.indptr[columns] + place * np.diff(matrix.indptr)[columns] // counts[columns]
         seen = np.bincount(columns, matrix.data[cells] ** 2, len(counts))
         scaled = matrix.data[cells] * norms[columns] / seen[columns]
-        return sparse.csr_array((scaled, (matrix.indices[cells], columns)), matrix.shape)
+        return scipy.sparse.csr_array((scaled, (matrix.indices[cells], columns)), matrix.shape)
 
 
 class TwinBlocks:
@@ -90,7 +91,9 @@ class TwinBlocks:
 
     def __init__(self, pairs: Array, cross: Array, inverse: Array) -> None:
         self.rows, self.roots = pairs, np.sqrt(inverse[pairs])
-        self.correlation = np.clip(cross * self.roots.prod(axis=0), -0.999, 0.999)
+        self.correlation = np.clip(
+            cross * self.roots.prod(axis=0), -MOST_CORRELATED, MOST_CORRELATED
+        )
 
     def solve(self, centred: Array) -> Array:
         scaled = centred[self.rows] * self.roots

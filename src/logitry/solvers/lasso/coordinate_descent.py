@@ -3,6 +3,8 @@
 Each iteration ranks all columns by how nearly they violate optimality, solves the problem on the
 non-zero ones and the best of the rest, and then checks every column again. So screening can cost
 an iteration, but never the answer.
+Lee, Sun and Saunders (2014), Proximal Newton-type methods for minimizing composite functions;
+Massias, Gramfort and Salmon (2018), Celer: a fast solver for the lasso with dual extrapolation.
 """
 
 from collections.abc import Iterator
@@ -13,19 +15,19 @@ import numpy as np
 
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
-from logitry.objective.costs import Costs
-from logitry.objective.duality import rough_gap
 from logitry.solvers.driver import Iterate, Solver, solve
-from logitry.solvers.lasso.certificate import Certifier
-from logitry.solvers.lasso.working_set import Goal, WorkingSet
-from logitry.solvers.preconditioning import Plan
-from logitry.solvers.trail import Trail
-from logitry.solvers.warm_start import first_point
+from logitry.solvers.lasso.certificate import rough_gap
+from logitry.solvers.lasso.working_set import Certifier, Goal, WorkingSet
+from logitry.solvers.starts import Extrapolation, first_point
 
-# Where a pass takes under this many ns, we go this far beyond tol, for the coefficients' sake.
-QUICK_PASS, POLISH = 250_000, 1e-5
+# Where passes are quick, we go this far beyond tol, for the coefficients' sake. Otherwise we aim
+# a little within it, so that one certificate is usually enough.
+POLISH, WITHIN = 1e-5, 0.7
 # A penalty this many times weaker than one that zeroes everything is approached by stages.
-FAINT = 200
+WEAK = 200
+# A working set is a copy of its columns, which must be repaid by much cheaper passes. So past this
+# share of the columns all are used: the first if their whole Hessian is affordable.
+MOST_BESIDE_HESSIAN, MOST_COPIED = 0.25, 0.7
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ class CoordinateDescent(Solver):
 
     name = "cd"
     max_iter = 200
-    handles_l1 = True
+    handles_corners = True
     patience = 5
 
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
@@ -48,23 +50,25 @@ class _Workspace(Solver):
     """The solver's state, which a path keeps from one penalty to the next on the same data."""
 
     name, max_iter = CoordinateDescent.name, CoordinateDescent.max_iter
-    handles_l1, patience = True, CoordinateDescent.patience
+    handles_corners, patience = True, CoordinateDescent.patience
 
     def __init__(self, polish: bool) -> None:
         self.polish = polish
         self.working: WorkingSet | None = None
         self.last: tuple[Objective, Point] | None = None
         self.certifier: Certifier | None = None
-        self.trail = Trail()
+        self.path = Extrapolation()
 
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
-        point, costs = self._first_point(objective, start), Costs.of(objective)
+        point, costs = self._first_point(objective, start), objective.costs
         certifier = self.certifier = self.certifier or Certifier(objective)
-        forecast = self.trail.forecast(objective.penalty)
+        forecast = self.path.forecast(objective.penalty)
         # Off memory a Hessian costs no more than any other pass, and proves far more.
-        is_remote = not costs.in_memory and Plan.of(objective).kind == "whole"
+        is_remote = not costs.in_memory and costs.preconditioner().kind == "whole"
         enough = max(tol, tol**0.5 / 30) if is_remote else tol
-        aim = tol * (POLISH if self.polish and costs.one_pass < QUICK_PASS else 0.7)
+        aim = tol * (
+            POLISH if self.polish and costs.one_pass < objective.plan.quick_pass else WITHIN
+        )
         previous_gap = previous_value = np.inf
         while True:
             self.last, previous = (objective, point), self.working
@@ -100,41 +104,41 @@ class _Workspace(Solver):
 
     def _first_point(self, objective: Objective, start: Array | None) -> Point:
         if self.last and start is self.last[1].theta:
-            self.trail.add(self.last[0].penalty, self.last[1])
+            self.path.add(self.last[0].penalty, self.last[1])
             return objective.repriced(*self.last)
         point, sample = first_point(objective, start, CoordinateDescent())
         if sample:
             self.working = WorkingSet(np.arange(objective.shape[0]), objective, sample)
-        costs = Costs.of(objective)
+        costs = objective.costs
         is_wide = costs.in_memory and costs.is_dense and costs.n_rows < 3 * costs.size
         return self._approach(objective, point) if is_wide and start is None else point
 
     def _approach(self, objective: Objective, point: Point) -> Point:
         """Follow a coarse path to a faint penalty, so that the support never outgrows the rows."""
-        l1 = objective.penalty.l1[:, 0]
-        ratio = (np.abs(point.gradient).max(axis=1) / l1)[l1 > 0].max(initial=1)
-        if not FAINT < ratio < np.inf:
+        penalty = objective.penalty
+        ratio = penalty.urgency(point.gradient)[~penalty.smooth_rows[:, 0]].max(initial=1)
+        if not WEAK < ratio < np.inf:
             return point
         for factor in np.geomspace(ratio, 1, min(2 + int(np.log(ratio)), 30))[1:-1]:
-            stronger = replace(objective, penalty=objective.penalty.times(factor))
+            stronger = replace(objective, penalty=penalty.times(factor))
             point = solve(stronger, self, 0.1, 10, point.theta, verify=False).point
         return objective.repriced(stronger, point)
 
     def _choose(self, objective: Objective, point: Point) -> tuple[WorkingSet, bool]:
         """Return the working set, and whether it holds every column that violates optimality."""
-        l1, size = objective.penalty.l1[:, 0], objective.shape[0]
-        is_needed = point.theta.any(axis=1) | (l1 == 0)
-        urgency = np.where(is_needed, np.inf, np.abs(point.gradient).max(axis=1) / l1)
+        penalty, size = objective.penalty, objective.shape[0]
+        is_needed = point.theta.any(axis=1) | penalty.smooth_rows[:, 0]
+        urgency = np.where(is_needed, np.inf, penalty.urgency(point.gradient))
         n_needed, n_urgent = int(is_needed.sum()), int((urgency > 1).sum())
         if not self.working or (urgency[self.working.rows] > 1).sum() < n_urgent:
             least = max(100, min(size // 20, objective.totals.n_rows))
             count = min(max(2 * n_needed, least), n_urgent + n_urgent // 2 + 20)
-            # The set is a copy of its columns, which must be repaid by much cheaper passes.
-            if count > size * (0.25 if Plan.of(objective).kind == "whole" else 0.7):
+            has_hessian = objective.costs.preconditioner().kind == "whole"
+            if count > size * (MOST_BESIDE_HESSIAN if has_hessian else MOST_COPIED):
                 self.working = WorkingSet(np.arange(size), objective)
             else:
                 rows = np.sort(np.argpartition(-urgency, count)[:count])
                 self.working = WorkingSet(rows, objective.restricted(rows[1:] - 1))
         working = self.working
-        working.objective = replace(working.objective, penalty=objective.penalty.rows(working.rows))
+        working.objective = replace(working.objective, penalty=penalty.rows(working.rows))
         return working, len(working.rows) >= n_urgent

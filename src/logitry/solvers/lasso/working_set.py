@@ -1,26 +1,28 @@
 """Proximal Newton steps on the columns that a lasso is likely to use."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from logitry.datasets.sampling import thinned
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
-from logitry.objective.costs import Costs
-from logitry.objective.duality import Repair, rough_gap
-from logitry.objective.moments import column_peaks
+from logitry.solvers.driver import Gap
+from logitry.solvers.lasso.certificate import DualPoint, certified_gap, mean_pearson, rough_gap
 from logitry.solvers.lasso.columns import Columns
-from logitry.solvers.lasso.products import HessianProducts
-from logitry.solvers.lasso.stored import StoredHessian
+from logitry.solvers.lasso.quadratic import HessianProducts, StoredHessian
 from logitry.solvers.line_search import proximal_search
-from logitry.solvers.preconditioning import Plan
-from logitry.solvers.trail import Forecast
+from logitry.solvers.starts import Forecast
 
 MAX_INNER_STEPS = 30
-# A stored Hessian is worth this many passes, or this many ns, against sweeping the columns.
-STORED_PASSES, STORED_TIME = 60, 2e7
+# A step on a stored Hessian leaves this share of its model's violation, and any other at most this.
+STORED_SHARE, LOOSEST_SHARE = 1e-8, 0.02
+# A gain under this share of the objective is rounding. Past the second, the Hessian has changed.
+NO_GAIN, MOVED_ON = 1e-11, 1e-6
+# Steps are slow if each leaves more than this share of the gap.
+SLOW = 0.2
 # The factor by which an old Hessian may loosen the certificate.
 STALEST = 4
 
@@ -48,32 +50,24 @@ class WorkingSet:
     steps_since_hessian: int = 0
     decrement: float = np.inf  # As estimated after the last step.
     caution: float = 2.0  # How far such estimates have fallen short of the certificate.
-    repair: Repair | None = None
-    costs: Costs = field(init=False)
-    plan: Plan = field(init=False)
+    dual: DualPoint | None = None
 
     def __post_init__(self) -> None:
-        self.costs, self.plan = Costs.of(self.objective), Plan.of(self.objective)
-
-    @cached_property
-    def _is_stored(self) -> bool:
-        """Say whether the Hessian is kept whole, or else only multiplied by."""
-        costs = self.costs
-        affordable = max(STORED_PASSES * costs.one_pass, STORED_TIME)
-        return costs.can_hold(costs.n_coefficients**2) and costs.hessian(costs.n_rows) <= affordable
+        self.costs = self.objective.costs  # They outlast a change of penalty.
+        self._build_cost = self.costs.preconditioner()
 
     def is_all(self, objective: Objective) -> bool:
         return len(self.rows) == objective.shape[0]
 
     def minimize(self, point: Point, goal: Goal, forecast: Forecast | None) -> Point:
         """Take proximal Newton steps until the gap on these rows is about the goal."""
-        objective, is_stored, first_value = self.objective, self._is_stored, point.value
+        objective, is_stored, first_value = self.objective, self.costs.stores_hessian, point.value
         gap, gain, target = goal.first_gap, point.value, goal.plain_gap
         for _ in range(MAX_INNER_STEPS):
             if is_stored:
                 lower, forecast = self._stored_step(point, target / gap, forecast), None
             else:
-                share = min(0.02, max(abs(gain) / point.value, (0.3 * target / gap) ** 2))
+                share = min(LOOSEST_SHARE, max(abs(gain) / point.value, (0.3 * target / gap) ** 2))
                 model = HessianProducts(objective, point, self._columns, self._peaks)
                 lower = proximal_search(objective, point, model.minimize(point, share))
             if not lower:
@@ -85,7 +79,7 @@ class WorkingSet:
             point, gap = lower, rough_gap(objective.penalty, lower)
             self.rate = min(gap / previous, 1)
             is_exact = not is_stored or (self.steps_since_hessian == 1 and not self.is_rough)
-            is_at_rounding = is_exact and self.rate > 0.5 and abs(gain) < 1e-11 * point.value
+            is_at_rounding = is_exact and self.rate > 0.5 and abs(gain) < NO_GAIN * point.value
             is_flat = gain < (first_value - point.value) / 10
             if gap <= target or is_at_rounding or (goal.is_rough and is_flat):
                 break
@@ -95,16 +89,18 @@ class WorkingSet:
         """Say whether the second-order gap of the whole objective is likely to be within tol."""
         if not self._expected_gap <= 1.01 * tol * point.value:
             return False
-        violates = np.abs(point.gradient) > objective.penalty.l1
+        violates = objective.penalty.urgency(point.gradient) > 1
         return np.count_nonzero(violates) == np.count_nonzero(violates[self.rows])
 
-    def repair_at(self, theta: Array) -> Repair:
+    def dual_at(self, theta: Array) -> DualPoint:
         """Return the Hessian that proves the second-order gap."""
-        if not (self.repair and self.repair.move_to(theta) <= STALEST):
-            share = self._witness_share
-            part = self.objective.thinned(share) if share < 1 else self.objective
-            self.repair = Repair(part, self.rows, theta, np.ones(len(self.rows), dtype=bool))
-        return self.repair
+        if not (self.dual and self.dual.move_to(theta) <= STALEST):
+            share = self.costs.witness_share
+            part = self.objective
+            if share < 1:
+                part = replace(part, dataset=thinned(part.dataset, share))
+            self.dual = DualPoint(part, self.rows, theta, np.ones(len(self.rows), dtype=bool))
+        return self.dual
 
     def calibrate(self, gap: float) -> None:
         """Learn from a second-order gap that has been computed."""
@@ -117,27 +113,19 @@ class WorkingSet:
 
     @cached_property
     def _peaks(self) -> Array:
-        return column_peaks(self.objective)
+        return self.objective.column_peaks()
 
     @property
     def _expected_gap(self) -> float:
-        return self.caution * self.decrement / self._witness_share
-
-    @cached_property
-    def _witness_share(self) -> float:
-        """As many rows as take about a pass, and enough to give every direction some curvature."""
-        costs = self.costs
-        per_row = costs.hessian(1) - costs.hessian(0)
-        share = max(costs.one_pass / 2 / per_row, 3 * costs.n_coefficients, 200) / costs.n_rows
-        return share if share < 0.5 else 1.0
+        return self.caution * self.decrement / self.costs.witness_share
 
     def _stored_step(
         self, point: Point, shrinkage: float, forecast: Forecast | None
     ) -> Point | None:
         """Take a step. `shrinkage` is the factor by which the gap has yet to fall."""
         # Build again if progress is slow, the old one has earned its keep, and the end is not near.
-        price = self.plan.passes
-        is_slow = self.rate > 0.2 and self.rate**price > shrinkage
+        price = self._build_cost.passes
+        is_slow = self.rate > SLOW and self.rate**price > shrinkage
         if not self.hessian or (is_slow and self.steps_since_hessian >= price / 2):
             self.hessian = self._build(point)
         model, start, self.decrement = self.hessian, point, np.inf
@@ -145,9 +133,9 @@ class WorkingSet:
         if not self.costs.is_dense:
             model.damp(point, self._peaks)
         if forecast:
-            bend = forecast.change - model.product(forecast.move)
-            start = point._replace(gradient=point.gradient + bend)
-        lower = proximal_search(self.objective, point, model.minimize(start, 1e-8))
+            correction = forecast.change - model.product(forecast.move)
+            start = point._replace(gradient=point.gradient + correction)
+        lower = proximal_search(self.objective, point, model.minimize(start, STORED_SHARE))
         if lower:
             model.learn(point, lower)
             self.steps_since_hessian += 1
@@ -160,22 +148,78 @@ class WorkingSet:
 
     def _build(self, point: Point) -> StoredHessian:
         """Build a rough Hessian if an exact one is dear, unless a rough one has failed here."""
-        objective, costs = self.objective, self.costs
-        has_moved = abs(point.value - self.built_at) > 1e-6 * point.value
+        objective, costs, plan = self.objective, self.costs, self.objective.plan
+        has_moved = abs(point.value - self.built_at) > MOVED_ON * point.value
         # Where the certificate needs the Hessian of all rows, one serves for both.
-        is_shared = self._witness_share == 1 and costs.in_memory
-        is_dear = costs.hessian(costs.n_rows) > (STORED_TIME if is_shared else 2e6)
+        is_shared = self.costs.witness_share == 1 and costs.in_memory
+        is_dear = costs.hessian() > (plan.stored_hessian if is_shared else plan.quick_hessian)
         self.is_rough = has_moved and (bool(self.sample) or is_dear)
         source, self.sample = self.sample, None
         self.built_at, self.steps_since_hessian = np.inf if source else point.value, 0
         if is_shared and not self.is_rough:
-            self.repair = None
-            return StoredHessian(objective, self.repair_at(point.theta).hessian.copy())
+            self.dual = None
+            return StoredHessian(objective, self.dual_at(point.theta).hessian.copy())
         if not self.is_rough:
             return StoredHessian(objective, objective.curvature(point.theta).matrix())
-        n_rows = None if source else self.plan.n_rows
+        n_rows = None if source else self._build_cost.n_rows
         matrix = (source or objective).curvature(point.theta).matrix(np.float32, n_rows)
         matrix.flat[:: len(matrix) + 1] *= 1 + 1e-6  # Outweighs the rounding of float32.
         if source and not matrix.diagonal().all():  # The sample has missed a rare column.
             return self._build(point)
         return StoredHessian(objective, matrix)
+
+
+class Certifier:
+    """Chooses which duality gap to compute. It serves one data set, under any penalty."""
+
+    def __init__(self, objective: Objective) -> None:
+        self._data = objective
+
+    def shortcut(self, objective: Objective, point: Point, working: WorkingSet) -> Gap:
+        """Try the second-order gap that the working set expects, and tell it the outcome."""
+        dual = working.dual_at(point.theta[working.rows])
+        gap = certified_gap(objective, point, self._column_sizes, dual)
+        working.calibrate(gap)
+        return _as_gap(objective, gap)
+
+    def gap(
+        self,
+        objective: Objective,
+        point: Point,
+        tol: float,
+        working: WorkingSet | None,
+        thorough: bool,
+    ) -> Gap:
+        """Compute the plain gap, or if `thorough` first the second-order one from all rows."""
+        unpenalised = objective.penalty.exempt
+        in_use = np.count_nonzero(point.theta, axis=1) > 0
+        if (
+            thorough
+        ):  # The dual point moves every gradient a little, so those near their limit count too.
+            slack = self._column_sizes * np.sqrt(tol * point.value) / 2
+            in_use |= (
+                objective.penalty.urgency(point.gradient + np.copysign(slack, point.gradient)) >= 1
+            )
+        narrow, rows = objective, np.arange(objective.shape[0])
+        if working and in_use[working.rows].sum() == in_use.sum():
+            narrow, rows = working.objective, working.rows
+
+        gap, costs = np.inf, objective.costs
+        for movable in [in_use, unpenalised] if thorough else [unpenalised]:
+            if gap > tol * point.value and costs.can_hold(
+                (movable.sum() * objective.shape[1]) ** 2
+            ):
+                # Off memory, the sharper bound is worth another reading only as a last resort.
+                is_sharp = costs.in_memory or movable is unpenalised
+                pearson = mean_pearson(narrow, point.theta[rows]) if is_sharp else np.nan
+                dual = DualPoint(narrow, rows, point.theta[rows], movable[rows])
+                gap = min(gap, certified_gap(objective, point, self._column_sizes, dual, pearson))
+        return _as_gap(objective, gap)
+
+    @cached_property
+    def _column_sizes(self) -> Array:
+        return np.sqrt(np.append(1, self._data.column_moments()[1]))[:, None]
+
+
+def _as_gap(objective: Objective, size: float) -> Gap:
+    return Gap(size, size < np.inf and objective.family.is_cross_entropy)

@@ -1,0 +1,1 @@
+"""What a fitted model says, as tables and figures. These load Polars."""

@@ -1,0 +1,123 @@
+"""How well one class's log-odds rank and calibrate: ROC, AUC, KS and the calibration line.
+
+All of these follow from the weight of the class, and of the rest, at each score. Rows can therefore
+be merged block by block. Past a limit, neighbouring scores are pooled to bound memory, which moves
+the AUC by about the share of the weight in one pool.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from logitry.datasets import Block, MemoryDataset
+from logitry.matrices import Dense
+from logitry.objective import Objective
+from logitry.solvers import Newton, solve
+
+_CALIBRATION_GROUPS = 10
+_ROC_POINTS = 500
+_SLOPE_TOL = 1e-12
+
+
+@dataclass(frozen=True)
+class Scores:
+    """`hits` is the weight of the class at each log-odds, and `misses` that of the rest."""
+
+    log_odds: np.ndarray
+    hits: np.ndarray
+    misses: np.ndarray
+
+    def merge(self, other: "Scores", limit: int) -> "Scores":
+        both = Scores(
+            np.concatenate([self.log_odds, other.log_odds]),
+            np.concatenate([self.hits, other.hits]),
+            np.concatenate([self.misses, other.misses]),
+        )
+        return both.in_order().pooled(limit // 2) if len(both.hits) > limit else both
+
+    def in_order(self) -> "Scores":
+        """Each different score once, rising. The methods below expect this form."""
+        log_odds, group = np.unique(self.log_odds, return_inverse=True)
+        return Scores(log_odds, np.bincount(group, self.hits), np.bincount(group, self.misses))
+
+    def pooled(self, size: int) -> "Scores":
+        if len(self.hits) <= size:
+            return self
+        weights = self.hits + self.misses
+        starts = _equal_parts(weights, size)
+        hits, misses, total = (
+            np.add.reduceat(each, starts)
+            for each in (self.hits, self.misses, weights * self.log_odds)
+        )
+        # A pool of one keeps its exact score, to tie with its equals in later blocks.
+        alone = np.diff(starts, append=len(weights)) == 1
+        return Scores(np.where(alone, self.log_odds[starts], total / (hits + misses)), hits, misses)
+
+    @property
+    def has_both(self) -> bool:
+        return bool(self.hits.any() and self.misses.any())
+
+    def roc(self) -> tuple[np.ndarray, np.ndarray]:
+        """False and true positive rates as the threshold falls past each score, from (0, 0)."""
+        false, true = (np.concatenate([[0], np.cumsum(w[::-1])]) for w in (self.misses, self.hits))
+        return false / false[-1], true / true[-1]
+
+    def roc_outline(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """At most a few hundred points of the curve, each with the least probability accepted."""
+        false, true = self.roc()
+        kept = np.searchsorted(false + true, np.linspace(0, 2, _ROC_POINTS))
+        kept = np.arange(len(true)) if len(true) <= _ROC_POINTS else np.unique(kept)
+        thresholds = np.concatenate([[np.inf], _logistic(self.log_odds[::-1])])
+        return thresholds[kept], false[kept], true[kept]
+
+    def auc_and_ks(self) -> tuple[float | None, float | None]:
+        if not self.has_both:
+            return None, None
+        false, true = self.roc()
+        return float(np.trapezoid(true, false)), float(np.abs(true - false).max())
+
+    def calibration_curve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Mean probability, observed share and weight, in groups of about equal weight."""
+        weights = self.hits + self.misses
+        starts = _equal_parts(weights, _CALIBRATION_GROUPS)
+        expected, observed, total = (
+            np.add.reduceat(each, starts)
+            for each in (weights * _logistic(self.log_odds), self.hits, weights)
+        )
+        return expected / total, observed / total, total
+
+    def calibration_slope(self) -> float | None:
+        """The slope of a logistic regression of the outcome on the log-odds, if it is finite."""
+        with_hits, with_misses = self.log_odds[self.hits > 0], self.log_odds[self.misses > 0]
+        if not self.has_both or not (
+            with_hits.min() < with_misses.max() and with_misses.min() < with_hits.max()
+        ):
+            return None
+        scores = np.concatenate([with_misses, with_hits])
+        labels = np.arange(len(scores)) >= len(with_misses)
+        weights = np.concatenate([self.misses[self.misses > 0], self.hits[self.hits > 0]])
+        objective = Objective.of(
+            MemoryDataset.of(Block(Dense(scores[:, None]), labels, weights), 2)
+        )
+        theta = solve(objective, Newton(), _SLOPE_TOL).point.theta
+        return float(objective.scaling.coefficients(theta)[1, 0])
+
+
+def log_odds(log_proba: np.ndarray) -> np.ndarray:
+    """log(p / (1 - p)) for every class, accurate even where p rounds to 1."""
+    rows, best = np.arange(len(log_proba)), log_proba.argmax(axis=1)
+    others = log_proba.copy()
+    others[rows, best] = -np.inf
+    log_rest = np.log1p(-np.exp(others))
+    log_rest[rows, best] = np.logaddexp.reduce(others, axis=1)
+    return log_proba - log_rest
+
+
+def _equal_parts(weights: np.ndarray, parts: int) -> np.ndarray:
+    """Where each of at most `parts` runs of about equal weight starts."""
+    middles = np.cumsum(weights) - weights / 2
+    return np.flatnonzero(np.diff(np.floor(parts * middles / weights.sum()), prepend=-1))
+
+
+def _logistic(a: np.ndarray) -> np.ndarray:
+    return np.exp(-np.logaddexp(0, -a))

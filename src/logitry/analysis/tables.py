@@ -1,0 +1,278 @@
+"""The tables of a fitted model: coefficients, intervals, tests and effects. Null means no value."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache, partial
+from numbers import Real
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+import polars as pl
+import scipy
+
+from logitry.analysis.effects import Effects
+from logitry.data.encoding.design import Design
+from logitry.data.encoding.schema import Schema
+from logitry.data.source import Located
+from logitry.data.tables.table import Table
+from logitry.errors import InputError
+from logitry.families import per_class
+from logitry.fitted.estimable import undetermined
+from logitry.fitted.fingerprint import fingerprint, same_rows
+from logitry.fitted.fitted import Fitted
+from logitry.fitted.rows import open_rows, open_rows_to_average
+from logitry.inference import MAX_COEFFICIENTS, Inference, rows, wording
+from logitry.inference.collinearity import Basis
+from logitry.inference.delta import Gradients, lengths
+from logitry.inference.refits import Profile, reduced_fit
+from logitry.matrices import Array
+from logitry.objective import Objective
+
+PENALISED = (
+    "The penalty shrinks the estimates by an unknown amount, so the usual standard errors, "
+    "p-values and intervals would mislead. For those, fit with alpha=0 or firth=True."
+)
+
+
+def coefficients(model: Fitted, level: float) -> pl.DataFrame:
+    estimates, errors = _estimates(model)
+    places = _places(model)
+    columns = _wald(estimates[places], errors[places], level)
+    with np.errstate(over="ignore"):
+        return _frame(_labels(model, places), **columns, odds_ratio=np.exp(estimates[places]))
+
+
+def profile_intervals(model: Fitted, data: Located, level: float) -> pl.DataFrame:
+    z, inference = _quantile(level), _likelihood_based(model, "Profile intervals")
+    _require_errors(model, "Profile intervals")
+    (estimates, errors), separation, places = (
+        _estimates(model),
+        inference.separation,
+        _places(model),
+    )
+
+    def ends(profile: Profile, place: tuple[int, int]) -> list[float]:
+        index, estimate = int(np.ravel_multi_index(place, estimates.shape)), estimates[place]
+        if np.isnan(estimate):
+            return [np.nan, np.nan]
+        if separation and separation.undetermined[place]:
+            return [-np.inf, np.inf] if separation.signs_checked else [np.nan, np.nan]
+        if np.isinf(estimate):
+            trial = model._parameters[place] - np.sign(estimate) * abs(model._parameters[place])
+            return sorted([estimate, profile.bound(index, trial, z)])
+        return [profile.bound(index, estimate + side * errors[place], z) for side in (-z, z)]
+
+    with training_objective(model, data) as objective:
+        profile = profile_of(model, objective)
+        bounds = [ends(profile, place) for place in zip(*places, strict=True)]
+    low, high = np.reshape(bounds, (-1, 2)).T
+    return _frame(_labels(model, places), ci_low=low, ci_high=high)
+
+
+def lr_tests(model: Fitted, data: Located) -> pl.DataFrame:
+    """Test each variable in the model that lacks the interactions which contain it."""
+    _likelihood_based(model, "Likelihood-ratio tests")
+    design = model.schema.design
+
+    @cache
+    def without(names: tuple[str, ...]) -> tuple[float, int]:
+        columns = np.array([j for name in names for j in design.variables[name]], dtype=int)
+        if profile:
+            return profile.without(columns)
+        kept = np.setdiff1d(np.arange(design.n_columns), columns)
+        return reduced_fit(objective, kept, model.schema.intercept)
+
+    with training_objective(model, data) as objective:
+        profile = profile_of(model, objective) if model.firth else None
+        differences = [
+            np.subtract(without(wider), without((*wider, name)))
+            for name, wider in _containing(model.schema).items()
+        ]
+    gains, df = np.reshape(differences, (-1, 2)).T
+    statistic = np.where(df > 0, 2 * gains.clip(0), np.nan)
+    names = {"variable": list(design.variables)}
+    return _frame(
+        names, statistic=statistic, df=df.astype(int), p_value=scipy.special.chdtrc(df, statistic)
+    )
+
+
+def marginal_effects(model: Fitted, data: Located, level: float) -> pl.DataFrame:
+    _quantile(level)
+    schema, inference, effects = model.schema, model.inference, Effects.of(model.schema)
+    changes, classes = effects.changes, model.classes[-schema.width :]
+    if len(changes) * len(classes) * model._parameters.size > 4 * MAX_COEFFICIENTS**2:
+        raise InputError("This model has too many terms for marginal effects. Use fewer.")
+    summed = partial(effects.summed, model._parameters, inference)
+    source = open_rows_to_average(schema, data)
+    weight, sums, gradients, n_undetermined, n_moving = source.reduce(summed)
+    if not weight > 0:
+        raise InputError("There is no complete row to average the effects over.")
+    estimates = sums.reshape(len(changes), len(classes)) / weight
+    shape = (*estimates.shape, *model._parameters.shape)
+    errors = Gradients(gradients.reshape(shape) / weight).standard_errors(inference)
+    slopes = _estimates(model)[0][1:]
+    for i, (_, is_derivative) in enumerate(changes):
+        moved = slopes[n_moving[i] > 0]
+        if np.isinf(moved).any():
+            errors[i] = np.nan
+        if n_undetermined[i] or np.isnan(moved).all() or (np.isinf(moved).any() and is_derivative):
+            estimates[i] = errors[i] = np.nan
+    terms = [name for name, _ in changes]
+    labels = {"class": [str(c) for c in classes for _ in terms], "term": terms * len(classes)}
+    return _frame(labels, **_wald(estimates.T.ravel(), errors.T.ravel(), level))
+
+
+def probability_intervals(model: Fitted, data: Located, level: float) -> pl.DataFrame:
+    """Wald intervals for each class's log-odds against the rest, mapped back to probabilities."""
+    z = _quantile(level)
+    _require_errors(model, "Intervals for probabilities")
+    assert model.inference is not None
+    odds = partial(_log_odds, model.schema, model._parameters, model.inference)
+    found = np.asarray(open_rows(model.schema, data, labelled=False).map(odds))
+    classes = [str(label) for label in model.classes[-model.schema.width :]]
+    center, errors = found.reshape(-1, 2).T
+    return _frame(
+        {},
+        row=np.arange(len(found)).repeat(len(classes)),
+        **{"class": pl.Series(classes).gather(np.tile(np.arange(len(classes)), len(found)))},
+        probability=scipy.special.expit(center),
+        ci_low=scipy.special.expit(center - z * errors),
+        ci_high=scipy.special.expit(center + z * errors),
+    )
+
+
+def _log_odds(schema: Schema, parameters: Array, inference: Inference, table: Table) -> Array:
+    """Return (n, width, 2): each class's log-odds and its standard error."""
+    complete = schema.complete(table)
+    result = np.full((table.n_rows, schema.width, 2), np.nan)
+    places = np.arange(table.n_rows) if complete is None else np.flatnonzero(complete)
+    table = table.take(complete)
+    X, offset = schema.design.matrix(table), schema.offsets(table)
+    scores = per_class(X.mapped(parameters) + (0 if offset is None else offset))
+    is_own = np.eye(len(schema.classes), dtype=bool)[-schema.width :]
+    for tile in rows.tiles(len(places), parameters.size * schema.width):
+        rivals = np.where(is_own, -np.inf, scores[tile, None])
+        slopes = np.where(is_own, 1, -scipy.special.softmax(rivals, axis=2))
+        gradients = Gradients(slopes[..., -schema.width :], X.rows(tile))
+        errors = gradients.standard_errors(inference)
+        if inference.separation is not None:
+            errors[gradients.moved_by(inference.separation.drift)] = np.nan
+        centers = scores[tile, -schema.width :] - scipy.special.logsumexp(rivals, axis=2)
+        result[places[tile]] = np.stack([centers, errors], axis=2)
+    result[places[undetermined(inference.redundant, X)]] = np.nan
+    return result
+
+
+def _estimates(model: Fitted) -> tuple[Array, Array]:
+    """Return the coefficients as reported and their standard errors, with NaN for no value."""
+    estimates, inference = model._parameters.copy(), model.inference
+    errors = np.full(estimates.shape, np.nan)
+    if inference is not None:
+        if inference.covariance_factor is not None:
+            errors = lengths(inference.covariance_factor)
+        if inference.separation is not None:
+            signs = inference.separation.signs
+            estimates[signs != 0] = np.inf * signs[signs != 0]
+        estimates[[each.term for each in inference.redundant]] = np.nan
+    return estimates, np.where(np.isfinite(estimates) & (errors > 0), errors, np.nan)
+
+
+def _places(model: Fitted) -> tuple[Array, Array]:
+    """Index the coefficients that are reported, class by class."""
+    size, width = model._parameters.shape
+    terms = np.arange(not model.schema.intercept, size)
+    classes = np.arange(width > 1 and model.inference is not None, width)
+    return np.tile(terms, len(classes)), classes.repeat(len(terms))
+
+
+def _labels(model: Fitted, places: tuple[Array, Array]) -> dict[str, Sequence[str]]:
+    terms = ("Intercept", *model.terms)
+    classes = [str(label) for label in model.classes[-model.schema.width :]]
+    return {"class": [classes[k] for k in places[1]], "term": [terms[j] for j in places[0]]}
+
+
+def _wald(estimates: Array, errors: Array, level: float) -> dict[str, Array]:
+    margins = _quantile(level) * errors
+    with np.errstate(divide="ignore", invalid="ignore"):
+        z = estimates / errors
+    return {
+        "estimate": estimates,
+        "std_error": errors,
+        "z": z,
+        "p_value": np.array([math.erfc(size) for size in np.abs(z) / math.sqrt(2)]),
+        "ci_low": estimates - margins,
+        "ci_high": estimates + margins,
+    }
+
+
+def _frame(labels: dict[str, Any], **columns: Any) -> pl.DataFrame:
+    texts = [pl.Series(name, values, pl.String) for name, values in labels.items()]
+    return pl.DataFrame(texts + [pl.Series(*each, nan_to_null=True) for each in columns.items()])
+
+
+def _quantile(level: float) -> float:
+    if not isinstance(level, Real) or not 0 < float(level) < 1:
+        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
+    return -NormalDist().inv_cdf((1 - float(level)) / 2)
+
+
+def _inference(model: Fitted, what: str) -> Inference:
+    if model.inference is None:
+        reason = PENALISED if model.alpha else "This one was not fitted by maximum likelihood."
+        raise InputError(f"{what} need a model fitted without a penalty. {reason}")
+    return model.inference
+
+
+def _require_errors(model: Fitted, what: str) -> None:
+    if _inference(model, what).covariance_factor is None:
+        raise InputError(f"{what} need standard errors, and summary() says why there are none.")
+
+
+def _likelihood_based(model: Fitted, what: str) -> Inference:
+    inference = _inference(model, what)
+    if inference.class_weighted:
+        raise InputError(
+            f"{what} trust the likelihood. {wording.CLASS_WEIGHTED} Use the Wald results of "
+            "coefficients()."
+        )
+    if inference.cov != "model":
+        raise InputError(
+            f"{what} trust the likelihood, which cov={inference.cov!r} does not. Use the Wald "
+            "results of coefficients(), or fit with cov='model'."
+        )
+    if model.report and model.report.status == "max_iter":
+        raise InputError(f"{what} need a fit that reached its optimum. Raise max_iter.")
+    return inference
+
+
+@contextmanager
+def training_objective(model: Fitted, rows: Located) -> Iterator[Objective]:
+    """Check that these are the rows of the fit, and hold the threads that refits run on."""
+    schema = model.schema
+    with rows.resources.claimed() as resources:
+        source = open_rows(schema, Located(rows.data, resources))
+        dataset = source.dataset(schema.encode, len(schema.classes))
+        if model.fingerprint is None:
+            raise InputError("This needs a model that was fitted without a penalty.")
+        if not same_rows(model.fingerprint, fingerprint(dataset, model._parameters)):
+            raise InputError(
+                f"These are not the {model.n_rows:,} rows that the model was fitted on. "
+                "Pass the training data, unchanged; its order does not matter."
+            )
+        yield Objective.of(dataset, schema.intercept, schema.family)
+
+
+def profile_of(model: Fitted, objective: Objective) -> Profile:
+    is_separated = bool(model.inference and model.inference.separation)
+    return Profile.of(Basis.of(objective), model._parameters, model.firth, is_separated)
+
+
+def _containing(schema: Schema) -> dict[str, tuple[str, ...]]:
+    """For each variable, the interactions that it is part of."""
+    design = schema.design
+    if not isinstance(design, Design):
+        return dict.fromkeys(design.variables, ())
+    parts = dict(zip(design.variables, (set(e.predictors) for e in design.effects), strict=True))
+    return {name: tuple(n for n in parts if own < parts[n]) for name, own in parts.items()}

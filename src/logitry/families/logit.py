@@ -1,0 +1,194 @@
+"""Logistic and softmax regression: the cross-entropy of two classes, and of more.
+
+Nothing here takes the logarithm of a probability or subtracts one from 1, so results keep their
+relative accuracy at any activation. The core takes rows in this process's memory. Rows on a device
+take the array-API path, against which the core is tested.
+"""
+
+from functools import cache
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from logitry.core import passes
+from logitry.datasets import Block
+from logitry.families.base import CurvedBlock, Family, weigh
+from logitry.matrices import Array, Scaling, namespace
+
+# A class without rows starts with this share of the weight of the rarest one.
+_ABSENT_SHARE = 1e-3
+# The products of pairs of probabilities are formed for this many cells at a time.
+_PAIR_CELLS = 1 << 19
+
+
+class CurvedLogit(CurvedBlock):
+    """`values` is p(1 - p), of shape (n, 1)."""
+
+    def product(self, scaling: Scaling, direction: Array) -> Array:
+        if not (X := self.X.storage):
+            return super().product(scaling, direction)
+        return passes.hessian_product(X, scaling, self.values, self.weights, direction)
+
+    def hessian(self, scaling: Scaling, dtype: DTypeLike) -> Array:
+        if not (X := self.X.storage):
+            return self._hessian_on_device(scaling, dtype)
+        return passes.hessian(X, scaling, self.values, self.weights, dtype == np.float32)
+
+    def reach(self, scaling: Scaling, step: Array) -> float:
+        if not (X := self.X.storage):
+            return super().reach(scaling, step)
+        return passes.reach(X, scaling, self.values, self.weights, step)
+
+    def _hessian_on_device(self, scaling: Scaling, dtype: DTypeLike) -> Array:
+        return super().hessian(scaling, dtype)
+
+
+class CurvedSoftmax(CurvedLogit):
+    """`values` is p, of shape (n, K). A row's Hessian is diag(p) - p pᵀ."""
+
+    def diagonal(self) -> Array:
+        return weigh(self.values * (1 - self.values), self.weights)
+
+    def times(self, D: Array) -> Array:
+        return weigh(self.values * -self.shrinkage(D), self.weights)
+
+    def shrinkage(self, D: Array) -> Array:
+        return namespace(D).sum(self.values * D, axis=1, keepdims=True) - D
+
+    def _hessian_on_device(self, scaling: Scaling, dtype: DTypeLike) -> Array:
+        """Weigh the rows by p_k p_l for each pair of classes. The blocks of a class sum to zero."""
+        xp, (n_rows, width), size = namespace(self.values), self.values.shape, 1 + self.X.shape[1]
+        first, second = np.triu_indices(width, 1)
+        grams = np.zeros((len(first), size, size))
+        step = max(256, _PAIR_CELLS // len(first))
+        for start in range(0, n_rows, step):
+            rows = slice(start, min(start + step, n_rows))
+            P = self.values[rows, :].T
+            weighted = P if self.weights is None else P * self.weights[rows]
+            pairs = xp.concat([weighted[k : k + 1, :] * P[k + 1 :, :] for k in range(width - 1)])
+            grams += self.X.rows(rows).grams(pairs.T, scaling, dtype)
+        blocks = np.zeros((width, width, size, size))
+        blocks[first, second] = blocks[second, first] = -grams
+        blocks[range(width), range(width)] = -blocks.sum(axis=1)
+        return blocks.transpose(2, 0, 3, 1)
+
+
+class Logit(Family):
+    is_cross_entropy = True
+    curved_block: ClassVar[type[CurvedLogit]]
+
+    @property
+    def reported(self) -> range:
+        """The classes that have an activation of their own."""
+        return range(self.n_classes - self.width, self.n_classes)
+
+    def start(self, size: int, class_weights: Array) -> Array:
+        """Every row gets each class's share."""
+        theta, shares = np.zeros((size, self.width)), class_weights / class_weights.sum()
+        logs = np.log(np.maximum(shares, _ABSENT_SHARE * min(filter(None, shares.tolist()))))
+        theta[0] = logs[-self.width :] - logs[0]
+        return theta
+
+    def loss_and_gradient(
+        self, block: Block, scaling: Scaling, theta: Array
+    ) -> tuple[float, Array]:
+        if not (X := block.X.storage):
+            return super().loss_and_gradient(block, scaling, theta)
+        return passes.loss_and_gradient(
+            X, scaling, block.labels, block.weights, block.offset, theta
+        )
+
+    def curved(self, block: Block, scaling: Scaling, theta: Array) -> CurvedBlock:
+        if not (X := block.X.storage):
+            return super().curved(block, scaling, theta)
+        values = passes.row_curvature(X, scaling, block.offset, theta)
+        return self.curved_block(block.X, values, block.weights)
+
+
+class Binomial(Logit):
+    curved_block = CurvedLogit
+
+    def evaluate(self, A: Array, block: Block) -> tuple[float, Array]:
+        xp = namespace(A)
+        sign = 1 - 2 * xp.astype(block.labels, A.dtype)[:, None]
+        wrongness = sign * A
+        size = xp.abs(wrongness)
+        small = xp.exp(-size)
+        losses = (size + wrongness) / 2 + xp.log1p(small)
+        residuals = sign * xp.maximum(small, xp.sign(wrongness)) / (1 + small)
+        return float(xp.sum(weigh(losses, block.weights))), weigh(residuals, block.weights)
+
+    def curvature(self, A: Array, block: Block) -> CurvedBlock:
+        small = namespace(A).exp(-abs(A))
+        return CurvedLogit(block.X, small / (1 + small) ** 2, block.weights)
+
+
+class Multinomial(Logit):
+    shift_invariant = True
+    curved_block = CurvedSoftmax
+
+    def evaluate(self, A: Array, block: Block) -> tuple[float, Array]:
+        xp, log_p, is_label = namespace(A), log_probabilities(A), _is_class(block.labels, A)
+        losses = -xp.sum(xp.where(is_label, log_p, xp.zeros_like(A)), axis=1, keepdims=True)
+        residuals = xp.where(is_label, xp.expm1(-losses), xp.exp(log_p))
+        return float(xp.sum(weigh(losses, block.weights))), weigh(residuals, block.weights)
+
+    def curvature(self, A: Array, block: Block) -> CurvedBlock:
+        return CurvedSoftmax(block.X, probabilities(A), block.weights)
+
+
+@cache
+def logit(n_classes: int) -> Logit:
+    return Binomial(2) if n_classes == 2 else Multinomial(n_classes)
+
+
+def log_probabilities(A: Array) -> Array:
+    """Return (n, K) log-probabilities."""
+    if isinstance(A, np.ndarray):
+        return passes.probabilities(A, as_logarithms=True)
+    xp = namespace(A)
+    if A.shape[1] == 1:
+        shared, size = xp.log1p(xp.exp(-xp.abs(A))), xp.abs(A)
+        return -xp.concat([(size + A) / 2 + shared, (size - A) / 2 + shared], axis=1)
+    gaps = A - xp.max(A, axis=1, keepdims=True)
+    is_top = _is_class(xp.argmax(gaps, axis=1), A)
+    others = xp.where(is_top, xp.zeros_like(A), xp.exp(gaps))
+    return gaps - xp.log1p(xp.sum(others, axis=1, keepdims=True))
+
+
+def probabilities(A: Array) -> Array:
+    """Return (n, K) probabilities."""
+    if isinstance(A, np.ndarray):
+        return passes.probabilities(A, as_logarithms=False)
+    xp = namespace(A)
+    if A.shape[1] == 1:
+        with np.errstate(over="ignore"):  # 1 / (1 + inf) is the right answer.
+            return 1 / (1 + xp.exp(xp.concat([A, -A], axis=1)))
+    scaled = xp.exp(A - xp.max(A, axis=1, keepdims=True))
+    return scaled / xp.sum(scaled, axis=1, keepdims=True)
+
+
+def likeliest(A: Array, cut: float = 0.0) -> Array:
+    """Return each row's class. A tie goes to the earlier; the second of two must pass the cut."""
+    xp = namespace(A)
+    return xp.astype(A[:, 0] > cut, xp.int64) if A.shape[1] == 1 else xp.argmax(A, axis=1)
+
+
+def per_class(values: Array) -> Array:
+    """Turn (n, width, ...) into (n, K, ...): of two classes, the first scores zero."""
+    return values if values.shape[1] > 1 else np.concatenate([np.zeros_like(values), values], 1)
+
+
+def per_activation(values: Array) -> Array:
+    """Turn (n, K, ...) into (n, width, ...), dropping the first of two classes."""
+    return values[:, 1:] if values.shape[1] == 2 else values
+
+
+def against_reference(theta: Array) -> Array:
+    """Shift all classes alike, which softmax ignores, so that the first is zero."""
+    return theta - theta[:, :1] if theta.shape[1] > 1 else theta
+
+
+def _is_class(codes: Array, A: Array) -> Array:
+    return codes[:, None] == namespace(A).arange(A.shape[1], dtype=codes.dtype, device=A.device)

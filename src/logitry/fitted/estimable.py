@@ -1,0 +1,79 @@
+"""Rows about which the training data say nothing, such as those of an empty cell of an interaction.
+
+A redundant term and those that it depends on obey an equation in every training row. A row that
+breaks it has a prediction only by the accident of which term was dropped: it is not an
+estimable function.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy
+
+from logitry.data.encoding.predictors import Unknown
+from logitry.data.encoding.schema import Schema
+from logitry.data.tables.table import Table
+from logitry.errors import CollinearityWarning, warn
+from logitry.fitted.rows import count_unseen, warn_of_unseen
+from logitry.inference import Redundancy
+from logitry.matrices import Array, Matrix
+
+# An equation holds if it misses by less than this share of the terms that cancel.
+ROUNDING = 1e-9
+# A derivative has no slack to fall back on, so its share is wider.
+DERIVATIVE_ROUNDING = 1e-6
+
+
+def undetermined(redundant: Sequence[Redundancy], X: Matrix, is_derivative: bool = False) -> Array:
+    """A mask of such rows. Rows that are derivatives lack the intercept, and the data's units."""
+    result = np.zeros(X.shape[0], bool)
+    if not redundant:
+        return result
+    ones = scipy.sparse.csc_array(np.full((len(result), 1), float(not is_derivative)))
+    columns = scipy.sparse.hstack([ones, X.to_sparse()], format="csc")
+    for each in redundant:
+        terms = columns[:, [each.term, *each.depends_on]]
+        if each.factors is None or each.slack is None:
+            # Without its factors, an equation is surely broken only if one term stands alone.
+            result |= np.ravel((terms != 0).sum(axis=1)) == 1
+            continue
+        equation = np.array([-1, *each.factors])
+        sizes = abs(terms) @ np.abs(equation)
+        allowed = DERIVATIVE_ROUNDING * sizes if is_derivative else ROUNDING * sizes + each.slack
+        result |= np.abs(terms @ equation) > allowed
+    return result
+
+
+@dataclass(frozen=True)
+class Caveats:
+    """Counts of what is amiss in the predictions of some rows. They add up over chunks."""
+
+    n_undetermined: int = 0
+    n_unseen: Any = 0  # For each factor, if unknown levels are ignored.
+
+    @classmethod
+    def of(
+        cls, schema: Schema, redundant: Sequence[Redundancy], unknown: Unknown, table: Table
+    ) -> "Caveats":
+        count = 0
+        if redundant:
+            X = schema.design.matrix(table.take(schema.complete(table)), "ignore")
+            count = int(undetermined(redundant, X).sum())
+        return cls(count, count_unseen(schema, table) if unknown == "ignore" else 0)
+
+    def __add__(self, other: "Caveats") -> "Caveats":
+        return Caveats(self.n_undetermined + other.n_undetermined, self.n_unseen + other.n_unseen)
+
+    def warn(self, schema: Schema) -> None:
+        if count := self.n_undetermined:
+            warn(
+                f"The training data do not determine the prediction of {count:,} of these rows, "
+                "which combine values in a way that no training row did. Those predictions would "
+                "change with the order of the terms. Drop the redundant terms, or fit with "
+                "alpha > 0.",
+                CollinearityWarning,
+            )
+        if np.any(self.n_unseen):
+            warn_of_unseen(schema, self.n_unseen)

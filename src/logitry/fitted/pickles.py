@@ -1,0 +1,51 @@
+"""A pickle of a model holds the record of the model file, and so names none of its inner classes.
+
+It needs no JSON and no checksum, so arrays stay bytes.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+from weakref import WeakValueDictionary
+
+from logitry.data.encoding.design import PlainDesign
+from logitry.fitted import records
+
+# The version, the model's record with a blank design, and a list that begins with the true one's.
+Packed = tuple[int, dict[str, Any], list[Any]]
+
+
+class _Shared(list[Any]):
+    """A design's record, then the design. Only the record is pickled.
+
+    The models of a path, or the fits of one against one, have one design that may far outweigh
+    each of them. Pickle stores an object once, so they all hand it this same list.
+    """
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self[:1],)
+
+
+# By the id of the design. An entry lasts as long as a pickler remembers it.
+_in_use: WeakValueDictionary[int, _Shared] = WeakValueDictionary()
+
+
+def pack(fields: Mapping[str, Any]) -> Packed:
+    design = fields["schema"].design
+    if (shared := _in_use.get(id(design))) is None:
+        shared = _in_use[id(design)] = _Shared([records.write(design), design])
+    record = records.of_model(_with_design(fields, PlainDesign(0)))
+    return records.version(), records.write(record), shared
+
+
+def unpack(version: int, record: dict[str, Any], shared: list[Any]) -> dict[str, Any]:
+    records.refuse_newer(version)
+    if len(shared) > 1:
+        return _with_design(records.read(record, version), shared[1])
+    fields = records.read(record | {"schema": record["schema"] | {"design": shared[0]}}, version)
+    shared.append(fields["schema"].design)
+    return fields
+
+
+def _with_design(fields: Mapping[str, Any], design: Any) -> dict[str, Any]:
+    return {**fields, "schema": replace(fields["schema"], design=design)}

@@ -1,0 +1,190 @@
+"""From activations to predictions and decisions, with a gap where a predictor is missing."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from logitry.data.encoding.predictors import Unknown, checked
+from logitry.data.encoding.schema import Schema
+from logitry.data.source import is_dask, located
+from logitry.data.tables.columns import Label
+from logitry.data.tables.table import Table
+from logitry.errors import InputError, suggestion
+from logitry.families import likeliest, log_probabilities
+from logitry.fitted.estimable import Caveats
+from logitry.fitted.fitted import Fitted
+from logitry.fitted.rows import open_rows
+from logitry.matrices import Array, Dense, is_finite, to_numpy
+
+# From (n, width) activations to whatever is predicted.
+Finish = Callable[[np.ndarray], np.ndarray]
+
+
+def predict(
+    model: Fitted, data: Any, finish: Finish, unknown: Unknown, read_options: Mapping[str, Any]
+) -> Any:
+    schema, unknown = model.schema, checked(unknown)
+    activations = _quick_activations(schema, model._parameters, data)
+    if activations is not None and not (read_options or schema.na or model._redundant):
+        return finish(activations)
+    rows = located(data, read_options)
+    source = open_rows(schema, rows, labelled=False)
+    predictions = source.map(partial(predict_table, schema, model._parameters, finish, unknown))
+    # Dask's predictions are lazy, so nothing may count them.
+    if (model._redundant or unknown == "ignore") and not is_dask(rows.data):
+        source.reduce(partial(Caveats.of, schema, model._redundant, unknown)).warn(schema)
+    return predictions
+
+
+def predict_table(
+    schema: Schema, parameters: np.ndarray, finish: Finish, unknown: Unknown, table: Table
+) -> np.ndarray:
+    complete = schema.complete(table)
+    rows = table.take(complete)
+    with np.errstate(over="ignore", invalid="ignore"):
+        activations = schema.design.dot(rows, parameters[1:], unknown) + parameters[0]
+        if schema.offset:
+            activations += schema.offsets(rows)
+    refuse_overflow(activations, partial(overflow_in, rows))
+    result = finish(activations)
+    if complete is None:
+        return result
+    gap = None if isinstance(finish, Decision) else np.nan
+    padded = np.full((table.n_rows, *result.shape[1:]), gap)
+    padded[complete] = result
+    return padded
+
+
+def refuse_overflow(
+    A: Array, complaint: Callable[[Array], str], largest: float | None = None
+) -> None:
+    """A NaN or an infinity among the rows shows in their activations, which are fewer.
+
+    `complaint` words the error, given a mask of the rows at fault.
+    """
+    if largest or not is_finite(A):
+        is_sound = (np.abs(to_numpy(A)) < (largest or np.inf)).all(axis=1)
+        if not is_sound.all():
+            raise InputError(complaint(np.logical_not(is_sound)))
+
+
+def overflow_in(table: Table, rows: Array) -> str:
+    return f"The activation overflows in {table.where(rows)}. Look for an enormous value there."
+
+
+def _quick_activations(schema: Schema, parameters: np.ndarray, data: Any) -> np.ndarray | None:
+    """The activations of a plain array of finite floats, or None if `data` is anything else."""
+    design = schema.design
+    if type(data) is not np.ndarray or data.dtype != float or schema.offset:
+        return None
+    if data.shape[1:] != (design.n_columns,) or not design.is_plain:
+        return None
+    activations = Dense(data).affine(parameters)
+    return activations if is_finite(activations) else None
+
+
+def squeeze(activations: np.ndarray) -> np.ndarray:
+    return activations[:, 0] if activations.shape[1] == 1 else activations
+
+
+@dataclass(frozen=True)
+class Rule:
+    """A checked way to decide. `costs[i, j]` is the cost of deciding j when the truth is i."""
+
+    threshold: float | None = None
+    costs: np.ndarray | None = None
+
+    @classmethod
+    def of(cls, classes: Sequence[Any], threshold: float | None, costs: Any) -> "Rule":
+        if threshold is None:
+            return cls(costs=None if costs is None else _cost_matrix(costs, classes))
+        if costs is not None:
+            raise InputError(
+                "Give a threshold or costs, not both: costs imply their own threshold."
+            )
+        if len(classes) != 2:
+            raise InputError(
+                f"A threshold needs two classes, and this model has {len(classes)}. "
+                "Use costs to favour a class."
+            )
+        if not (isinstance(threshold, Real) and 0 <= float(threshold) <= 1):
+            raise InputError(f"threshold is a probability from 0 to 1, not {threshold!r}.")
+        return cls(threshold=float(threshold))
+
+    def decide(self, log_proba: np.ndarray) -> np.ndarray:
+        """The position of the class for each row. A tie goes to the earlier class."""
+        if self.costs is not None:
+            return np.argmin(np.exp(log_proba) @ self.costs, axis=1)
+        if log_proba.shape[1] > 2:
+            return np.argmax(log_proba, axis=1)
+        # On the log-odds, which do not round to 0 or 1 as probabilities do.
+        threshold = 0.5 if self.threshold is None else self.threshold
+        with np.errstate(divide="ignore"):
+            cut = np.log(threshold) - np.log(1 - threshold)
+        return (log_proba[:, 1] - log_proba[:, 0] > cut).astype(np.intp)
+
+
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """Picks a class from the activations. A tie goes to the earlier class."""
+
+    labels: np.ndarray
+    rule: Rule | None
+    cut: float = 0.0
+
+    @staticmethod
+    def of(classes: tuple[Label, ...], threshold: Any, on: str, costs: Any) -> "Decision":
+        labels = np.array(classes, dtype=object if isinstance(classes[0], str) else None)
+        if on not in ("probability", "activation"):
+            raise InputError(f"on is 'probability' or 'activation', not {on!r}.")
+        if threshold is None and costs is None:
+            return Decision(labels, None)
+        if on == "probability" or threshold is None:
+            return Decision(labels, Rule.of(classes, threshold, costs))
+        Rule.of(classes, 0.5, costs)  # The same objections hold for either kind of threshold.
+        if not isinstance(threshold, Real) or np.isnan(float(threshold)):
+            raise InputError(f"threshold must be a number, not {threshold!r}.")
+        return Decision(labels, None, float(threshold))
+
+    def __call__(self, activations: np.ndarray) -> np.ndarray:
+        if self.rule is not None:
+            return self.labels[self.rule.decide(log_probabilities(activations))]
+        return self.labels.take(likeliest(activations, self.cut))
+
+
+def _cost_matrix(costs: Any, classes: Sequence[Any]) -> np.ndarray:
+    """From a matrix, or from {(actual, predicted): cost}, where any other mistake costs 1."""
+    size = len(classes)
+    usage = (
+        f"costs is a {size} by {size} matrix of finite numbers, with a row for each actual class "
+        "and a column for each predicted one, or a dict {(actual, predicted): cost}."
+    )
+    try:
+        if isinstance(costs, Mapping):
+            matrix = 1 - np.eye(size)
+            for (actual, predicted), cost in costs.items():
+                matrix[_position(actual, classes), _position(predicted, classes)] = cost
+        else:
+            matrix = np.array(costs, dtype=float)
+    except InputError:
+        raise
+    except (TypeError, ValueError):
+        raise InputError(usage) from None
+    if matrix.shape != (size, size) or not np.isfinite(matrix).all():
+        raise InputError(usage)
+    return matrix
+
+
+def _position(label: Any, classes: Sequence[Any]) -> int:
+    if label in classes:
+        return classes.index(label)
+    # The command line has only text.
+    names = [str(each).lower() if isinstance(each, bool) else str(each) for each in classes]
+    for spellings in (names, [str(each) for each in classes]):
+        if label in spellings:
+            return spellings.index(label)
+    raise InputError(f"costs names {label!r}, which is not a class.{suggestion(str(label), names)}")

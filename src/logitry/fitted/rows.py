@@ -1,0 +1,205 @@
+"""The user's rows, read in the way that a fitted schema says they must be.
+
+A file's reader deals with markers and other spellings of a level. Rows from anywhere else get the
+same rules here, so that one model has one answer for a row.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
+from typing import Any, TypeVar
+
+import numpy as np
+
+from logitry.data.encoding.design import PlainDesign
+from logitry.data.encoding.predictors import Factor, Numeric
+from logitry.data.encoding.schema import Schema
+from logitry.data.source import Located, Source, column_names, is_files, locate, open_source
+from logitry.data.tables.columns import Column, Labels, Numbers, recode
+from logitry.data.tables.frames import is_one_row
+from logitry.data.tables.table import OUTCOME, Table, is_labelled, reads_as_number
+from logitry.datasets import Block, Dataset, Resources
+from logitry.datasets.stored import Chain
+from logitry.errors import DataWarning, warn
+
+Result = TypeVar("Result")
+
+_MOST_SHOWN = 4
+
+
+def open_rows(schema: Schema, rows: Located, labelled: bool = True) -> Source:
+    """The columns that predictions need and, if `labelled`, the outcomes and weights too."""
+    data, _ = rows = rows._replace(data=locate_as_fitted(schema, rows.data))
+    names = column_names(data)
+    if names is None:
+        return _open(schema, rows, {})
+    if isinstance(schema.design, PlainDesign):
+        schema.design.require_names_or_array(names)
+    if not labelled or is_labelled(data):
+        return _open(schema, rows, schema.kinds(), keep_empty_rows=not labelled)
+    if schema.weights is not None and schema.weights not in names:
+        warn(f"The weights {schema.weights!r} are absent, so each row counts once.", DataWarning)
+        schema = replace(schema, weights=None)
+    if schema.cluster is not None and schema.cluster not in names:
+        schema = replace(schema, cluster=None)
+    return _open(schema, rows, schema.kinds(labelled=True))
+
+
+def open_rows_to_average(schema: Schema, rows: Located) -> Source:
+    """The outcome, weights and clusters pick and weigh rows as in the fit, where they are given."""
+    data, _ = rows = rows._replace(data=locate_as_fitted(schema, rows.data))
+    names = column_names(data)
+    if names is None or is_labelled(data):
+        return open_rows(schema, rows)
+    needed, kinds = schema.kinds(), schema.kinds(labelled=True)
+    return _open(schema, rows, {n: kind for n, kind in kinds.items() if n in needed or n in names})
+
+
+def locate_as_fitted(schema: Schema, data: Any) -> Any:
+    """`locate` data, so that files are read with the options of the fit."""
+    data = locate(dict(data) if is_one_row(data) else data)
+    if is_files(data):
+        data.read_as_fitted(schema)
+    return data
+
+
+def row_bytes(schema: Schema) -> int:
+    """Roughly what one row takes once it is encoded, with a number for each class."""
+    design = schema.design
+    if isinstance(design, PlainDesign):
+        return 8 * (design.n_columns + len(schema.classes))
+    # A factor is one code, however many levels it has.
+    widths = [each.width if isinstance(each, Numeric) else 1 for each in design.predictors]
+    cells = sum(prod(widths[i] for i in effect.predictors) for effect in design.effects)
+    return 8 * (cells + len(schema.classes))
+
+
+def _open(
+    schema: Schema, rows: Located, kinds: dict[str, Any], keep_empty_rows: bool = False
+) -> Source:
+    data, resources = rows
+    source = open_source(data, kinds, resources, keep_empty_rows, row_bytes(schema))
+    # A table is a chunk that a reader has made, with options that may differ from the fit's.
+    return source if is_files(data) or isinstance(data, Table) else AsFitted(schema, source)
+
+
+@dataclass(frozen=True)
+class AsFitted:
+    """A source whose tables are read as the files of a fit were."""
+
+    schema: Schema
+    source: Source
+
+    @property
+    def resources(self) -> Resources:
+        return self.source.resources
+
+    def reduce(self, function: Callable[[Table], Result]) -> Result:
+        return self.source.reduce(self._read.then(function))
+
+    def map(self, function: Callable[[Table], np.ndarray]) -> Any:
+        return self.source.map(self._read.then(function))
+
+    def tables(self) -> Iterator[Table]:
+        return map(self._read, self.source.tables())
+
+    def dataset(self, encode: Callable[[Table], Block], n_classes: int) -> Dataset:
+        return self.source.dataset(self._read.then(encode), n_classes)
+
+    @property
+    def _read(self) -> Chain:
+        return Chain((partial(_as_fitted, self.schema),))
+
+
+def warn_of_unseen(schema: Schema, counts: np.ndarray) -> None:
+    """`counts` is a sum of results of `count_unseen`."""
+    pairs = zip(_factors(schema), counts, strict=True)
+    if found := [f"{count:,} in {factor.column!r}" for factor, count in pairs if count]:
+        warn(
+            f"Cells with a level that the model has never seen had no effect: {_few(found)}.",
+            DataWarning,
+        )
+
+
+def _as_fitted(schema: Schema, table: Table) -> Table:
+    if schema.na and (markers := [float(each) for each in schema.na if reads_as_number(each)]):
+        table = _with_names(schema, table)
+        columns = {name: _without(markers, column) for name, column in table.columns.items()}
+        table = replace(table, columns=columns)
+    outcome = OUTCOME if OUTCOME in table.columns else schema.outcome
+    labelled = [Factor(outcome, schema.classes)] if outcome in table.columns else []
+    for factor in (*_factors(schema), *labelled):
+        column = table.columns.get(factor.column)
+        if isinstance(column, Labels) and column.kind == "text":
+            unseen = column.take(_is_unseen(factor, table))
+            if len(unseen.codes):
+                known = _respelled(factor, column, unseen.present(), schema.na)
+                table = replace(table, columns=table.columns | {factor.column: known})
+    return table
+
+
+def _with_names(schema: Schema, table: Table) -> Table:
+    """A matrix has no way to hold a gap, so it becomes columns."""
+    matrix, design = table.matrix, schema.design
+    if matrix is None or not design.is_plain or matrix.shape[1] != design.n_columns:
+        return table
+    columns = dict(zip(design.terms, map(Numbers, matrix.to_dense().T), strict=True))
+    return Table(table.columns | columns, table.positions)
+
+
+def _without(markers: list[float], column: Column) -> Column:
+    """Make a gap of each number that is a marker."""
+    if column.kind != "number":
+        return column
+    if isinstance(column, Labels):
+        places = [-1 if level in markers else i for i, level in enumerate(column.levels)]
+        return replace(column, codes=recode(column.codes, places))
+    assert isinstance(column, Numbers)
+    # A Python float is compared in the column's precision. No float32 is exactly -999.9.
+    is_marker = np.logical_or.reduce([column.values == marker for marker in markers])
+    if not is_marker.any():
+        return column
+    is_float = column.values.dtype.kind == "f" and column.exact is None
+    exact: Any = None if is_float else _without(markers, column.labels)
+    return Numbers(np.where(is_marker, np.nan, column.values), exact)
+
+
+def _respelled(
+    factor: Factor, column: Labels, unseen: list[Any], na: tuple[str, ...] | None
+) -> Labels:
+    """Make a gap of each unseen label that is a marker, and a level of each that spells one."""
+    from logitry.data.files import labels  # It loads Polars.
+
+    markers = {"", *(labels.MISSING_MARKERS if na is None else na)}.difference(factor.levels)
+    missing = {label for label in unseen if label.strip() in markers}
+    words = [level for level in factor.levels if isinstance(level, str)]
+    spelled = labels.onto_levels(set(unseen) - missing, words, keep_case=False)
+    if spelled:
+        read = _few([f"{label[:40]!r} as {level[:40]!r}" for label, level in spelled.items()])
+        warn(f"Column {factor.column!r} spells a level in another way: read {read}.", DataWarning)
+    places: dict[Any, int] = {}
+    codes = [
+        -1 if label in missing else places.setdefault(spelled.get(str(label), label), len(places))
+        for label in column.levels
+    ]
+    return replace(column, codes=recode(column.codes, codes), levels=list(places))
+
+
+def _factors(schema: Schema) -> list[Factor]:
+    return [each for each in getattr(schema.design, "predictors", ()) if isinstance(each, Factor)]
+
+
+def _is_unseen(factor: Factor, table: Table) -> np.ndarray:
+    return (factor.codes(table, "ignore") < 0) & (table[factor.column].labels.codes >= 0)
+
+
+def count_unseen(schema: Schema, table: Table) -> np.ndarray:
+    """Count, for each factor, the cells to which `unknown="ignore"` gives no effect."""
+    rows = table.take(table.complete(table.columns))
+    return np.array([_is_unseen(factor, rows).sum() for factor in _factors(schema)])
+
+
+def _few(phrases: list[str]) -> str:
+    more = len(phrases) - _MOST_SHOWN
+    return ", ".join(phrases[:_MOST_SHOWN]) + f" and {more:,} more" * (more > 0)

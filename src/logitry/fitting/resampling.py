@@ -1,0 +1,87 @@
+"""Fit on some rows and test on the others: the one engine behind every cross-validation.
+
+A training set is the whole data set with the held-out rows weighted zero, so nothing is copied, and
+whatever a fit learns from weights, such as the scaling, is learned inside the fold.
+"""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
+
+import numpy as np
+
+from logitry.datasets import Block, Dataset, pass_work
+from logitry.datasets.threads import ordered_map
+from logitry.families import logit
+from logitry.matrices import Array, to_numpy
+from logitry.objective import PLAN, Plan
+
+Result = TypeVar("Result")
+# For a block: how many times each row is trained on, and the places of the rows held out.
+Split = Callable[[Block], tuple[Array, Array]]
+
+# The share of their weight that held-out rows keep if training has no other rows of their class.
+# It gives the class a finite intercept and a negligible probability, and moves nothing else.
+TRACE = 1e-10
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    places: Dataset  # Of each block, with the places of these rows in it.
+    absent: Array  # A mask of the classes that training lacks.
+
+    def reduce(self, function: Callable[[Block], Result]) -> Result:
+        """The rows are taken out one block at a time, so that no copy of them lasts."""
+        return self.places.reduce(partial(_on_rows, function))
+
+
+def resample(
+    work: Callable[[Dataset, HeldOut], Result],
+    dataset: Dataset,
+    splits: Sequence[Split],
+    progress: bool = False,
+    plan: Plan = PLAN,
+) -> list[Result]:
+    """Do the work for each split, side by side where that pays."""
+
+    def task(split: Split) -> Result:
+        training = dataset.transform(partial(_training, split, None))
+        if (absent := training.totals.class_weights == 0).any():
+            training = dataset.transform(partial(_training, split, absent))
+        return work(training, HeldOut(dataset.transform(partial(_held_out, split)), absent))
+
+    (least, most), results = plan.parallel_folds, []
+    size = pass_work(*dataset.totals[:2], logit(dataset.n_classes).width)
+    threads = dataset.resources.threads if dataset.blocks and least <= size <= most else 1
+    for result in ordered_map(task, splits, threads):
+        results.append(result)
+        if progress:
+            print(f"cross-validation: {len(results)} of {len(splits)} folds done", file=sys.stderr)
+    return results
+
+
+def by_row_numbers(training: Array, held_out: Array, block: Block) -> tuple[Array, Array]:
+    """A split by two rising lists of rows of the whole data set."""
+    ends = [block.first_row, block.first_row + len(block)]
+    trained, held = (
+        rows[slice(*rows.searchsorted(ends))] - ends[0] for rows in (training, held_out)
+    )
+    return np.bincount(trained, minlength=len(block)), held
+
+
+def _training(split: Split, absent: Array | None, block: Block) -> Block:
+    counts = split(block)[0]
+    if absent is not None:
+        counts = np.where(absent[to_numpy(block.labels)], TRACE, counts)
+    return replace(block, weights=counts * block.frequencies)
+
+
+def _held_out(split: Split, block: Block) -> tuple[Block, Array]:
+    return block, split(block)[1]
+
+
+def _on_rows(function: Callable[[Block], Result], held_out: tuple[Block, Array]) -> Result:
+    block, places = held_out
+    return function(block.rows(places))

@@ -1,0 +1,59 @@
+"""The delta method: the standard error of any smooth function of the coefficients.
+
+With the gradient g and the covariance F Fᵀ, it is the length of gᵀF.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from logitry.inference.result import FEW_CLUSTERS, Inference
+from logitry.matrices import Array, Matrix
+
+# An error under this share of the errors of its terms is only rounding.
+CANCELLED = 1e-8
+# So is a move along a separating direction, under this share of the terms that add up to it.
+UNMOVED = 1e-7
+
+
+@dataclass(frozen=True)
+class Gradients:
+    """The gradients of some quantities: `values` is (..., 1 + p, width).
+
+    For quantities that each belong to a row of `X`, it is (n, m, width) in that row's activations.
+    """
+
+    values: Array
+    X: Matrix | None = None
+
+    def standard_errors(self, inference: Inference | None) -> Array:
+        """NaN stands for no value."""
+        if inference is None or (factor := inference.covariance_factor) is None:
+            return np.full(self.values.shape[: -2 if self.X is None else -1], np.nan)
+        errors = lengths(self._along(factor))
+        # With few clusters, some sums of coefficients fit them exactly, and so have no error.
+        if inference.n_clusters and inference.n_clusters < FEW_CLUSTERS:
+            errors[errors <= CANCELLED * self._without_cancelling(lengths(factor))] = np.nan
+        return errors
+
+    def moved_by(self, direction: Array) -> Array:
+        """Say which quantities change along a direction, such as one without a finite estimate."""
+        moves = np.abs(self._along(direction[..., None])[..., 0])
+        return moves > UNMOVED * self._without_cancelling(np.abs(direction))
+
+    def _along(self, directions: Array) -> Array:
+        if self.X is None:
+            return np.tensordot(self.values, directions)
+        return self.values @ self.X.mapped(directions)
+
+    def _without_cancelling(self, sizes: Array) -> Array:
+        if self.X is None:
+            return np.tensordot(np.abs(self.values), sizes)
+        by_row = sizes[0] + abs(self.X.to_sparse()) @ sizes[1:]
+        return (np.abs(self.values) * by_row[:, None]).sum(axis=2)
+
+
+def lengths(vectors: Array) -> Array:
+    """Euclidean lengths along the last axis, which neither overflow nor underflow."""
+    largest = np.abs(vectors).max(axis=-1, initial=1e-300)
+    return largest * np.linalg.norm(vectors / largest[..., None], axis=-1)

@@ -1,0 +1,101 @@
+"""Ridge, lasso and their mixture: Σ l1 |θ| + l2 θ² / 2.
+
+Zou and Hastie (2005), Regularization and variable selection via the elastic net.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from logitry.core import sweeps
+from logitry.core.storage import SparsePart
+from logitry.matrices import Array
+from logitry.penalties.base import Kinks, Penalty
+
+# Sweeps through a stored Hessian cost little. Each through the columns is about a pass.
+_GRAM_SWEEPS, _COLUMN_SWEEPS = 20, 3
+# A ridge takes the square of a column's unit, which must stay finite.
+LARGEST_UNIT = 1e150
+
+
+@dataclass(frozen=True)
+class ElasticNet(Penalty):
+    l1: Array
+
+    is_piecewise_linear = True
+
+    @cached_property
+    def smooth_rows(self) -> Array:
+        return self.l1 == 0
+
+    @property
+    def strength(self) -> float:
+        return self.l1.max() or self.l2.max()
+
+    def times(self, factor: float) -> "ElasticNet":
+        return ElasticNet(self.l2 * factor, self.l1 * factor)
+
+    def rows(self, indices: Array) -> "ElasticNet":
+        return ElasticNet(self.l2[indices], self.l1[indices])
+
+    def value(self, theta: Array) -> float:
+        return 0.0 if self.is_smooth else float((self.l1.T @ np.abs(theta)).sum())
+
+    def change(self, before: Array, after: Array) -> float:
+        """Subtract coefficient by coefficient, so that a tiny change is not lost to rounding."""
+        return float((self.l1.T @ (np.abs(after) - np.abs(before))).sum())
+
+    def proximal_step(self, theta: Array, slope: Array, rates: Array) -> Array:
+        moved = theta - rates * slope
+        return np.sign(moved) * np.maximum(np.abs(moved) - rates * self.l1, 0)
+
+    def subgradient(self, theta: Array, slope: Array) -> Array:
+        at_zero = np.minimum(np.abs(slope), self.l1)
+        return slope + np.where(theta, np.copysign(self.l1, theta), np.copysign(at_zero, -slope))
+
+    def violation(self, theta: Array, slope: Array, curvature: Array) -> float:
+        return sweeps.violation(theta, slope, self.l1, curvature)
+
+    def urgency(self, gradient: Array) -> Array:
+        pulls, l1 = np.abs(gradient).max(axis=1), self.l1[:, 0]
+        return np.divide(pulls, l1, np.full(len(l1), np.inf), where=l1 > 0)
+
+    def conjugate_gaps(self, theta: Array, gradient: Array, slack: Array) -> list[Sequence[float]]:
+        """A mixture can scale its gradient as a lasso must, or pay for the excess by its ridge."""
+        ways = (False, True) if not self.is_smooth and self.l2.any() else (False,)
+        return [sweeps.penalty_gap(theta, gradient, slack, self.l1, self.l2, way) for way in ways]
+
+    def kinks(self, theta: Array, step: Array) -> Kinks:
+        heads_to_zero = (step * np.sign(theta) < 0) & ~self.smooth_rows
+        lengths = np.divide(-theta, step, np.full(theta.shape, np.inf), where=heads_to_zero)
+        return Kinks(lengths, 0.0, 2 * self.l1 * np.abs(step))
+
+    def best_shifts(self, theta: Array, rows: Array) -> Array:
+        """It is the median of the coefficients and of the best shift within each gap between them.
+
+        A pure lasso is flat across the middle gap, and we take an end of it, to gain a zero.
+        """
+        l1, l2, width = self.l1[rows], self.l2[rows], theta.shape[1]
+        ordered, balance = np.sort(theta[rows]), np.linspace(-1, 1, width + 1)
+        ridged = ordered.mean(axis=1, keepdims=True) + l1 / l2 * balance
+        low, high = ordered[:, [(width - 1) // 2]], ordered[:, [width // 2]]
+        flat, shifts = np.where(np.abs(low) < np.abs(high), low, high), np.zeros(self.l1.shape)
+        shifts[rows] = np.where(l2 > 0, np.sort(np.hstack([ordered, ridged]))[:, [width]], flat)
+        return shifts
+
+    def sweep_gram(self, hessian: Array, wanted: Array, theta: Array, slope: Array) -> bool:
+        sweeps.sweep_gram(hessian, self.l1, wanted, _GRAM_SWEEPS, theta, slope)
+        return True
+
+    def sweep_columns(self, columns: SparsePart, rows: Any, model: Any, theta: Array) -> bool:
+        (curvature, shares), (diagonal, slope) = rows, model
+        fixed = curvature, shares, self.l1, self.l2, diagonal, slope
+        sweeps.sweep_columns(columns, *fixed, _COLUMN_SWEEPS, theta)
+        return True
+
+
+def ridge(l2: Array) -> ElasticNet:
+    return ElasticNet(l2, np.zeros((len(l2), 1)))

@@ -1,0 +1,1 @@
+"""Summaries and evaluations, set for people to read."""

@@ -1,0 +1,146 @@
+"""An evaluation, and its words and tables for the terminal and the report."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from logitry.analysis.evaluation import add_up
+from logitry.data.encoding.predictors import Unknown
+from logitry.data.source import Located
+from logitry.errors import DataWarning, warn
+from logitry.fitted.fitted import Fitted
+from logitry.fitted.prediction import Rule
+from logitry.report.layout import Grid, one_line
+
+_MOST_CLASSES_IN_CONFUSION = 12
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Evaluation:
+    """Figures for one model on one set of rows. What is not defined for them is None.
+
+    With two classes, `auc`, `ks`, `calibration_slope` and the curves are those of the second class.
+    With more, each class is set against the rest, and the single figures are means over classes.
+
+    baseline_error_rate: of always predicting the commonest class in these rows.
+    log_loss: the mean cross-entropy, in nats.
+    brier: the mean squared error of the probability; summed over the classes if there are three.
+    calibration_slope: 1 if probabilities are as extreme as they should be, less if overconfident.
+    expected_cost: the mean cost of the decisions, if costs were given.
+    confusion: `actual`, then a column `predicted_<class>` for each class.
+    per_class: `class, weight, precision, recall, f1, auc, ks, calibration_slope`.
+    calibration: `class, predicted, observed, weight`, in up to ten groups for each class.
+    roc: `class, threshold, false_positive_rate, true_positive_rate`.
+    """
+
+    classes: tuple[Any, ...]
+    n_rows: int
+    n_dropped: int
+    total_weight: float
+    threshold: float | None
+    error_rate: float
+    accuracy: float
+    baseline_error_rate: float
+    log_loss: float
+    brier: float
+    auc: float | None
+    ks: float | None
+    calibration_slope: float | None
+    expected_cost: float | None
+    confusion: pl.DataFrame
+    per_class: pl.DataFrame
+    calibration: pl.DataFrame
+    roc: pl.DataFrame
+
+    def to_dict(self) -> dict[str, Any]:
+        """Every field, with tables as lists of rows."""
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {k: v.to_dicts() if isinstance(v, pl.DataFrame) else v for k, v in values.items()}
+
+    def __repr__(self) -> str:
+        return as_text(self)
+
+
+def evaluate(
+    model: Fitted, rows: Located, threshold: float | None, costs: Any, unknown: Unknown
+) -> Evaluation:
+    rule = Rule.of(model.classes, threshold, costs)
+    totals, caveats = add_up(model, rows, rule, unknown)
+    caveats.warn(model.schema)
+    if totals.n_dropped and totals.n_rows:
+        warn(
+            f"Evaluated {totals.n_rows:,} rows, without {totals.n_dropped:,} that miss a value.",
+            DataWarning,
+        )
+    return Evaluation(**totals.figures(model.classes, rule))
+
+
+def is_of_training_rows(evaluation: Evaluation, model: Fitted) -> bool:
+    """Other rows would not have both the same weight and the same likelihood."""
+    found = (evaluation.total_weight, -evaluation.log_loss * evaluation.total_weight)
+    return model.log_likelihood is not None and np.allclose(
+        found, (model.total_weight, model.log_likelihood), rtol=1e-7, atol=1e-5
+    )
+
+
+def headline_figures(evaluation: Evaluation) -> list[tuple[str, str, str]]:
+    """Each figure's name, its value, and what to compare it with."""
+    e = evaluation
+    mean = "" if len(e.classes) == 2 else "; mean over classes"
+    figures = [
+        ("Error rate", f"{e.error_rate:.1%}", f"majority baseline {e.baseline_error_rate:.1%}"),
+        ("Cross-entropy", decimal(e.log_loss, 4), "lower is better"),
+        ("Brier score", decimal(e.brier, 4), "lower is better"),
+        ("AUC", decimal(e.auc), f"0.5 is guessing{mean}"),
+        ("KS", decimal(e.ks), f"0 is guessing{mean}"),
+        ("Calibration slope", decimal(e.calibration_slope), f"1 is ideal{mean}"),
+    ]
+    if e.expected_cost is not None:
+        figures.append(("Expected cost", f"{e.expected_cost:.4g}", "per row"))
+    return figures
+
+
+def figures_as_text(evaluation: Evaluation) -> str:
+    figures = headline_figures(evaluation)
+    names, values = (max(len(figure[k]) for figure in figures) for k in (0, 1))
+    return "\n".join(f"{name:{names}}  {value:>{values}}  ({why})" for name, value, why in figures)
+
+
+def as_text(evaluation: Evaluation) -> str:
+    e = evaluation
+    weighted = e.total_weight != e.n_rows
+    heading = f"Evaluation on {e.n_rows:,} rows"
+    heading += f" with a total weight of {amount(e.total_weight)}" * weighted
+    if e.threshold is not None:
+        heading += f", predicting {e.classes[1]} above a probability of {e.threshold:g}"
+    elif e.expected_cost is not None:
+        heading += ", deciding for the least expected cost"
+    by_class = [
+        (str(label), amount(weight), *map(decimal, figures))
+        for label, weight, *figures in e.per_class[:, :6].rows()
+    ]
+    titles = ("Class", "Weight" if weighted else "Rows", "Precision", "Recall", "F1", "AUC")
+    parts = [one_line(heading), figures_as_text(e), _table([titles, *by_class])]
+    if len(e.classes) <= _MOST_CLASSES_IN_CONFUSION:
+        confusion = [(str(label), *map(amount, row)) for label, *row in e.confusion.rows()]
+        parts.append(_table([("Actual \\ predicted", *map(str, e.classes)), *confusion]))
+    if len(e.classes) == 2:
+        curve = [(decimal(p), decimal(o), amount(w)) for _, p, o, w in e.calibration.rows()]
+        parts.append(_table([(f"Mean P({e.classes[1]})", "Observed", titles[1]), *curve]))
+    return "\n\n".join(parts)
+
+
+def _table(rows: Sequence[tuple[str, ...]]) -> str:
+    return Grid(rows[0], tuple(rows[1:]), n_labels=1).text()
+
+
+def decimal(value: float | None, places: int = 3) -> str:
+    return "-" if value is None else f"{value:.{places}f}"
+
+
+def amount(weight: float) -> str:
+    """A count of rows, or a weight that need not be whole."""
+    return f"{weight:,.0f}" if weight == round(weight) or weight >= 1000 else f"{weight:.4g}"

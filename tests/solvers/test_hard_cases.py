@@ -1,0 +1,108 @@
+"""Kinds of input that trip other libraries, for each solver, storage kind and class count."""
+
+import numpy as np
+import pytest
+from truth import STORAGE, draw
+
+
+def wild_units(base):
+    return base.but(X=base.X * [1e-8, 1e-3, 1e4, 1e9], alpha=0), base.but(alpha=0)
+
+
+def years_and_timestamps(base):
+    tame = base.but(X=base.X * [5, 2e4, 1, 1])
+    return tame.but(X=tame.X + np.array([2015, 1.7e9, 0, 0])), tame
+
+
+def heavy_tails(base):
+    return base.but(X=np.exp(3 * base.X)), None
+
+
+def placeholder(base):
+    """One far-out row, on its right side, adds nothing to the optimum but hides it."""
+    others = base.but(weights=np.minimum(np.arange(len(base.y)), 1.0))
+    others = others.but(alpha=base.alpha * len(base.y) / (len(base.y) - 1))
+    slopes = others.solution()[1]
+    X, y = base.X.copy(), base.y.copy()
+    X[0, 0], y[0] = 99_999_999, slopes.argmax() if len(slopes) > 1 else slopes[0] > 0
+    return base.but(X=X, y=y), others
+
+
+def wild_weights(base):
+    return base.but(weights=10 ** np.random.default_rng(0).uniform(-8, 8, len(base.y))), None
+
+
+def ignored_rows(base):
+    weights = np.arange(len(base.y)) % 3.0
+    X = base.X * np.where(weights > 0, 1, 1e6)[:, None]
+    return base.but(X=X, weights=weights), base.but(weights=weights)
+
+
+def nearly_equal_columns(base):
+    X = base.X.copy()
+    X[:, 1] = X[:, 0] + 1e-5 * X[:, 1]
+    return base.but(X=X, alpha=0), base.but(alpha=0)
+
+
+def redundant_columns(base):
+    extra = [base.X[:, 1], np.full(len(base.y), 7.3), np.zeros(len(base.y))]
+    return base.but(X=np.column_stack([base.X, *extra])), None
+
+
+def more_columns_than_rows(base):
+    return draw(1, 15, 30, base.n_classes, alpha=1e-6, l1_ratio=base.l1_ratio), None
+
+
+def separable(base):
+    scores = base.X[:, : base.n_classes]
+    return base.but(y=scores.argmax(axis=1), alpha=1e-8), None
+
+
+def crushing_penalty(base):
+    return base.but(alpha=1e8), None
+
+
+def class_of_one_row(base):
+    y = base.y % (base.n_classes - 1)
+    y[0] = base.n_classes - 1
+    return base.but(y=y, alpha=1e-4), None
+
+
+def no_intercept(base):
+    return base.but(X=base.X + 3, fit_intercept=False), None
+
+
+def offsets_and_an_unpenalised_column(base):
+    offset = np.random.default_rng(0).normal(2, 3, size=(len(base.y), base.width))
+    return base.but(offset=offset, factors=np.array([0, 1, 5, 1.0])), None
+
+
+KINDS = [
+    wild_units,
+    years_and_timestamps,
+    heavy_tails,
+    placeholder,
+    wild_weights,
+    ignored_rows,
+    nearly_equal_columns,
+    redundant_columns,
+    more_columns_than_rows,
+    separable,
+    crushing_penalty,
+    class_of_one_row,
+    no_intercept,
+    offsets_and_an_unpenalised_column,
+]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("solver", ["newton", "lbfgs", "newton-cg", "cd"])
+def test_the_optimum_is_reached(kind, n_classes, solver):
+    problem, tame = kind(draw(0, 300, 4, n_classes, alpha=0.003, l1_ratio=float(solver == "cd")))
+    optimum = (tame or problem).optimum() * (299 / 300 if kind is placeholder else 1)
+    for name, storage in STORAGE.items():
+        fitted = problem.fit(storage, n_blocks=2, solver=solver)
+        excess = problem.value(fitted.coefficients) / optimum - 1
+        assert fitted.report.status == "converged", name
+        assert excess < (1e-8 if fitted.report.certified else 1e-6), name

@@ -1,0 +1,208 @@
+"""The routes that only large data takes: samples, class blocks, wide preconditioners."""
+
+import tracemalloc
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from solvers.test_properties import SEEDS
+from truth import draw, largest_violation
+
+from logitry.datasets import Block, MemoryDataset
+from logitry.fitting.estimate import estimate, unit_penalty
+from logitry.fitting.settings import Settings
+from logitry.matrices import Codes, Dense, as_matrix, stack
+from logitry.objective import Objective, Plan
+from logitry.objective.plan import Build
+from logitry.objective.sparse_preconditioners import SchurComplement
+from logitry.solvers.lasso import columns
+
+
+def sorted_by_class(problem):
+    order = np.argsort(problem.y, kind="stable")
+    return problem.but(X=problem.X[order], y=problem.y[order])
+
+
+def rare_positives(problem):
+    return problem.but(y=problem.y * (np.arange(len(problem.y)) % 150 == 0))
+
+
+def heavy_tails(problem):
+    return problem.but(X=np.exp(2.5 * problem.X))
+
+
+def rare_column(problem):
+    X = problem.X.copy()
+    X[6:, 0] = 0
+    return problem.but(X=X)
+
+
+def placeholder_outside_the_sample(problem):
+    X = problem.X.copy()
+    X[[5, 11], [0, 1]] = 99_999_999
+    return problem.but(X=X)
+
+
+def nearly_equal_columns(problem):
+    X = problem.X.copy()
+    X[:, 1] = X[:, 0] + 1e-4 * X[:, 1]
+    return problem.but(X=X, alpha=1e-12)
+
+
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        sorted_by_class,
+        rare_positives,
+        heavy_tails,
+        rare_column,
+        placeholder_outside_the_sample,
+        nearly_equal_columns,
+    ],
+)
+def test_a_misleading_sample_does_not_change_the_answer(spoil, l1_ratio):
+    problem = spoil(draw(0, 30_000, 6, alpha=1e-5, l1_ratio=l1_ratio))
+    fitted = problem.fit(n_blocks=4, solver="cd" if l1_ratio else "lbfgs")
+    assert problem.value(fitted.coefficients) < problem.value(
+        problem.solution(fitted.coefficients)
+    ) * (1 + 1e-7)
+
+
+def test_runs_of_rows_are_a_fair_sample_of_sorted_data():
+    problem = sorted_by_class(draw(7, 60_000, 80))
+    objective = Objective.of(problem.dataset(n_blocks=4))
+    sample = objective.sampled(55_000)
+    assert all(np.shares_memory(block.X.values, problem.X) for block in sample.dataset.blocks)
+    assert_allclose(
+        sample.totals.class_weights, objective.totals.class_weights * 55 / 60, rtol=0.02
+    )
+
+
+def test_a_well_posed_tall_fit_takes_few_passes_and_no_copy():
+    problem = draw(1, 300_000, 30, alpha=1e-6)
+    problem = problem.but(X=problem.X * np.geomspace(0.1, 100, 30) + 3)
+    problem.fit(n_blocks=8)
+    tracemalloc.start()
+    report = problem.fit(n_blocks=8).report
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert report.passes <= 7
+    assert peak < problem.X.nbytes / 4
+
+
+@pytest.mark.parametrize("n_rows", [None, 600])
+def test_class_blocks_reach_the_optimum(n_rows):
+    plan = Plan(preconditioner=Build("blocks", n_rows, 5))
+    problem = draw(2, 3000, 8, 5, signal=3, alpha=1e-4)
+    assert problem.excess(problem.fit(n_blocks=2, solver="lbfgs", plan=plan)) < 1e-7
+
+
+def words(n_classes, n_rows=4000, n_columns=6000):
+    """Rows of a few columns each, drawn by Zipf's law as words are."""
+    rng = np.random.default_rng(3)
+    columns = (n_columns ** rng.random((n_rows, 12))).astype(int) - 1
+    X = sparse.coo_array(
+        (rng.random(columns.size), (np.arange(n_rows).repeat(12), columns.ravel()))
+    )
+    scores = X @ rng.normal(size=(X.shape[1], n_classes))
+    return X, (scores + rng.gumbel(size=scores.shape)).argmax(axis=1)
+
+
+@pytest.mark.parametrize("n_classes", [2, 4])
+@pytest.mark.parametrize("l1_ratio", [0.0, 0.5, 1.0])
+@pytest.mark.parametrize("has_columns", [True, False])
+def test_wide_sparse_data_needs_no_hessian(n_classes, l1_ratio, has_columns):
+    plan = Plan(small_hessian=100, copies_columns=has_columns)  # Rows on disk have no columns.
+    X, y = words(n_classes)
+    dataset = MemoryDataset.of(Block(as_matrix(X), y), n_classes)
+    fitted = estimate(
+        dataset, Settings(2e-4, l1_ratio, tol=1e-8 if l1_ratio else 1e-13, plan=plan), None
+    )
+    assert fitted.report.solver == ("cd" if l1_ratio else "newton-cg")
+    assert largest_violation(X, y, fitted.coefficients, 2e-4, l1_ratio) < 1e-3
+
+
+def rare_levels(seed):
+    """Factors whose levels mostly have a row or two, beside numbers on any scale."""
+    rng = np.random.default_rng(seed)
+    n_rows, n_classes = int(rng.integers(500, 5000)), int(rng.choice([2, 2, 3, 4]))
+    counts = [int(n_rows * 10 ** rng.uniform(-1, 0)), 20, 2]
+    factors = [Codes((n ** rng.random(n_rows) - 0.5).astype(int), n).to_sparse() for n in counts]
+    X = sparse.hstack([*factors, rng.lognormal(size=(n_rows, 2))], format="csr")
+    scores = X @ rng.normal(size=(X.shape[1], n_classes)) * 10 ** rng.uniform(-1, 0)
+    y = (scores + 2 * rng.normal(size=n_classes) + rng.gumbel(size=scores.shape)).argmax(axis=1)
+    y[:n_classes] = range(n_classes)
+    return X * 10 ** rng.uniform(-2, 2), y, 10 ** rng.uniform(-4.5, -2.5)
+
+
+@pytest.mark.parametrize("seed", SEEDS[: len(SEEDS) // 6])
+@pytest.mark.parametrize("l1_ratio", [0.0, 1.0])
+def test_standardised_rare_levels_reach_the_optimum(seed, l1_ratio):
+    X, y, alpha = rare_levels(seed)
+    dataset = MemoryDataset.of(Block(as_matrix(X), y), y.max() + 1)
+    settings = Settings(alpha, l1_ratio, standardize=np.ones(X.shape[1], bool), tol=1e-10)
+    coefficients = estimate(dataset, settings, None).coefficients
+    deviations = np.sqrt(X.power(2).mean(axis=0) - X.mean(axis=0) ** 2)
+    coefficients[1:] *= deviations[:, None]
+    standardised = X @ sparse.diags_array(1 / np.where(deviations > 0, deviations, 1))
+    assert largest_violation(standardised, y, coefficients, alpha, l1_ratio) < 0.1
+
+
+def test_one_factor_of_many_levels_is_eliminated_exactly():
+    rng = np.random.default_rng(5)
+    codes, x = rng.integers(1500, size=20_000), rng.normal(size=(20_000, 2)) * [1, 300] + 900
+    X = stack([Codes(codes, 1500), Dense(x), Codes(codes % 7, 7)])
+    dataset = MemoryDataset.of(Block(X, rng.integers(2, size=20_000)), 2)
+    objective = Objective.of(dataset)
+    objective = replace(objective, penalty=unit_penalty(objective, Settings()).times(1e-4))
+    curvature = objective.curvature(0.3 * rng.normal(size=objective.shape))
+    step = rng.normal(size=objective.shape)
+    assert_allclose(SchurComplement.of(curvature).solve(curvature.product(step)), step, atol=1e-8)
+
+    X, y = words(2, 12_000, 3000)
+    objective = Objective.of(MemoryDataset.of(Block(as_matrix(X), y), 2))
+    objective = replace(objective, penalty=unit_penalty(objective, Settings()))
+    assert SchurComplement.of(objective.curvature(objective.origin())) is None
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_nested_factors_with_a_few_rare_levels_take_few_passes(weighted):
+    rng = np.random.default_rng(6)
+    codes, towns = rng.integers(3000, size=30_000), (60 ** rng.random(30_000) ** 4).astype(int)
+    X = stack([Codes(codes, 3000), Codes(codes % 7, 7), Codes(towns, 60)])
+    y = (rng.normal(size=3000)[codes] + rng.logistic(size=30_000) > 0).astype(int)
+    weights = np.full(30_000, 3.0) if weighted else None
+    fitted = estimate(MemoryDataset.of(Block(X, y, weights), 2), Settings(1e-5, tol=1e-13), None)
+    assert fitted.report.passes < 110
+    assert largest_violation(X.to_sparse(), y, fitted.coefficients, 1e-5, 0) < 1e-3
+
+
+def test_a_million_levels_fit_under_ridge():
+    rng = np.random.default_rng(4)
+    codes, x = rng.integers(10**6, size=100_000), rng.normal(size=(100_000, 1))
+    y = (x[:, 0] + codes % 2 + rng.logistic(size=len(x)) > 0).astype(int)
+    X = stack([Dense(x), Codes(codes, 10**6)])
+    fitted = estimate(MemoryDataset.of(Block(X, y), 2), Settings(1e-5, tol=1e-13), None)
+    assert largest_violation(X.to_sparse(), y, fitted.coefficients, 1e-5, 0) < 1e-3
+
+
+def test_rare_columns_do_not_hold_back_a_weakly_penalised_fit():
+    X, y = words(4)
+    dataset, settings = MemoryDataset.of(Block(as_matrix(X), y), 4), Settings(1e-6)
+    tamed = estimate(dataset, settings, None).report
+    plain = estimate(dataset, replace(settings, plan=Plan(tames_steps=False)), None).report
+    assert tamed.objective == pytest.approx(plain.objective, rel=1e-7)
+    assert tamed.iterations < plain.iterations
+
+
+def test_columns_that_occur_together_are_found_to_be_twins():
+    rng = np.random.default_rng(8)
+    X = (rng.random((3000, 40)) < 0.02) * rng.uniform(0.5, 1, (3000, 40))
+    X[:, 30], X[:, 7] = X[:, 3] * (rng.random(3000) < 0.9), -2 * X[:, 21]
+    dataset = MemoryDataset.of(Block(as_matrix(sparse.csr_array(X)), np.arange(3000) % 2), 2)
+    pairs, products = columns.Columns.of(Objective.of(dataset)).twins
+    assert sorted(map(sorted, (pairs.T - 1).tolist())) == [[3, 30], [7, 21]]
+    assert_allclose(products.toarray(), (X[:, pairs[0] - 1] * X[:, pairs[1] - 1]).T)
