@@ -17,7 +17,8 @@ with atheris.instrument_imports(include=["logitry.data"]):
     from logitry.data.learning.learn import learn_schema
     from logitry.data.learning.request import Request
     from logitry.data.tables.table import as_table
-    from logitry.model import Model, file
+    from logitry.fitted import file
+    from logitry.model import Model
 
 TABLE = as_table(
     {

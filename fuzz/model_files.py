@@ -15,9 +15,10 @@ from contextlib import suppress
 import atheris
 import numpy as np
 
-with atheris.instrument_imports(include=["logitry.model", "logitry.data"]):
+with atheris.instrument_imports(include=["logitry.fitted", "logitry.data"]):
     import logitry
-    from logitry.model import Model, file
+    from logitry.fitted import file
+    from logitry.model import Model
 
 RANDOM = np.random.default_rng(0)
 ROWS = {

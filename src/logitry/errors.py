@@ -1,13 +1,15 @@
-"""Every error and warning that logitry raises."""
+"""Every error and warning that logitry raises, and the phrases that they share."""
 
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
 from importlib import import_module
+from itertools import islice
 from types import FrameType, ModuleType
+from typing import Any
 
 
 class LogitryError(Exception):
@@ -94,6 +96,24 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     by_folded_name = {candidate.casefold(): candidate for candidate in known}
     nearest = get_close_matches(name.casefold(), by_folded_name, n=1)
     return f" Did you mean {by_folded_name[nearest[0]]!r}?" if nearest else ""
+
+
+def some(phrases: Iterable[str], most: int, total: int | None = None, separator: str = ", ") -> str:
+    """Join the first few phrases, and count the rest. Given their `total`, those are not made."""
+    phrases = list(phrases if total is None else islice(phrases, most))
+    rest = (len(phrases) if total is None else total) - most
+    return separator.join(phrases[:most]) + f"{separator.rstrip(', ')} and {rest:,} more" * (
+        rest > 0
+    )
+
+
+def listing(values: Collection[Any], most: int = 8) -> str:
+    """Quote the first few of some values."""
+    return some(map(repr, values), most, len(values))
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

@@ -88,7 +88,7 @@ def test_a_doubt_is_the_same_from_every_source(case, tmp_path):
         (table(y=whole(0, 10)), {}),
         (table(y=np.arange(N) % 26), {}),
         (table(y=whole(-1, 1)), {}),
-        (table(y=whole(1, 4), people=spoiled(whole(100, 900), 4)), {"weights": "people"}),
+        (table(y=whole(1, 4), people=spoiled(whole(100, 900), 9)), {"weights": "people"}),
         (table(y=spoiled(whole(0, 1), 2), n=spoiled([1] * N, 50)), {"weights": "n"}),
         (table(y=spoiled([0] * N, 1, 1)), {"firth": True}),
         (table(age=whole(18, 99), score=whole(0, 999), sign=whole(-1, 1), digit=whole(0, 9)), {}),

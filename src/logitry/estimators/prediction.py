@@ -1,6 +1,5 @@
 """Everything that a fitted estimator does. It follows `coef_` and `intercept_` as they stand."""
 
-from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from typing import Any, Literal, Self
@@ -22,11 +21,8 @@ from logitry.estimators.features import read_features
 from logitry.estimators.labels import on_host, read_labels, read_weights
 from logitry.estimators.parameters import threads_of
 from logitry.families import likeliest, log_probabilities, probabilities
-from logitry.fitted.prediction import Decision, refuse_overflow
+from logitry.fitted.prediction import Decision, Finish, refuse_overflow
 from logitry.matrices import Array, Device, Matrix, is_device_array, namespace, to_numpy
-
-# From (n, rows of coef_) activations to whatever is predicted.
-Finish = Callable[[Array], Array]
 
 _CHUNK_CELLS = 1 << 21
 

@@ -14,8 +14,9 @@ from logitry.data.source import is_dask
 from logitry.datasets import Block
 from logitry.errors import InputError
 from logitry.estimators.errors import as_input_errors
-from logitry.estimators.prediction import Finish, LinearPredictor
+from logitry.estimators.prediction import LinearPredictor
 from logitry.estimators.regression import LogisticRegression
+from logitry.fitted.prediction import Finish
 from logitry.fitting.resampling import HeldOut
 from logitry.matrices import Array, to_numpy
 

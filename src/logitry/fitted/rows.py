@@ -21,7 +21,7 @@ from logitry.data.tables.frames import is_one_row
 from logitry.data.tables.table import OUTCOME, Table, is_labelled, reads_as_number
 from logitry.datasets import Block, Dataset, Resources
 from logitry.datasets.stored import Chain
-from logitry.errors import DataWarning, warn
+from logitry.errors import DataWarning, some, warn
 
 Result = TypeVar("Result")
 
@@ -117,7 +117,8 @@ def warn_of_unseen(schema: Schema, counts: np.ndarray) -> None:
     pairs = zip(_factors(schema), counts, strict=True)
     if found := [f"{count:,} in {factor.column!r}" for factor, count in pairs if count]:
         warn(
-            f"Cells with a level that the model has never seen had no effect: {_few(found)}.",
+            "Cells with a level that the model has never seen had no effect: "
+            f"{some(found, _MOST_SHOWN)}.",
             DataWarning,
         )
 
@@ -176,7 +177,9 @@ def _respelled(
     words = [level for level in factor.levels if isinstance(level, str)]
     spelled = labels.onto_levels(set(unseen) - missing, words, keep_case=False)
     if spelled:
-        read = _few([f"{label[:40]!r} as {level[:40]!r}" for label, level in spelled.items()])
+        read = some(
+            [f"{label[:40]!r} as {level[:40]!r}" for label, level in spelled.items()], _MOST_SHOWN
+        )
         warn(f"Column {factor.column!r} spells a level in another way: read {read}.", DataWarning)
     places: dict[Any, int] = {}
     codes = [
@@ -198,8 +201,3 @@ def count_unseen(schema: Schema, table: Table) -> np.ndarray:
     """Count, for each factor, the cells to which `unknown="ignore"` gives no effect."""
     rows = table.take(table.complete(table.columns))
     return np.array([_is_unseen(factor, rows).sum() for factor in _factors(schema)])
-
-
-def _few(phrases: list[str]) -> str:
-    more = len(phrases) - _MOST_SHOWN
-    return ", ".join(phrases[:_MOST_SHOWN]) + f" and {more:,} more" * (more > 0)

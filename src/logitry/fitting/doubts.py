@@ -14,8 +14,8 @@ from logitry.data.learning.extents import CODES
 from logitry.data.learning.learn import QUANTITY_ADVICE
 from logitry.data.learning.request import Request, with_option
 from logitry.data.tables.columns import Label
-from logitry.errors import DataWarning, warn
-from logitry.fitting.notices import counted, some
+from logitry.errors import DataWarning, counted, listing, some, warn
+from logitry.fitting.notices import MOST_NAMED
 from logitry.fitting.options import Options
 
 # Grades and ratings seldom pass 0 to 10, or 0 to 4 with hardly anyone at the top.
@@ -69,7 +69,9 @@ def _about_outcome(census: Census, request: Request, options: Options) -> str | 
 
 
 def _in_rows(counts: dict[Label, int]) -> str:
-    return some([f"{value!r} in {counted(count, 'row')}" for value, count in counts.items()])
+    return some(
+        [f"{value!r} in {counted(count, 'row')}" for value, count in counts.items()], MOST_NAMED
+    )
 
 
 def _few_events(name: str, sizes: dict[Label, float]) -> str | None:
@@ -157,12 +159,12 @@ def _about_numbers(census: Census, request: Request) -> Iterator[str]:
         code = next(code for codes, _, _ in coded.values() for code in codes)
         yield (
             "Some values look like codes for no answer, but are fitted as numbers: "
-            f"{some(columns)}. If they are codes, mark them as missing: in a file, "
+            f"{some(columns, MOST_NAMED)}. If they are codes, mark them as missing: in a file, "
             f"{with_option('na', code)}."
         )
     if identifiers:
         yield (
-            f"The numbers in {some(list(map(repr, identifiers)))} look like identifiers, but are "
+            f"The numbers in {listing(identifiers, MOST_NAMED)} look like identifiers, but are "
             f"given a slope. Leave such a column out {with_option('exclude', identifiers[0])}, "
             "list it in categorical= if it names groups, or name it in a formula to keep it."
         )

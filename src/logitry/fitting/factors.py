@@ -11,8 +11,7 @@ from logitry.data.encoding.design import Design, PlainDesign
 from logitry.data.formulas.calls import Mention, read_mention
 from logitry.data.formulas.formula import Formula
 from logitry.data.formulas.tokens import Tokens
-from logitry.data.tables.table import listing
-from logitry.errors import InputError, suggestion
+from logitry.errors import InputError, listing, suggestion
 
 
 class PenaltyFactors:

@@ -6,9 +6,9 @@ from contextlib import contextmanager
 
 from logitry.data.learning.census import Census, Outcomes
 from logitry.data.learning.request import Request
-from logitry.errors import DataWarning, InputError, warn
+from logitry.errors import DataWarning, InputError, counted, some, warn
 
-_MOST_NAMED = 12
+MOST_NAMED = 12
 # A difference in outcome rate is marked if it is both large and unlikely to be chance.
 _MARKED_ODDS_RATIO = 1.5
 _MARKED_Z = 3.0
@@ -17,7 +17,7 @@ _MARKED_Z = 3.0
 def describe_left_out(left_out: dict[str, str]) -> str:
     if not left_out:
         return ""
-    columns = some([f"{name!r} ({reason})" for name, reason in left_out.items()])
+    columns = some([f"{name!r} ({reason})" for name, reason in left_out.items()], MOST_NAMED)
     return (
         f"Left out {counted(len(left_out), 'column')}: {columns}. To use one, name it in a formula "
         "or list it in categorical=; to silence this, list it in exclude=."
@@ -37,7 +37,7 @@ def naming_gaps(census: Census, request: Request) -> Iterator[None]:
 
 def _describe_dropped(census: Census, request: Request) -> str:
     worst_first = sorted(census.missing.items(), key=lambda item: -item[1])
-    columns = some([f"{count:,} in {name!r}" for name, count in worst_first])
+    columns = some([f"{count:,} in {name!r}" for name, count in worst_first], MOST_NAMED)
     (worst, n_gaps), n_rows = worst_first[0], census.n_rows + census.n_dropped
     remedy = "To keep them, fill in the values or leave the column out."
     if 2 * n_gaps > n_rows:
@@ -76,12 +76,3 @@ def _marked_difference(kept: Outcomes, dropped: Outcomes) -> str | None:
             text = f"{rate:.1%} of them are {label!r}, against {usual:.1%} of the rows used"
             marked.append((round((rate - usual) / error, 9), text))
     return max(marked, key=lambda pair: (abs(pair[0]), pair))[1] if marked else None
-
-
-def some(items: list[str]) -> str:
-    rest = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
-    return ", ".join(items[:_MOST_NAMED]) + rest
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

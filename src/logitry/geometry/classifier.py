@@ -10,8 +10,7 @@ from logitry.data.examples import features, numbers
 from logitry.data.source import column_names, locate
 from logitry.data.tables.columns import as_label
 from logitry.data.tables.frames import is_one_row
-from logitry.data.tables.table import listing
-from logitry.errors import InputError, suggestion
+from logitry.errors import InputError, listing, suggestion
 from logitry.fitted.prediction import Decision
 from logitry.matrices import Array
 from logitry.model import Model

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from logitry.errors import some
 from logitry.inference.result import FEW_CLUSTERS, MAX_COEFFICIENTS, Redundancy, Separation
 
 MOST_NAMED = 10
@@ -26,16 +27,17 @@ def separation(found: Separation, terms: Sequence[str], classes: Sequence[Any]) 
     if len(classes) > 2 and found.signs[0, 1:].all() and found.perfect_rows[0]:
         other = int(np.argmin(found.perfect_rows))
         if not found.perfect_rows[other]:
-            parts.append(f"With reference={_plain(classes[other])!r}, more may be finite.")
+            parts.append(f"With reference={classes[other]!r}, more may be finite.")
     parts.append("To make all finite, use firth=True or a penalty such as alpha=0.01.")
     return " ".join(parts)
 
 
 def redundancy(redundant: Sequence[Redundancy], terms: Sequence[str]) -> str:
     causes = [_cause(each, terms) for each in redundant[:MOST_NAMED]]
+    named = some(causes, MOST_NAMED, len(redundant), "; ")
     count = "1 term is" if len(redundant) == 1 else f"{len(redundant):,} terms are"
     return (
-        f"{count} redundant, and so not estimable: {_some(causes, len(redundant), '; ')}. "
+        f"{count} redundant, and so not estimable: {named}. "
         "The model is fitted, and predicts, without such terms. Remove them, or add a penalty."
     )
 
@@ -65,10 +67,10 @@ def too_large(n_coefficients: int) -> str:
 
 
 def _rows(found: Separation, classes: Sequence[Any]) -> str:
-    counts = [(n, _plain(label)) for n, label in zip(found.perfect_rows, classes, strict=True) if n]
+    counts = [(n, label) for n, label in zip(found.perfect_rows, classes, strict=True) if n]
     total, parts = sum(found.perfect_rows), []
     if total:
-        by_class = _some([f"{n:,} of class {label!r}" for n, label in counts], len(counts))
+        by_class = some([f"{n:,} of class {label!r}" for n, label in counts], MOST_NAMED)
         detail = by_class if counts[1:] else f"{'all ' * (total > 1)}of class {counts[0][1]!r}"
         parts.append(f"{total:,} {'row is' if total == 1 else 'rows are'} predicted perfectly")
         parts[0] += f" ({detail})"
@@ -85,11 +87,11 @@ def _infinite(found: Separation, terms: Sequence[str], classes: Sequence[Any]) -
     if len(classes) == 2:
         signs = np.where(found.undetermined, "±", np.where(found.signs > 0, "+", "-"))[places, 0]
         names = [f"{name} ({sign}inf)" for name, sign in zip(names, signs, strict=False)]
-        return _some(names, len(places))
-    owners = [repr(_plain(classes[k])) for k in np.flatnonzero(found.signs.any(axis=0)).tolist()]
+        return some(names, MOST_NAMED, len(places))
+    owners = [repr(classes[k]) for k in np.flatnonzero(found.signs.any(axis=0)).tolist()]
     is_full = np.count_nonzero(found.signs) == len(places) * len(owners)
-    where = f"class{'es' * bool(owners[1:])} {_some(owners, len(owners))}"
-    return f"{_some(names, len(places))} in {'' if is_full else 'some of the '}{where}"
+    where = f"class{'es' * bool(owners[1:])} {some(owners, MOST_NAMED)}"
+    return f"{some(names, MOST_NAMED, len(places))} in {'' if is_full else 'some of the '}{where}"
 
 
 def _cause(each: Redundancy, terms: Sequence[str]) -> str:
@@ -98,17 +100,8 @@ def _cause(each: Redundancy, terms: Sequence[str]) -> str:
         return f"{name} is {'constant' if each.depends_on else 'always zero'}"
     sources = [_term(j, terms) for j in each.depends_on[:MOST_NAMED]]
     kind = "a combination" if sources[1:] else "a multiple"
-    return f"{name} is {kind} of {_some(sources, len(each.depends_on))}"
+    return f"{name} is {kind} of {some(sources, MOST_NAMED, len(each.depends_on))}"
 
 
 def _term(row: int, terms: Sequence[str]) -> str:
     return terms[row - 1] if row else "Intercept"
-
-
-def _plain(label: Any) -> Any:
-    return label.item() if isinstance(label, np.generic) else label
-
-
-def _some(names: list[str], total: int, separator: str = ", ") -> str:
-    rest = total - len(names[:MOST_NAMED])
-    return separator.join(names[:MOST_NAMED]) + f"{separator}and {rest:,} more" * bool(rest)

@@ -14,8 +14,7 @@ import numpy as np
 
 from logitry.data.encoding.predictors import Unknown, checked
 from logitry.data.source import located
-from logitry.data.tables.table import listing
-from logitry.errors import InputError
+from logitry.errors import InputError, counted, listing
 from logitry.families import log_probabilities, probabilities
 from logitry.fitted.fitted import Fitted
 from logitry.fitted.given import read_coefficients
@@ -164,8 +163,7 @@ class Model(Fitted):
             parts = [f"{self.classes[1]!r} against {self.classes[0]!r}"]
         else:
             parts = [f"classes {listing(self.classes, 4)}"]
-        n_terms = self.schema.design.n_columns
-        parts.append(f"{n_terms:,} term{'s' * (n_terms != 1)}")
+        parts.append(counted(self.schema.design.n_columns, "term"))
         if self.alpha:
             parts.append(f"alpha={self.alpha:.3g}")
         if self.report is not None:

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.tables.table import listing
-from logitry.errors import InputError
+from logitry.errors import InputError, listing
 from logitry.geometry.classifier import Classifier
 from logitry.matrices import Array
 from logitry.model import Model

@@ -12,8 +12,8 @@ from logitry.data.encoding.design import PlainDesign
 from logitry.data.encoding.predictors import Factor
 from logitry.data.examples import numbers
 from logitry.data.source import column_names, locate, open_source
-from logitry.data.tables.table import OUTCOME, Table, as_table, listing
-from logitry.errors import InputError, suggestion
+from logitry.data.tables.table import OUTCOME, Table, as_table
+from logitry.errors import InputError, listing, suggestion
 from logitry.fitted.rows import locate_as_fitted
 from logitry.geometry.classifier import Classifier
 from logitry.matrices import Array

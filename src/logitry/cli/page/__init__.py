@@ -12,12 +12,13 @@ from logitry.cli.console import as_flags
 from logitry.cli.page import charts
 from logitry.cli.page.regions import draw_regions
 from logitry.data.files import Files
-from logitry.errors import recorded_warnings
+from logitry.errors import recorded_warnings, some
 from logitry.model import Model
 from logitry.report import layout
 from logitry.report.evaluation import amount, headline_figures, is_of_training_rows
 from logitry.report.summary import Summary
 
+_MOST_NAMED = 30
 _MOST_TERMS = 200
 _MOST_CLASSES = 30
 _REMARKS = {"±inf": "0 or ∞", "not estimable": "not estimable"}
@@ -63,11 +64,13 @@ def render(model: Model, files: Files, level: float, **decision: Any) -> str:
 def _facts(model: Model, summary: Summary) -> list[tuple[str, str]]:
     schema = model.schema
     facts = {
-        "Outcome": f"{schema.outcome}: {_some([str(label) for label in model.classes])}",
-        "Predictors": _some(list(schema.design.inputs)),
-        "Left out": _some([f"{name} ({why})" for name, why in model.left_out.items()]),
+        "Outcome": f"{schema.outcome}: {some(map(str, model.classes), _MOST_NAMED)}",
+        "Predictors": some(list(schema.design.inputs), _MOST_NAMED),
+        "Left out": some([f"{name} ({why})" for name, why in model.left_out.items()], _MOST_NAMED),
         "Weights": schema.weights,
-        "Missing values": _some([f"{count:,} in {name}" for name, count in model.dropped.items()]),
+        "Missing values": some(
+            [f"{count:,} in {name}" for name, count in model.dropped.items()], _MOST_NAMED
+        ),
         **dict(summary.facts),
     }
     return [(name, value) for name, value in facts.items() if value]
@@ -84,10 +87,6 @@ def _terms_to_show(summary: Summary, coefficients: pl.DataFrame) -> pl.DataFrame
     )
     rank = pl.col("estimate").abs().fill_null(0).rank("ordinal", descending=True)
     return terms.with_columns(total=pl.len()).filter(rank <= _MOST_TERMS)
-
-
-def _some(names: list[str], most: int = 30) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" * (len(names) > most))
 
 
 def _figure(value: float | None) -> str:

@@ -11,8 +11,8 @@ import scipy
 from logitry.data.encoding.bases import Basis
 from logitry.data.formulas.expressions import Expression
 from logitry.data.tables.columns import Label, SparseRows, recode
-from logitry.data.tables.table import Table, listing
-from logitry.errors import InputError, suggestion
+from logitry.data.tables.table import Table
+from logitry.errors import InputError, listing, suggestion
 
 Unknown = Literal["error", "ignore"]
 

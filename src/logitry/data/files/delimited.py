@@ -20,7 +20,7 @@ from logitry.data.files.dialect import Records, declared_delimiter, detect_delim
 from logitry.data.files.layout import HEAD_ROWS, Row, find_layout
 from logitry.data.files.reader import Cells, Reader, Selection, line_numbers
 from logitry.data.files.text import MAX_LINE_BYTES
-from logitry.errors import InputError
+from logitry.errors import InputError, counted
 
 _HEAD_BYTES = 1 << 20
 _AHEAD_BYTES = 3 << 20
@@ -267,7 +267,7 @@ class Delimited(Reader):
                 f"{names.get(found, found + 1)!r}. Complete the row or delete it"
             )
         return InputError(
-            f"{self.name}, line {row.line} has {found} cell{'s' * (found != 1)} instead of "
+            f"{self.name}, line {row.line} has {counted(found, 'cell')} instead of "
             f"{width}. {detail}; or check --delimiter and --header-row."
         )
 

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO
 
 from logitry.datasets.spill import cache_folder
-from logitry.errors import InputError, LogitryError
+from logitry.errors import InputError, LogitryError, listing
 
 Notify = Callable[[str], None]
 
@@ -86,10 +86,9 @@ class Stream:
             return None
         names = [name for name in names if not _NOT_DATA.search(name)]
         if len(names) != 1:
-            listing = ", ".join(map(repr, names[:5])) + ", ..." * (len(names) > 5)
             raise InputError(
                 f"{self.name} is a zip archive of {len(names)} files, not of one table: "
-                f"{listing or 'none'}. Unpack it first, and name the files that you mean."
+                f"{listing(names, 5) or 'none'}. Unpack it first, and name the files that you mean."
             )
         return names[0]
 

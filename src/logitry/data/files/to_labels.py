@@ -8,7 +8,7 @@ from logitry.data.files import labels
 from logitry.data.files.reader import Reader
 from logitry.data.files.streams import Notify
 from logitry.data.files.tally import Converter, Tally, trim
-from logitry.errors import InputError
+from logitry.errors import InputError, counted, some
 
 _MOST_SHOWN = 4
 
@@ -21,8 +21,9 @@ def missing_markers(tally: Tally, levels: Sequence[str] | None, notify: Notify) 
     for_numbers = set().union(*(reader.habits.missing_markers for reader in tally.marks))
     missing = labels.missing_labels(seen, for_numbers) if given is None else set(given)
     for marker in (m for m in labels.MISSING_MARKERS if m in seen and m not in (given or ())):
-        cells = f"{seen[marker]:,} cell{'s' * (seen[marker] != 1)}"
-        found = f"In column {tally.name!r}, {marker!r} ({cells}) was read as"
+        found = (
+            f"In column {tally.name!r}, {marker!r} ({counted(seen[marker], 'cell')}) was read as"
+        )
         if marker in missing:
             notify(f"{found} missing. If it is a real label, give --na ''.")
         else:
@@ -48,11 +49,10 @@ def to_text(
     else:
         merged = labels.onto_levels(counts, levels, keep_case)
     if merged:
-        shown = [f"{a[:40]!r} as {b[:40]!r}" for a, b in sorted(merged.items())[:_MOST_SHOWN]]
-        more = f" and {len(merged) - _MOST_SHOWN:,} more" * (len(merged) > _MOST_SHOWN)
+        shown = [f"{a[:40]!r} as {b[:40]!r}" for a, b in sorted(merged.items())]
         notify(
-            f"Column {tally.name!r} spells a label in several ways: read {', '.join(shown)}{more}. "
-            "Give --keep-case if case matters."
+            f"Column {tally.name!r} spells a label in several ways: read "
+            f"{some(shown, _MOST_SHOWN)}. Give --keep-case if case matters."
         )
     changes = {**merged, **{label: None for label in missing if seen is None or label in seen}}
     if not changes and not tally.untidy:

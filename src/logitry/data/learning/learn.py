@@ -17,8 +17,8 @@ from logitry.data.formulas.formula import main_effects
 from logitry.data.learning.census import Census, Variables
 from logitry.data.learning.request import Request
 from logitry.data.tables.columns import Label, as_label
-from logitry.data.tables.table import OUTCOME, Table, listing, reads_as_number
-from logitry.errors import InputError, suggestion
+from logitry.data.tables.table import OUTCOME, Table, reads_as_number
+from logitry.errors import InputError, listing, suggestion
 
 MAX_CLASSES = 10_000
 QUANTITY_ADVICE = (

@@ -12,7 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from logitry.data.tables.columns import Column, Label, Labels, Numbers, from_values
 from logitry.data.tables.frames import Frame, as_column, is_frame
-from logitry.errors import InputError, suggestion
+from logitry.errors import InputError, listing, suggestion
 from logitry.matrices import Matrix, as_matrix, is_device_array, to_numpy
 
 # The names under which the members of a tuple (X, y, weights) become columns.
@@ -143,12 +143,6 @@ def require(names: Iterable[str], known: Collection[str]) -> None:
         if name not in lookup:
             hint = suggestion(name, known) or f" The columns are {listing(known)}."
             raise InputError(f"There is no column named {name!r}.{hint if known else ''}")
-
-
-def listing(values: Collection[Any], most: int = 8) -> str:
-    """Quote the first few of some values."""
-    shown = ", ".join(repr(value) for value, _ in zip(values, range(most), strict=False))
-    return f"{shown} and {len(values) - most:,} more" if len(values) > most else shown
 
 
 def reads_as_number(value: Label) -> bool:
