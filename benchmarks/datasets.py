@@ -157,6 +157,17 @@ def documents(rows, columns, per_row):
     return X, draw_labels(X, rng)
 
 
+def probe(rows=10_000, columns=384, classes=500):
+    """Embeddings of unit length, with a falling spectrum and a direction that all of them share."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(classes, size=rows)
+    X = 0.33 * rng.normal(size=(classes, columns))[y] + rng.normal(size=(rows, columns))
+    X /= np.sqrt(np.arange(columns) + 5)
+    X[:, 0] += 2
+    X = X @ np.linalg.qr(rng.normal(size=(columns, columns)))[0]
+    return (X / np.linalg.norm(X, axis=1, keepdims=True)).astype(np.float32), codes(y)
+
+
 def many_levels(rows, levels):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((rows, 3))
@@ -182,6 +193,7 @@ def small_sets(count, make, **options):
 
 
 DATA = {
+    "probe": probe,
     "spam": spam,
     "letters": letters,
     "tall_easy": lambda: normals(1_000_000, 100),

@@ -21,6 +21,7 @@ SHARED_DATA = {
 }
 FORMULA = "y ~ x0 + x1 + x2 + C(plan) + C(region)"  # of small_frames
 PENALTIES = {
+    "probe": {"C": 100.0},
     "text": {"C": 10.0},
     "text_l1": {"l1_ratio": 1.0},
     "text_topics": {"C": 10.0},

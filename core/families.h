@@ -2,7 +2,7 @@
 //
 // A family is a structure with the functions below, and `with_family` chooses among them. Nothing
 // here takes the logarithm of a probability or subtracts one from 1, so results keep their relative
-// accuracy at any activation. src/logitry/objective/losses.py is the reference.
+// accuracy at any activation. src/logitry/families/logit.py is the reference.
 //
 //   loss           return the weighted loss, and leave its derivative in the activations
 //   curvature      write what `product` and `reach` need of each row, without its weight

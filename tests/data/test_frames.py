@@ -254,3 +254,16 @@ def test_polars_categories_of_their_own_or_shared_give_the_levels_in_use():
         assert [column.levels[code] for code in column.codes[[0, 2]]] == ["b", "a"]
         assert (sorted(column.present()), column.missing.sum()) == (["a", "b"], size)
     assert set(others) < set(kind.categories)
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_few_rows_of_a_type_with_many_levels(library):
+    levels = [f"u{k}" for k in range(5000, 0, -1)]
+    values = ["u7", None, "u4999", "u7"]
+    if library == "pandas":
+        frame = pd.DataFrame({"u": pd.Categorical(values, levels, ordered=True)})
+    else:
+        frame = pl.DataFrame({"u": pl.Series(values, dtype=pl.Enum(levels))})
+    column = as_table(frame)["u"]
+    assert [column.levels[code] if code >= 0 else None for code in column.codes] == values
+    assert (len(column.levels), list(column.order)) == (3, levels)

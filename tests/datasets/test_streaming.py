@@ -16,10 +16,14 @@ from numpy.testing import assert_allclose
 import logitry
 from logitry.data.source import located
 from logitry.datasets import ONE_THREAD, Block, spill
+from logitry.datasets.convoy import in_convoy
 from logitry.datasets.resources import container_room, parse_size
 from logitry.datasets.spill import Spill
 from logitry.datasets.stored import StoredDataset
 from logitry.fitted.rows import open_rows
+from logitry.fitting.settings import Settings
+from logitry.fitting.validation import validation_curve
+from logitry.objective import Plan
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitry.DataWarning")
 
@@ -270,3 +274,29 @@ def test_the_cache_goes_where_tmpdir_says(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setattr(tempfile, "tempdir", None)
     assert Path(spill.cache_folder()) == tmp_path
+
+
+def test_folds_share_each_pass_over_the_disk(csv, expected):
+    source = open_rows(expected.schema, located(csv, TIGHT))
+    dataset = source.dataset(expected.schema.encode, len(expected.classes))
+
+    def passes_and_losses(plan):
+        counted = dataset.counted_apart()
+        curve = validation_curve(counted, Settings(1.0, plan=plan), 5, alphas=[0.1, 0.01])
+        return counted.passes.count, curve.mean_loss
+
+    (apart, alone), (together, shared) = map(passes_and_losses, (Plan(convoy=1), Plan()))
+    assert together < apart / 4
+    np.testing.assert_array_equal(shared, alone)
+
+
+def test_a_failure_ends_every_fit_of_a_convoy(csv, expected):
+    source = open_rows(expected.schema, located(csv, TIGHT))
+    dataset = source.dataset(expected.schema.encode, len(expected.classes))
+
+    def endless(rows):
+        while rows.reduce(len):
+            pass
+
+    with pytest.raises(ZeroDivisionError):
+        in_convoy(dataset, [endless, lambda rows: rows.reduce(lambda block: 1 / 0), endless])

@@ -285,3 +285,13 @@ def test_geometry_matches_a_pandas_row_by_name():
 def test_one_versus_one_refuses_too_many_classes():
     with pytest.raises(InputError, match="limit of 1,000"):
         LogisticRegression(multi_class="ovo").fit(np.ones((2002, 1)), np.arange(2002) // 2)
+
+
+@pytest.mark.parametrize("sparsify", [False, True])
+def test_a_few_sparse_rows_get_the_answer_of_many(sparsify):
+    from scipy import sparse
+
+    X = sparse.random_array((300, 5000), density=0.004, format="csr", rng=np.random.default_rng(0))
+    fitted = LogisticRegression().fit(X, np.arange(300) % 3)
+    expected = X[7:9] @ fitted.coef_.T + fitted.intercept_
+    assert_allclose((fitted.sparsify() if sparsify else fitted).decision_function(X[7:9]), expected)

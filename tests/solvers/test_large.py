@@ -13,7 +13,7 @@ from truth import draw, largest_violation
 from logitry.datasets import Block, MemoryDataset
 from logitry.fitting.estimate import estimate, unit_penalty
 from logitry.fitting.settings import Settings
-from logitry.matrices import Codes, Dense, as_matrix, stack
+from logitry.matrices import Codes, Dense, Sparse, as_matrix, for_fitting, stack
 from logitry.objective import Objective, Plan
 from logitry.objective.plan import Build
 from logitry.objective.sparse_preconditioners import SchurComplement
@@ -121,7 +121,7 @@ def test_wide_sparse_data_needs_no_hessian(n_classes, l1_ratio, has_columns):
     fitted = estimate(
         dataset, Settings(2e-4, l1_ratio, tol=1e-8 if l1_ratio else 1e-13, plan=plan), None
     )
-    assert fitted.report.solver == ("cd" if l1_ratio else "newton-cg")
+    assert fitted.report.solver == ("cd" if l1_ratio else "dual")
     assert largest_violation(X, y, fitted.coefficients, 2e-4, l1_ratio) < 1e-3
 
 
@@ -206,3 +206,26 @@ def test_columns_that_occur_together_are_found_to_be_twins():
     pairs, products = columns.Columns.of(Objective.of(dataset)).twins
     assert sorted(map(sorted, (pairs.T - 1).tolist())) == [[3, 30], [7, 21]]
     assert_allclose(products.toarray(), (X[:, pairs[0] - 1] * X[:, pairs[1] - 1]).T)
+
+
+@pytest.mark.parametrize(("weighted", "fit_intercept"), [(False, True), (True, False)])
+def test_many_classes_share_one_covariance_and_stay_exact(weighted, fit_intercept):
+    weights = np.random.default_rng(0).integers(1, 4, 1200) * 1e30 if weighted else None
+    problem = draw(
+        9, 1200, 12, 40, signal=3, alpha=1e-3, weights=weights, fit_intercept=fit_intercept
+    )
+    problem = problem.but(X=(problem.X.cumsum(axis=1) + 2) * np.geomspace(1e-3, 1e3, 12))
+    plan = Plan(preconditioner_passes=4, small_hessian=200, largest_hessian=200)
+    assert Objective.of(problem.dataset(), plan=plan).costs.preconditioner().kind == "shared"
+    fitted, exact = problem.fit(n_blocks=2, plan=plan), problem.fit(solver="newton", tol=1e-14)
+    assert (fitted.report.solver, fitted.report.status) == ("newton-cg", "converged")
+    assert problem.value(fitted.coefficients) / problem.value(exact.coefficients) - 1 < 1e-8
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_an_array_that_is_nearly_all_zeros_is_fitted_as_sparse(order):
+    X = sparse.random_array((2000, 600), density=0.01, rng=np.random.default_rng(0)).toarray(order)
+    stored = for_fitting(Dense(X))
+    assert isinstance(stored, Sparse)
+    assert (stored.to_dense() == X).all()
+    assert isinstance(for_fitting(Dense(X + 1)), Dense)

@@ -5,11 +5,11 @@ The data is never changed: each pass converts θ to the data's own units, and th
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from logitry.caching import cached_property
 from logitry.core.library import Array, Record, fields, given
 from logitry.core.storage import Storage
 from logitry.errors import InputError

@@ -6,7 +6,7 @@ first: with a `Client` they then stay on its workers, and without one they are s
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from operator import itemgetter
 from typing import Any, TypeVar
 from uuid import uuid4
@@ -16,6 +16,7 @@ import dask.array as da
 import numpy as np
 from dask.highlevelgraph import HighLevelGraph
 
+from logitry.caching import cached_property
 from logitry.data.alignment import (
     aligned,
     partitions_of,

@@ -19,6 +19,7 @@ class Block:
     # (n,) a factor within `weights` that gives a row more say, without making it more rows
     importance: Array | None = None
     sets: Array | None = None  # (n,) rising codes of the rows that must stay in one block
+    folds: Array | None = None  # (n,) of a cross-validation
     first_row: int = 0  # How many rows come before these in their data set.
 
     def __post_init__(self) -> None:
@@ -72,4 +73,5 @@ class Block:
 
     @property
     def _by_row(self) -> tuple[Array | None, ...]:
-        return self.labels, self.weights, self.offset, self.clusters, self.importance, self.sets
+        groups = self.clusters, self.importance, self.sets, self.folds
+        return self.labels, self.weights, self.offset, *groups

@@ -8,12 +8,13 @@ bits on any number of threads.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
+from logitry.caching import cached_property
 from logitry.datasets.block import Block
 from logitry.datasets.resources import ONE_THREAD, Resources
 from logitry.datasets.threads import ordered_map

@@ -22,9 +22,11 @@ from logitry.estimators.labels import on_host, read_labels, read_weights
 from logitry.estimators.parameters import threads_of
 from logitry.families import likeliest, log_probabilities, probabilities
 from logitry.fitted.prediction import Decision, Finish, refuse_overflow
-from logitry.matrices import Array, Device, Matrix, is_device_array, namespace, to_numpy
+from logitry.matrices import Array, Device, Matrix, Sparse, is_device_array, namespace, to_numpy
 
 _CHUNK_CELLS = 1 << 21
+# Rows that use under one in this many columns fetch only those coefficients.
+_FEW_IN_USE = 16
 
 
 class LinearPredictor(ClassifierMixin, BaseEstimator):
@@ -119,9 +121,15 @@ class LinearPredictor(ClassifierMixin, BaseEstimator):
             empty = finish(np.zeros((0, len(self.intercept_))))
             return map_chunks(partial(self._apply, finish=finish), X, empty)
         matrix = read_features(self, X, self._design)
-        slopes = np.ascontiguousarray(np.atleast_2d(self._dense_coef()).T, dtype=float)
-        if matrix.shape[1] != len(slopes):
-            raise InputError(f"X has {matrix.shape[1]} features, but coef_ has {len(slopes)}.")
+        coef = self.coef_ if hasattr(self.coef_, "toarray") else np.atleast_2d(self.coef_)
+        if matrix.shape[1] != coef.shape[1]:
+            raise InputError(f"X has {matrix.shape[1]} features, but coef_ has {coef.shape[1]}.")
+        if isinstance(matrix, Sparse) and matrix.n_cells < matrix.shape[1] // _FEW_IN_USE:
+            matrix, used = matrix.compacted()
+            coef = (coef.tocsr() if hasattr(coef, "tocsr") else coef)[:, used]
+        slopes = np.ascontiguousarray(
+            (coef.toarray() if hasattr(coef, "toarray") else coef).T, float
+        )
         predict = partial(_predict_rows, matrix, slopes, self.intercept_, finish)
         n_rows = matrix.shape[0]
         n_chunks = min(

@@ -3,13 +3,14 @@
 import inspect
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
 from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
+from logitry.caching import cached_property
 from logitry.data.source import is_dask
 from logitry.datasets import Block
 from logitry.errors import InputError

@@ -1,7 +1,7 @@
 """The paths and held-out scores of `LogisticRegressionCV`, for every fold and `l1_ratio`."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import chain, product
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing
 
+from logitry.caching import cached_property
 from logitry.data.source import is_dask
 from logitry.datasets import Block, Dataset
 from logitry.errors import InputError
@@ -44,16 +45,20 @@ class Search:
         settings = [replace(settings_of(self.estimator, r), progress=False) for r in l1_ratios]
 
         def fit(training: Dataset, held_out: HeldOut) -> tuple[Any, ...]:
-            return *zip(*(self._fit(training, each) for each in settings), strict=True), held_out
+            return *zip(
+                *(self._fit(training, each) for each in settings), strict=True
+            ), held_out.absent
 
         by_rows: list[Split] = [partial(by_row_numbers, *split) for split in splits]
         fits = resample(fit, self.training.dataset, by_rows, self.estimator.verbose)
-        *paths, held_out = zip(*fits, strict=True)
+        *paths, absent = zip(*fits, strict=True)
         coefficients, iterations = map(np.array, paths)
         # On the caller's thread, where scikit-learn's configuration holds and a scorer is safe.
         scores = np.empty(iterations.shape)
         for fold, (_, test) in enumerate(splits):
-            scorer = self._scorer(test, held_out[fold])
+            scorer = self._scorer(
+                test, HeldOut.of(self.training.dataset, by_rows[fold], absent[fold])
+            )
             for (i, ratio), (j, C) in product(enumerate(l1_ratios), enumerate(self.Cs)):
                 scores[fold, i, j] = scorer.score(C, ratio, coefficients[fold, i, j])
         return Grid(coefficients, scores, iterations)

@@ -52,6 +52,10 @@ class CurvedBlock:
         change = self.X.affine(scaling.coefficients(direction))
         return scaling.gradient(self.X.taffine(self.times(change)))
 
+    def rough_product(self, scaling: Scaling, direction: Array) -> Array:
+        """The same to about five digits, where that is quicker."""
+        return self.product(scaling, direction)
+
     def reach(self, scaling: Scaling, step: Array) -> float:
         """Return a step's largest `shrinkage` among the activations that still matter."""
         xp, moves = (

@@ -11,15 +11,17 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from logitry.caching import cached_property
 from logitry.core import passes
 from logitry.datasets import Block
 from logitry.families.base import CurvedBlock, Family, weigh
-from logitry.matrices import Array, Scaling, namespace
+from logitry.matrices import Array, Dense, Scaling, namespace
 
 # A class without rows starts with this share of the weight of the rarest one.
 _ABSENT_SHARE = 1e-3
 # The products of pairs of probabilities are formed for this many cells at a time.
 _PAIR_CELLS = 1 << 19
+_TILE_ROWS, _NEGLIGIBLE = 1024, 1e-20
 
 
 class CurvedLogit(CurvedBlock):
@@ -55,6 +57,36 @@ class CurvedSoftmax(CurvedLogit):
 
     def shrinkage(self, D: Array) -> Array:
         return namespace(D).sum(self.values * D, axis=1, keepdims=True) - D
+
+    def rough_product(self, scaling: Scaling, direction: Array) -> Array:
+        """With many classes this is two large products, which BLAS forms fastest, in float32."""
+        if not isinstance(self.X, Dense):
+            return self.product(scaling, direction)
+        size = np.abs(direction).max() or 1.0  # Whatever its size, float32 must be able to hold it.
+        V, product = (direction / size).astype(np.float32), np.zeros(direction.shape)
+        for first in range(0, self.X.shape[0], _TILE_ROWS):
+            rows = slice(first, first + _TILE_ROWS)
+            P, values = self._narrowed[rows], self.X.values[rows]
+            Z = np.ones((len(P), len(V)), np.float32)
+            np.multiply(values - scaling.center, scaling.unit, out=Z[:, 1:])
+            D = Z @ V
+            D -= np.einsum("nk,nk->n", P, D)[:, None]
+            D *= P
+            if self.weights is not None:
+                Z *= self.weights[rows, None] / self._heaviest
+            product += Z.T @ D
+        return product * (size * self._heaviest)
+
+    @cached_property
+    def _narrowed(self) -> Array:
+        """The probabilities in float32, but for those that would make subnormal, slow numbers."""
+        narrowed = self.values.astype(np.float32)
+        narrowed[narrowed < _NEGLIGIBLE] = 0
+        return narrowed
+
+    @cached_property
+    def _heaviest(self) -> float:
+        return 1.0 if self.weights is None else self.weights.max(initial=1e-300)
 
     def _hessian_on_device(self, scaling: Scaling, dtype: DTypeLike) -> Array:
         """Weigh the rows by p_k p_l for each pair of classes. The blocks of a class sum to zero."""

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass, field, fields, is_dataclass
-from functools import cached_property
 from typing import Any, NoReturn
 
 import numpy as np
 
+from logitry.caching import cached_property
 from logitry.data.encoding.schema import Schema
 from logitry.data.tables.columns import Label
 from logitry.errors import InputError

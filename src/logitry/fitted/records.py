@@ -84,6 +84,7 @@ class Features(Tagged):
 class Effect(Record):
     predictors: tuple[Count, ...]
     contrasts: tuple[Count, ...]
+    cells: tuple[Count, ...] | None = None
 
 
 class Design(Tagged):

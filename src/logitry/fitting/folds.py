@@ -5,7 +5,7 @@ row's fold depends only on its rank within its class, so a block can work out it
 they are the same however the rows are split into blocks. With clusters, the clusters are dealt.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -41,13 +41,15 @@ class Folds:
         of_cluster[clusters] = _deal(strata, np.zeros_like(sizes), sizes, count, seed)[place]
         return cls(count, seed, running[-1], {}, of_cluster)
 
-    def holding_out(self, is_held: Array, block: Block) -> tuple[Array, Array]:
-        """Split a block, given a mask of the folds to hold out."""
-        held = is_held[self(block)]
-        return ~held, np.flatnonzero(held)
+    def dealt(self, dataset: Dataset) -> Dataset:
+        """Return the rows with their folds, which every split can then read."""
+        return replace(dataset.transform(self._onto), known_totals=dataset.totals)
+
+    def _onto(self, block: Block) -> Block:
+        return replace(block, folds=self(block).astype(np.int32))
 
     def splits(self) -> list[Split]:
-        return [partial(self.holding_out, mask) for mask in np.eye(self.count, dtype=bool)]
+        return [partial(holding_out, mask) for mask in np.eye(self.count, dtype=bool)]
 
     def __call__(self, block: Block) -> Array:
         if not len(block):
@@ -56,6 +58,12 @@ class Folds:
             return self.of_cluster[block.clusters]
         earlier = self.earlier[block.first_row]
         return _deal(to_numpy(block.labels), earlier, self.sizes, self.count, self.seed)
+
+
+def holding_out(is_held: Array, block: Block) -> tuple[Array, Array]:
+    """Split a dealt block, given a mask of the folds to hold out."""
+    held = is_held[block.folds]
+    return ~held, np.flatnonzero(held)
 
 
 def _tally(block: Block, n_classes: int) -> list[tuple[int, Array, Array | None]]:

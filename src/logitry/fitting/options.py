@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from logitry.caching import cached_property
 from logitry.errors import InputError, suggestion
 from logitry.fitting.settings import Settings
 from logitry.inference.covariance import COVARIANCES

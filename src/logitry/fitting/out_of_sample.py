@@ -27,7 +27,7 @@ from logitry.errors import (
 )
 from logitry.fitted.prediction import Rule
 from logitry.fitting.fit import fit
-from logitry.fitting.folds import Folds
+from logitry.fitting.folds import Folds, holding_out
 from logitry.fitting.resampling import HeldOut, Split, resample
 from logitry.matrices import Dense
 from logitry.model import Model
@@ -59,8 +59,7 @@ def evaluate_refits(
         held_out = Located(rows.filter(~is_kept), files.resources)
         return add_up(refit, held_out, Rule(), "ignore")[0], refit.report.status
 
-    outcomes = _outcomes(model, rows)
-    tested = resample(test, outcomes, _splits(outcomes, share, n_folds, seed))
+    tested = resample(test, *_splits(_outcomes(model, rows), share, n_folds, seed))
     totals, statuses = zip(*tested, strict=True)
     for status in sorted(set(statuses) - {"converged"}):
         warn(
@@ -107,21 +106,23 @@ def _outcomes(model: Model, rows: pl.DataFrame) -> Dataset:
     return MemoryDataset.of(block, int(labels.max()) + 1)
 
 
-def _splits(outcomes: Dataset, share: float | None, n_folds: int | None, seed: int) -> list[Split]:
+def _splits(
+    outcomes: Dataset, share: float | None, n_folds: int | None, seed: int
+) -> tuple[Dataset, list[Split]]:
     if n_folds is not None:
         if (folds := Folds.of(outcomes, n_folds, seed)).count < n_folds:
             units = "rows" if folds.of_cluster is None else "clusters"
             raise InputError(
                 f"{folds.count:,} {units} cannot fill {n_folds:,} folds. Use fewer folds."
             )
-        return folds.splits()
+        return folds.dealt(outcomes), folds.splits()
     most = Folds.of(outcomes, _MOST_PARTS, seed).count
     held, parts = Fraction(share or 0).limit_denominator(most).as_integer_ratio()
     if not 0 < held < parts:
         raise InputError(f"There are too few rows or clusters to hold out a share of {share:g}.")
     # Evenly spaced parts, since a small class fills only some neighbouring ones.
     is_held = np.arange(parts) * held % parts < held
-    return [partial(Folds.of(outcomes, parts, seed).holding_out, is_held)]
+    return Folds.of(outcomes, parts, seed).dealt(outcomes), [partial(holding_out, is_held)]
 
 
 def _refit(model: Model, rows: pl.DataFrame, options: dict[str, Any]) -> Model:

@@ -22,7 +22,16 @@ from logitry.data.learning.learn import learn_schema
 from logitry.data.learning.profiles import Profiles
 from logitry.data.learning.request import Request
 from logitry.data.learning.wide import is_wide, ordinary_numbers
-from logitry.data.source import MemorySource, Source, column_names, is_files, located, open_source
+from logitry.data.source import (
+    MemorySource,
+    Source,
+    column_names,
+    fits_in_memory,
+    is_files,
+    located,
+    open_source,
+)
+from logitry.data.tables.frames import Frame, PandasFrame, PolarsFrame
 from logitry.data.tables.table import Table, as_table
 from logitry.datasets import Dataset, Resources
 from logitry.errors import DataWarning, InputError, recorded_warnings, warn
@@ -67,7 +76,7 @@ def prepared(data: Any, options: Options) -> Iterator[Problem]:
 
 
 def _prepare(data: Any, resources: Resources, options: Options, notices: list[str]) -> Problem:
-    request, source, plain = _open_wide(data, resources, options) or _open(data, resources, options)
+    request, source, plain = _open(data, resources, options)
     notices[:0] = data.notices if is_files(data) else ()  # Some may predate this fit.
     factors = PenaltyFactors(options.penalty_factor, request.formula)
     left_out: dict[str, str] = {}
@@ -76,7 +85,8 @@ def _prepare(data: Any, resources: Resources, options: Options, notices: list[st
     census = source.reduce(partial(Census.of, request=request))
     is_penalised = factors.is_penalised if options.alpha else lambda name, columns: False
     with naming_gaps(census, request):
-        schema = learn_schema(census, request, is_penalised, options.reference, options.formula)
+        given = options.reference, options.formula
+        schema = learn_schema(census, request, is_penalised, *given, source.reduce)
         clusters = _clusters(census, request, options)
     schema = replace(schema, design=plain or schema.design)
     if is_files(data):
@@ -115,32 +125,27 @@ def _refuse_formula_as_data(data: Any, options: Options) -> None:
         raise InputError(f"The data comes first, and then the formula: fit(data, {data[:60]!r}).")
 
 
-def _open(data: Any, resources: Resources, options: Options) -> tuple[Request, Source, None]:
-    request = _request(data, options)
-    return request, open_source(data, request.kinds(), resources), None
-
-
-def _open_wide(
+def _open(
     data: Any, resources: Resources, options: Options
-) -> tuple[Request, Source, PlainDesign] | None:
-    """Under `target=`, ordinary numbers go straight to a matrix, and the request omits them."""
+) -> tuple[Request, Source, PlainDesign | None]:
+    """Under `target=`, the ordinary numbers of a wide table go straight to a matrix.
+
+    The request then omits them.
+    """
     by_column = (options.formula, options.weights, options.categorical, options.penalty_factor)
-    if any(option is not None for option in (*by_column, options.memory_limit)):
-        return None
-    if not is_wide(data):
-        return None
-    request = Request.of(column_names(data) or [], vars(options), with_predictors=False)
-    others = {*request.columns, *request.exclude}
-    table = as_table(data, request.columns)
-    numbers = ordinary_numbers(data, others)
-    if numbers is None:
-        return None
-    names, matrix = numbers
-    return (
-        request,
-        MemorySource(replace(table, matrix=matrix), resources),
-        PlainDesign(len(names), tuple(names)),
-    )
+    is_plain = all(each is None for each in (*by_column, resources.memory_limit, resources.client))
+    rows = data
+    if is_plain and is_files(data) and is_wide(data.columns) and fits_in_memory(data, resources):
+        kinds = _request(data, options).kinds()
+        rows = Frame.of(data.read(list(kinds), kinds))
+    if is_plain and isinstance(rows, PandasFrame | PolarsFrame) and is_wide(rows.places):
+        request = Request.of(column_names(data) or [], vars(options), with_predictors=False)
+        if numbers := ordinary_numbers(rows, {*request.columns, *request.exclude} & {*rows.places}):
+            names, matrix = numbers
+            table = replace(as_table(rows, request.columns), matrix=matrix)
+            return request, MemorySource(table, resources), PlainDesign(len(names), tuple(names))
+    request = _request(data, options)
+    return request, open_source(rows, request.kinds(), resources), None
 
 
 def _request(data: Any, options: Options) -> Request:

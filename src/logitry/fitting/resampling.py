@@ -8,11 +8,14 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 from typing import TypeVar
 
 import numpy as np
 
 from logitry.datasets import Block, Dataset, pass_work
+from logitry.datasets.convoy import in_convoy
+from logitry.datasets.stored import StoredDataset
 from logitry.datasets.threads import ordered_map
 from logitry.families import logit
 from logitry.matrices import Array, to_numpy
@@ -29,8 +32,14 @@ TRACE = 1e-10
 
 @dataclass(frozen=True)
 class HeldOut:
+    """Rows to test on. Once the work on a split has returned, make them anew with `of`."""
+
     places: Dataset  # Of each block, with the places of these rows in it.
     absent: Array  # A mask of the classes that training lacks.
+
+    @classmethod
+    def of(cls, dataset: Dataset, split: Split, absent: Array) -> "HeldOut":
+        return cls(dataset.transform(partial(_held_out, split)), absent)
 
     def reduce(self, function: Callable[[Block], Result]) -> Result:
         """The rows are taken out one block at a time, so that no copy of them lasts."""
@@ -44,22 +53,25 @@ def resample(
     progress: bool = False,
     plan: Plan = PLAN,
 ) -> list[Result]:
-    """Do the work for each split, side by side where that pays."""
+    """Do the work for each split: side by side where that pays, or sharing each pass."""
 
-    def task(split: Split) -> Result:
-        training = dataset.transform(partial(_training, split, None))
+    def task(split: Split, rows: Dataset) -> Result:
+        training = rows.transform(partial(_training, split, None))
         if (absent := training.totals.class_weights == 0).any():
-            training = dataset.transform(partial(_training, split, absent))
-        return work(training, HeldOut(dataset.transform(partial(_held_out, split)), absent))
-
-    (least, most), results = plan.parallel_folds, []
-    size = pass_work(*dataset.totals[:2], logit(dataset.n_classes).width)
-    threads = dataset.resources.threads if dataset.blocks and least <= size <= most else 1
-    for result in ordered_map(task, splits, threads):
-        results.append(result)
+            training = rows.transform(partial(_training, split, absent))
+        result = work(training, HeldOut.of(rows, split, absent))
         if progress:
-            print(f"cross-validation: {len(results)} of {len(splits)} folds done", file=sys.stderr)
-    return results
+            print(f"cross-validation: {next(done)} of {len(splits)} folds done", file=sys.stderr)
+        return result
+
+    done, tasks = count(1), [partial(task, split) for split in splits]
+    if isinstance(dataset, StoredDataset):
+        batches = (tasks[i : i + plan.convoy] for i in range(0, len(tasks), plan.convoy))
+        return [result for batch in batches for result in in_convoy(dataset, batch)]
+    least, most = plan.parallel_folds
+    size = pass_work(*dataset.totals[:2], logit(dataset.n_classes).width)
+    threads = dataset.resources.threads if least <= size <= most else 1
+    return list(ordered_map(lambda each: each(dataset), tasks, threads))
 
 
 def by_row_numbers(training: Array, held_out: Array, block: Block) -> tuple[Array, Array]:

@@ -36,8 +36,10 @@ def validation_curve(
         summed = (partial(_summed_loss, family, judges, each.coefficients) for each in fits)
         return float(weight), [held_out.reduce(each) / weight for each in summed]
 
-    splits = Folds.of(dataset, n_folds, seed).splits()
-    by_fold = resample(losses, dataset, splits, settings.progress, settings.plan)
+    folds = Folds.of(dataset, n_folds, seed)
+    by_fold = resample(
+        losses, folds.dealt(dataset), folds.splits(), settings.progress, settings.plan
+    )
     if len(scored := [each for each in by_fold if each[0]]) < 2:
         raise InputError(
             "Cross-validation needs a class with at least two rows, in different clusters if "

@@ -7,6 +7,8 @@ from scipy.linalg import lapack, qr, solve_triangular
 
 from logitry.matrices import Array
 
+_PANEL = 64  # Columns that are updated in one product.
+
 
 class NullSpace(NamedTuple):
     vectors: Array  # (size, d). The rows `pins` form an identity matrix.
@@ -44,11 +46,14 @@ def gram_null_space(
 
 
 def _skipping_cholesky(scaled: Array, least: Array) -> Array:
-    factor = np.zeros(scaled.shape)
-    for j in range(len(scaled)):
-        if scaled[j, j] - factor[j, :j] @ factor[j, :j] > least[j]:
-            column = scaled[j, j:] - factor[j:, :j] @ factor[j, :j]
-            factor[j:, j] = column / np.sqrt(column[0])
+    factor = np.zeros(scaled.shape, order="F")
+    for first in range(0, len(scaled), _PANEL):
+        done, panel = factor[first:, :first], factor[first:, first : first + _PANEL]
+        left = scaled[first:, first : first + _PANEL] - done @ done[:_PANEL].T
+        for j in range(panel.shape[1]):
+            column = left[j:, j] - panel[j:, :j] @ panel[j, :j]
+            if column[0] > least[first + j]:
+                panel[j:, j] = column / np.sqrt(column[0])
     return factor
 
 

@@ -4,21 +4,27 @@ Venzon and Moolgavkar (1988), A method for computing profile-likelihood-based co
 """
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 
+from logitry.caching import cached_property
 from logitry.datasets import Block
 from logitry.errors import ConvergenceWarning, warn
 from logitry.inference.collinearity import Basis
 from logitry.inference.firth import SECANTS, Firth, Summits
 from logitry.inference.maximum import maximize
 from logitry.inference.scoring import Scoring, precision
-from logitry.matrices import Array
+from logitry.matrices import Array, Scaling, to_numpy
 from logitry.objective import Cholesky, Objective, Point
 from logitry.solvers import Iterate, solve
 
-MAX_TRIALS = 60
+MAX_TRIALS, MAX_DIRECT_STEPS = 60, 25
+# A last correction is trusted from this many standard errors away. Where others are refitted in
+# the same step, they may have this much left to gain, and the correction is good to its square.
+CLOSE, LEFT_UNDONE = 1e-5, 1e-6
+# A row is far out if it lies this many typical sizes from the centre.
+TAME = 1e3
 # The most that a first trial may move a typical activation.
 BOLDEST = 10.0
 
@@ -86,6 +92,8 @@ class Profile:
         estimate = float(row @ self.best.theta.ravel())
         side, distance = np.sign(first_trial - estimate), abs(first_trial - estimate)
         lever, inside, outside = self._lever(row), 0.0, np.inf
+        if self._is_tame and (found := self._directly(row, lever, side * distance, z)) is not None:
+            return estimate + found
         theta = self.objective.origin() if self.separated else self.best.theta
         if not self.separated:  # Where the likelihood is flat, a Wald bound lies far too far out.
             distance = min(distance, BOLDEST / np.abs(lever * self.sizes[:, None]).max())
@@ -98,7 +106,7 @@ class Profile:
             slope = side * weight * float(np.vdot(point.gradient, lever)) / max(root, 1e-300)
             inside, outside = (distance, outside) if root < z else (inside, distance)
             guess = distance + (z - root) / slope if slope > 0 and root > 1e-3 else np.inf
-            if abs(root - z) < 1e-5 and np.isfinite(guess):
+            if abs(root - z) < CLOSE and np.isfinite(guess):
                 return estimate + side * guess
             if not inside < guess < min(outside, 4 * distance):
                 guess = min((inside + outside) / 2, 2 * distance)
@@ -107,11 +115,44 @@ class Profile:
             distance = guess
         return side * np.inf
 
+    def _directly(self, row: Array, lever: Array, move: float, z: float) -> float | None:
+        """Move the coefficient and refit the others in the same steps, on the fit's own Hessian.
+
+        Return how far the bound lies from the estimate, or None if the steps do not soon settle.
+        """
+        weight, theta = self.objective.total_weight, self.best.theta + move * lever
+        with np.errstate(all="ignore"):
+            for _ in range(MAX_DIRECT_STEPS):
+                point = self.objective.evaluate(theta)
+                step = self._cholesky.solve(point.gradient)
+                step -= lever * np.vdot(row, step)
+                left = weight * np.vdot(point.gradient, step)
+                root = np.sqrt(2 * weight * (point.value - self.best.value) - left)
+                change = (z - root) * root / weight / np.vdot(point.gradient, lever)
+                if not change / move > -1:
+                    break
+                move += change
+                if left + (z - root) ** 2 < LEFT_UNDONE:
+                    return move
+                theta = theta + (change * lever - step)
+        return None
+
     def _lever(self, row: Array) -> Array:
         """Return the change to θ that raises the coefficient by one at the least cost."""
-        free, change = self.matrix.any(axis=0), np.zeros(len(row))
-        change[free] = Cholesky(self.information[np.ix_(free, free)]).solve(row[free])
+        change = self._cholesky.solve(row)
         return (change / (row @ change)).reshape(self.objective.shape)
+
+    @cached_property
+    def _cholesky(self) -> Cholesky:
+        return Cholesky(self.information.copy(), np.count_nonzero(self.matrix, axis=0) > 0).halved()
+
+    @cached_property
+    def _is_tame(self) -> bool:
+        """Whether the likelihood is concave, and no far-out row holds curvature that may vanish."""
+        if self.separated or self._summits:
+            return False
+        squares = partial(_largest_square, self.objective.scaling, self.sizes)
+        return self.objective.dataset.largest(squares) < TAME**2
 
     @cached_property
     def _summits(self) -> Summits | None:
@@ -139,3 +180,8 @@ class Profile:
                 ConvergenceWarning,
             )
         return solution.point
+
+
+def _largest_square(scaling: Scaling, sizes: Array, block: Block) -> float:
+    squares = to_numpy(block.X.row_squares(scaling, sizes[1:] ** -2.0))
+    return squares[block.frequencies > 0].max(initial=0)

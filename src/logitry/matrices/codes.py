@@ -1,11 +1,11 @@
 """Categorical variables as integer codes: one column for each level, and none of them stored."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy
 
+from logitry.caching import cached_property
 from logitry.core.storage import CodedPart
 from logitry.matrices.base import Array, Rows
 from logitry.matrices.hosted import Scattered

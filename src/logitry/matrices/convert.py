@@ -49,10 +49,13 @@ def _as_numbers(X: Any) -> np.ndarray:
 
 
 def for_fitting(X: Matrix) -> Matrix:
-    """Return the same values, stored so that sums of squares are accurate.
+    """Return the same values, stored so that passes are quick and sums of squares accurate.
 
     Duplicate sparse entries are added up, and full columns that lie far from zero become dense.
+    A large array that is nearly all zeros becomes sparse.
     """
+    if isinstance(X, Dense) and X.is_mostly_zeros():
+        X = Sparse(X.to_sparse())
     if isinstance(X, Stack):
         parts = list(map(for_fitting, X.parts))
         return X if parts == X.parts else stack(parts, np.argsort(X.order))

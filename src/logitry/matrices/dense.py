@@ -1,12 +1,18 @@
 """Dense rows, in C or Fortran order and in either precision, used where they lie."""
 
+from typing import Any
+
 import numpy as np
+import scipy
 
 from logitry.core.storage import DensePart, in_lines
 from logitry.matrices.base import Array, Rows, Scaling
 from logitry.matrices.hosted import OneKind
 
 SCALING_ROWS = 63
+# A sparse cell costs about eight dense ones, and the copy some five passes.
+_MOSTLY_ZEROS, _WORTH_COPYING = 1 / 32, 1_000_000
+_MASK_CELLS = 1 << 18
 
 
 class Dense(OneKind):
@@ -32,6 +38,28 @@ class Dense(OneKind):
 
     def to_dense(self) -> Array:
         return self.values.astype(np.float64, copy=False)
+
+    def to_sparse(self) -> Any:
+        """A few lines at a time, from a mask, in which NumPy finds cells far faster."""
+        by_rows = self.values.strides[1] == self.values.itemsize
+        lines, cells, places = self.values if by_rows else self.values.T, [], []
+        step = 1 + _MASK_CELLS // (1 + lines.shape[1])
+        for first in range(0, max(len(lines), 1), step):
+            part = lines[first : first + step]
+            found = np.flatnonzero(part != 0)
+            cells.append(part.take(found).astype(float))
+            places.append(found + first * lines.shape[1])
+        line, place = np.divmod(np.concatenate(places), max(lines.shape[1], 1))
+        parts = np.concatenate(cells), place, line.searchsorted(np.arange(len(lines) + 1))
+        matrix = scipy.sparse.csr_array(parts, lines.shape)
+        return matrix if by_rows else matrix.T.tocsr()
+
+    def is_mostly_zeros(self) -> bool:
+        """Judge by a few rows whether a sparse copy would soon repay its making."""
+        if self.n_cells < _WORTH_COPYING or self.shape[1] < 1 / _MOSTLY_ZEROS:
+            return False
+        sample = self.values[:: -(-self.shape[0] // SCALING_ROWS)]
+        return int(np.count_nonzero(sample)) < _MOSTLY_ZEROS * sample.size
 
     def join(self, below: list["Dense"]) -> "Dense":
         return Dense(np.concatenate([part.values for part in (self, *below)]))

@@ -5,12 +5,12 @@ Each tile is centred first: in float32, a column far from zero would otherwise l
 """
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from logitry.caching import cached_property
 from logitry.errors import InputError
 from logitry.matrices.arrays import namespace, take_rows, to_numpy
 from logitry.matrices.base import Array, Matrix, Rows, Scaling

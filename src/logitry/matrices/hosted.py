@@ -1,12 +1,12 @@
 """Rows in this process's memory, whose arithmetic is the core's however they are stored."""
 
 from abc import abstractmethod
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from logitry.caching import cached_property
 from logitry.core import passes
 from logitry.core.library import Record
 from logitry.core.storage import Storage

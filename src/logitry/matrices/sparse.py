@@ -1,11 +1,11 @@
 """Compressed sparse rows, used where they lie and never made dense."""
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy
 
+from logitry.caching import cached_property
 from logitry.core.storage import SparsePart, malformed
 from logitry.matrices.base import Array, Rows
 from logitry.matrices.dense import SCALING_ROWS
@@ -50,6 +50,12 @@ class Sparse(Scattered):
 
     def columns(self, indices: Array) -> "Sparse":
         return Sparse(self.to_sparse()[:, indices])
+
+    def compacted(self) -> tuple["Sparse", Array]:
+        """Return the columns in use and their indices, at a cost set by the cells alone."""
+        cells = slice(0, self.n_cells)
+        used, places = np.unique(self.indices[cells], return_inverse=True)
+        return self._view(self.data[cells], places, self.indptr, len(used)), used
 
     def to_dense(self) -> Array:
         return self.to_sparse().toarray().astype(np.float64, copy=False)

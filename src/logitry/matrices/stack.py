@@ -1,12 +1,12 @@
 """Dense, sparse and coded columns side by side, as one matrix."""
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy
 
+from logitry.caching import cached_property
 from logitry.core.storage import Storage
 from logitry.matrices.base import Array, Matrix, Rows, Scaling
 from logitry.matrices.codes import Codes

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from math import isfinite
 from operator import methodcaller
 from typing import Any, NamedTuple, Self
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import DTypeLike
 
+from logitry.caching import cached_property
 from logitry.datasets import Block, Dataset, Totals
 from logitry.datasets.sampling import stratified
 from logitry.errors import InputError
@@ -198,10 +199,11 @@ class Curvature:
     objective: Objective
     blocks: Dataset  # of CurvedBlock
 
-    def product(self, direction: Array) -> Array:
+    def product(self, direction: Array, rough: bool = False) -> Array:
         """Return H times a direction, without forming H."""
         objective = self.objective
-        summed = self.blocks.reduce(methodcaller("product", objective.scaling, direction))
+        method = "rough_product" if rough else "product"
+        summed = self.blocks.reduce(methodcaller(method, objective.scaling, direction))
         return objective.mean_gradient(summed, objective.penalty.l2 * direction)
 
     def matrix(self, dtype: DTypeLike = np.float64, n_rows: int | None = None) -> Array:

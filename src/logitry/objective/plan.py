@@ -5,16 +5,16 @@ read, so the same input always takes the same route, and a test picks a route by
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
+from logitry.caching import cached_property
 from logitry.families import Family
 
 
 class Build(NamedTuple):
     """A preconditioner, and what building it costs."""
 
-    kind: Literal["whole", "blocks", "diagonal"]
+    kind: Literal["whole", "blocks", "shared", "diagonal"]
     n_rows: int | None  # None for all of them.
     passes: float
 
@@ -51,6 +51,14 @@ class Plan:
     # Between these sizes of a pass, folds run side by side. Below, the interpreter's lock is the
     # limit. Above, each fit keeps the threads busy alone, and several would multiply its memory.
     parallel_folds: tuple[int, int] = (150_000, 30_000_000)
+    # Up to this many folds share each pass over rows that are not in memory.
+    convoy: int = 20
+    # Dual ascent wins from this many coefficients, and this many cells, for each row. With fewer,
+    # Newton-CG needs about as few passes, and shares each among threads.
+    dual_coefficients: float = 0.5
+    dual_cells: float = 8
+    # From this many classes, float32 products repay the copy of the rows that they need.
+    rough_classes: int = 32
     # These overrule the cost model.
     preconditioner: Build | None = None
     copies_columns: bool = True
@@ -84,6 +92,11 @@ class Costs:
     @property
     def is_dense(self) -> bool:
         return self.n_cells >= self.n_rows * (self.size - 1) / 8
+
+    @property
+    def suits_dual(self) -> bool:
+        is_wide = self.n_coefficients >= self.plan.dual_coefficients * self.n_rows
+        return is_wide and not self.is_dense and self.n_cells >= self.plan.dual_cells * self.n_rows
 
     @cached_property
     def one_pass(self) -> float:
@@ -143,7 +156,19 @@ class Costs:
                 full = Build(kind, None, 1 + cost(self.n_rows) / self.one_pass)
                 passes = 1 + plan.sampling_passes + cost(effort * n_rows) / self.one_pass
                 return full if full.passes < 1.5 * passes else Build(kind, effort * n_rows, passes)
-        return Build("diagonal", None, 4)
+        return Build("shared", None, 2) if self.shares_covariance else Build("diagonal", None, 4)
+
+    @property
+    def shares_covariance(self) -> bool:
+        """Whether one dense covariance of the columns may precondition all of many classes."""
+        building = self.n_rows * self._gram_row + 20 * _factorising(self.size)
+        is_affordable = building <= self.plan.preconditioner_passes * self.one_pass / 4
+        return (
+            self.family.width > 1
+            and self.is_dense
+            and is_affordable
+            and self.can_hold(self.size**2)
+        )
 
     @property
     def warm_start_rows(self) -> int:

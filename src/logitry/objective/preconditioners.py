@@ -1,11 +1,15 @@
 """Approximations of the inverse Hessian. They set the speed of a solver, never its answer."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Protocol
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
-from logitry.matrices import Array
+from logitry.caching import cached_property
+from logitry.families import CurvedBlock
+from logitry.matrices import Array, Scaling, namespace, to_numpy
 from logitry.objective.cholesky import FLOAT32_PIVOT, Cholesky
 from logitry.objective.objective import Curvature
 from logitry.objective.plan import Build
@@ -14,6 +18,8 @@ from logitry.objective.plan import Build
 _NO_CURVATURE, _NO_SLOPE = 1e-300, 1e-12
 # The move of a coefficient that has a slope but no curvature.
 _STRIDE = 100
+# No class counts as having less than this share of the mean curvature.
+_LEAST_SHARE = 1e-12
 # A preconditioner holds while every column keeps this share of its curvature.
 _LEAST_KEPT = 0.1
 
@@ -110,6 +116,40 @@ class SomeRows(Protocol):
     def solve(self, centred: Array) -> Array: ...
 
 
+class SharedCovariance(Preconditioner):
+    """One Gram matrix G of the columns for all classes, so that class k's block is c_k G + ridge.
+
+    One eigendecomposition then inverts every block, however many classes there are.
+    """
+
+    def __init__(self, curvature: Curvature) -> None:
+        objective, self.curvature = curvature.objective, curvature
+        gram, masses = curvature.blocks.reduce(partial(_pooled_gram, objective.scaling))
+        l2, self.objective = objective.penalty.l2[:, 0], objective
+        # In a basis where G + ridge is the identity, the ridge alone can be diagonal too.
+        total = gram[0] / (objective.total_weight * len(masses)) + np.diag(l2)
+        cholesky = Cholesky(total, None if objective.free is None else objective.free.min(axis=1))
+        self._flat = (cholesky.unit == 0)[:, None]
+        root = solve_triangular(cholesky.factor, np.diag(cholesky.unit), lower=True)
+        shares, rotation = np.linalg.eigh((root * l2) @ root.T)
+        self.basis, shares = root.T @ rotation, shares.clip(0, 1)[:, None]
+        masses = masses / masses.mean().clip(_NO_CURVATURE)
+        self.inverse = 1 / (masses * (1 - shares) + shares).clip(_LEAST_SHARE)
+
+    @cached_property
+    def diagonal(self) -> Array:  # type: ignore[override]
+        return self.curvature.diagonal
+
+    def _solve(self, gradient: Array) -> Array:
+        return self.basis @ (self.inverse * (self.basis.T @ gradient))
+
+
+def _pooled_gram(scaling: Scaling, block: CurvedBlock) -> tuple[Array, Array]:
+    xp = namespace(curvature := block.diagonal())
+    gram = block.X.grams(xp.sum(curvature, axis=1, keepdims=True), scaling)
+    return gram, to_numpy(xp.sum(curvature, axis=0))
+
+
 class CentredDiagonal(Preconditioner):
     """The diagonal that the Hessian would have if the columns were centred."""
 
@@ -147,4 +187,4 @@ def build_preconditioner(curvature: Curvature, build: Build) -> Preconditioner:
         return WholeHessian(curvature, rough=True, n_rows=build.n_rows)
     if build.kind == "blocks":
         return ClassBlocks(curvature, build.n_rows)
-    return CentredDiagonal(curvature)
+    return SharedCovariance(curvature) if build.kind == "shared" else CentredDiagonal(curvature)

@@ -8,11 +8,11 @@ corners alone. Arrays are shaped like θ, and strengths are (1 + p, 1).
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
+from logitry.caching import cached_property
 from logitry.core.storage import SparsePart
 from logitry.matrices import Array
 

@@ -5,11 +5,11 @@ Zou and Hastie (2005), Regularization and variable selection via the elastic net
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from logitry.caching import cached_property
 from logitry.core import sweeps
 from logitry.core.storage import SparsePart
 from logitry.matrices import Array

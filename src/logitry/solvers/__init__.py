@@ -2,6 +2,7 @@
 
 from logitry.solvers.choice import SOLVERS, choose_solver
 from logitry.solvers.driver import Gap, Iterate, Report, Solution, Solver, Stalled, solve
+from logitry.solvers.dual import DualAscent
 from logitry.solvers.gradient_descent import GradientDescent
 from logitry.solvers.lasso.coordinate_descent import CoordinateDescent
 from logitry.solvers.lbfgs import LBFGS

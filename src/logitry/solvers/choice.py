@@ -3,6 +3,7 @@
 from logitry.errors import InputError, suggestion
 from logitry.objective import Objective
 from logitry.solvers.driver import Solver
+from logitry.solvers.dual import DualAscent, has_dual
 from logitry.solvers.gradient_descent import GradientDescent
 from logitry.solvers.lasso.coordinate_descent import CoordinateDescent
 from logitry.solvers.lbfgs import LBFGS
@@ -11,7 +12,8 @@ from logitry.solvers.newton_cg import NewtonCG
 from logitry.solvers.sgd import SGD
 
 SOLVERS: dict[str, type[Solver]] = {
-    kind.name: kind for kind in (Newton, NewtonCG, LBFGS, CoordinateDescent, GradientDescent, SGD)
+    kind.name: kind
+    for kind in (Newton, NewtonCG, LBFGS, DualAscent, CoordinateDescent, GradientDescent, SGD)
 }
 
 
@@ -41,4 +43,6 @@ def _automatic(objective: Objective) -> Solver:
         return CoordinateDescent()
     if costs.is_small:  # Exact Newton gives a certificate.
         return Newton()
-    return NewtonCG() if costs.preconditioner().kind == "diagonal" else LBFGS()
+    if costs.preconditioner().kind in ("whole", "blocks"):
+        return LBFGS()
+    return DualAscent() if costs.suits_dual and has_dual(objective) else NewtonCG()

@@ -7,11 +7,11 @@ estimate is within `tol`, the driver asks for a careful one, and stops only if i
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import ClassVar, Literal, NamedTuple
 
 import numpy as np
 
+from logitry.caching import cached_property
 from logitry.errors import ConvergenceWarning, InputError, warn
 from logitry.matrices import Array
 from logitry.objective import Objective, Point

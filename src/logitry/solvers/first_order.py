@@ -6,13 +6,14 @@ if the columns had been standardised or whitened, while the data stays as it is.
 """
 
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import solve_triangular
 
+from logitry.caching import cached_property
 from logitry.errors import InputError
 from logitry.matrices import Array
 from logitry.objective import CentredDiagonal, Curvature, Objective, Point, WholeHessian

@@ -159,7 +159,7 @@ class _Model:
 
     def verify(self, tol: float) -> Gap:
         point, preconditioner = self.point, self.preconditioner
-        if self.build.kind == "diagonal":  # It knows nothing of how columns are correlated.
+        if self.build.kind in ("shared", "diagonal"):  # These miss much of the Hessian.
             gap = estimate_gap(self.objective.curvature(point.theta), preconditioner, point, tol)
         else:
             gap = Gap(

@@ -14,6 +14,7 @@ from scipy.linalg import blas, eigvalsh_tridiagonal
 
 from logitry.matrices import Array
 from logitry.objective import CentredDiagonal, Curvature, Objective, Point, Preconditioner
+from logitry.objective.preconditioners import SharedCovariance
 from logitry.objective.sparse_preconditioners import CommonColumns, SchurComplement
 from logitry.solvers.driver import Gap, Iterate, Solver
 from logitry.solvers.line_search import NEWTON_WOLFE, line_search
@@ -44,6 +45,7 @@ def conjugate_gradients(
     gradient: Array,
     share: float,
     max_products: int = 500,
+    rough: bool = False,
 ) -> Solved:
     """Solve H Δ = -g until the squared preconditioned residual falls to a share of its start."""
     step, residual = np.zeros(gradient.shape), -gradient
@@ -52,7 +54,7 @@ def conjugate_gradients(
     lengths: list[float] = []
     ratios: list[float] = []
     while size > share * first_size and len(lengths) < max_products:
-        product = curvature.product(search)
+        product = curvature.product(search, rough)
         curving = float(np.vdot(search, product))
         if not curving > 0:
             break
@@ -95,6 +97,8 @@ class NewtonCG(Solver):
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
         point: Point | None = objective.evaluate(objective.origin() if start is None else start)
         common = schur = None
+        is_shared = objective.costs.shares_covariance
+        is_rough = is_shared and objective.shape[1] >= objective.plan.rough_classes
         preconditioner: Preconditioner | None = None
         softest, built_at, common_at, schur_at = 1.0, np.inf, np.inf, np.inf
         while point:
@@ -104,10 +108,14 @@ class NewtonCG(Solver):
                 schur = SchurComplement.of(curvature)
                 schur_at, built_at = point.value if schur else 0, np.inf
             is_hard = objective.shape[1] > 1 or softest < HARD
-            if is_hard and not schur and point.value < common_at / COMMON_AGE:
+            if is_hard and not (schur or is_shared) and point.value < common_at / COMMON_AGE:
                 common, common_at, built_at = CommonColumns.of(curvature), point.value, np.inf
             if not preconditioner or point.value < built_at / DIAGONAL_AGE:
-                preconditioner = schur or CentredDiagonal(curvature, common)
+                preconditioner = (
+                    SharedCovariance(curvature)
+                    if is_shared
+                    else schur or CentredDiagonal(curvature, common)
+                )
                 built_at = point.value
             # g·H⁻¹g / 2 is at most this, if no direction is softer than those seen so far.
             gap = float(np.vdot(point.gradient, preconditioner.solve(point.gradient))) / 2 / softest
@@ -119,7 +127,9 @@ class NewtonCG(Solver):
             else:  # The careful estimate has found something that this one missed.
                 share, common_at, built_at = _careful_share(objective), np.inf, np.inf
                 schur_at = np.inf if schur else schur_at
-            direction, seen = conjugate_gradients(curvature, preconditioner, point.gradient, share)
+            direction, seen = conjugate_gradients(
+                curvature, preconditioner, point.gradient, share, rough=is_rough
+            )
             softest = min(seen, 4 * softest)
             tamed = _tamed_step(curvature, point, direction) if distance > DISTANT else None
             value, point = point.value, line_search(objective, point, direction, wolfe=NEWTON_WOLFE)

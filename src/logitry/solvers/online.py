@@ -8,11 +8,11 @@ Polyak and Juditsky (1992), Acceleration of stochastic approximation by averagin
 
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from logitry.caching import cached_property
 from logitry.datasets import ONE_THREAD, Block, MemoryDataset, Resources
 from logitry.datasets.sampling import shuffled
 from logitry.errors import InputError

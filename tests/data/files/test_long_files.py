@@ -126,3 +126,15 @@ def test_reading_ahead_gives_its_notices_and_serves_only_the_same_request(saved)
         files.read_ahead({"a": None, "b": None}, meanwhile=lambda: done.append(True))
     assert done
     assert files.read(["a", "b"], {"a": "text", "b": None})["a"].to_list() == ["1", "2"]
+
+
+@pytest.mark.parametrize("extra", [{}, {"note": ["a", "b"] * 20}])
+def test_a_wide_file_is_fitted_as_its_frame_is(extra, tmp_path):
+    rng = np.random.default_rng(0)
+    columns = {f"g{j}": rng.normal(size=40).round(3) for j in range(400)}
+    frame = pl.DataFrame(columns | extra | {"y": rng.integers(2, size=40)})
+    frame.write_csv(path := tmp_path / "wide.csv")
+    models = [logitry.fit(rows, target="y", alpha=0.1, exclude="g7") for rows in (path, frame)]
+    assert models[0].terms == models[1].terms
+    assert "g7" not in models[0].terms
+    np.testing.assert_allclose(models[0].coef, models[1].coef)

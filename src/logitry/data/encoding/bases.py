@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from logitry.caching import cached_property
 from logitry.data.formulas.calls import Mention
 from logitry.errors import InputError
 

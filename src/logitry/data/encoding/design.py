@@ -9,11 +9,11 @@ from __future__ import annotations
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from math import prod
 
 import numpy as np
 
+from logitry.caching import cached_property
 from logitry.data.encoding.predictors import (
     Factor,
     Features,
@@ -35,10 +35,15 @@ MAX_CURVES = 10_000
 
 @dataclass(frozen=True)
 class Effect:
-    """A product of predictors, by number. Factors among the `contrasts` omit their reference."""
+    """A product of predictors, by number. Factors among the `contrasts` omit their reference.
+
+    With `cells`, only those combinations of its factors' levels have terms. They are numbered as
+    all combinations would be, with the first factor varying fastest.
+    """
 
     predictors: tuple[int, ...]
     contrasts: tuple[int, ...] = ()
+    cells: tuple[int, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -148,10 +153,14 @@ class Design:
         if len(names) == 1:
             return names[effect.predictors[0]]
         factors = [i for i in names if isinstance(self.predictors[i], Factor)]
-        slowest_first = [*factors, *(i for i in names if i not in factors)][::-1]
-        as_written = [slowest_first.index(i) for i in effect.predictors]
-        cells = itertools.product(*(names[i] for i in slowest_first))
-        return [":".join(cell[place] for place in as_written) for cell in cells]
+        fastest_first = [*factors, *(i for i in names if i not in factors)]
+        sizes = [len(names[i]) for i in fastest_first]
+        n_cells, n_curves = prod(sizes[: len(factors)]), prod(sizes[len(factors) :])
+        cells = np.arange(n_cells) if effect.cells is None else np.array(effect.cells)
+        terms = (np.arange(n_curves)[:, None] * n_cells + cells).ravel()
+        places = dict(zip(fastest_first, np.unravel_index(terms, sizes, "F"), strict=True))
+        parts = (map(names[i].__getitem__, places[i].tolist()) for i in effect.predictors)
+        return list(map(":".join, zip(*parts, strict=True)))
 
     def _product(self, effect: Effect) -> Product:
         members = {
@@ -167,6 +176,8 @@ class Design:
             [p for p in members.values() if isinstance(p, Features)],
             prod(p.width - (i in effect.contrasts) for i, p in members.items()),
         )
+        if effect.cells is not None:
+            product = product.only(effect.cells)
         if product.features and len(members) > 1:
             raise InputError("Sparse features cannot be part of an interaction.")
         if prod(member.width for member in product.numbers) > MAX_CURVES:

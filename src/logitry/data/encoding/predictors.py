@@ -1,13 +1,13 @@
 """The variables of a fitted formula, each with what it learned from the training rows."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import pairwise, repeat
 from typing import Any, Literal
 
 import numpy as np
 import scipy
 
+from logitry.caching import cached_property
 from logitry.data.encoding.bases import Basis
 from logitry.data.formulas.expressions import Expression
 from logitry.data.tables.columns import Label, SparseRows, recode
@@ -145,13 +145,17 @@ class Features:
         column = table[self.column]
         if not isinstance(column, SparseRows):
             raise InputError(f"Column {self.column!r} must hold sparse features, as in training.")
-        rows, indices = column.matrix, np.array(self.indices)
+        rows, indices = column.matrix, self._indices
         places = np.searchsorted(indices, rows.indices).clip(max=self.width - 1)
         known = indices[places] == rows.indices
         starts = np.concatenate([[0], np.cumsum(known)])[rows.indptr]
         return scipy.sparse.csr_array(
             (rows.data[known], places[known], starts), (table.n_rows, self.width)
         )
+
+    @cached_property
+    def _indices(self) -> np.ndarray:
+        return np.array(self.indices)
 
 
 Predictor = Numeric | Factor | Features

@@ -6,6 +6,7 @@ into indicator columns. All the effects without a factor share one dense array.
 
 from collections.abc import Sequence
 from functools import reduce
+from itertools import pairwise
 from math import prod
 from typing import Any, NamedTuple
 
@@ -17,6 +18,7 @@ from logitry.datasets.resources import free_memory
 from logitry.errors import InputError
 from logitry.matrices import Codes, Dense, Matrix, Sparse
 
+MAX_CELLS = 2**62  # Combinations of levels are numbered in 64 bits.
 _SURELY_FITS = 100_000_000
 _IGNORE_UNKNOWN = ' To give such a level no effect, pass unknown="ignore".'
 
@@ -28,10 +30,26 @@ class Product(NamedTuple):
     factors: list[tuple[Factor, bool]]
     features: list[Features]
     width: int
+    cells: np.ndarray | None = None  # The combinations of levels that have terms, if not all do.
 
     @property
     def is_dense(self) -> bool:
         return not self.factors and not self.features
+
+    def only(self, cells: Sequence[int]) -> "Product":
+        n_cells = prod(factor.width - omits for factor, omits in self.factors)
+        is_rising = all(a < b for a, b in pairwise((-1, *cells, n_cells)))
+        if not (cells and self.factors and is_rising and self.width <= MAX_CELLS):
+            raise InputError(
+                "The cells of an interaction must be some of its own, in rising order."
+            )
+        return self._replace(width=self.width // n_cells * len(cells), cells=np.array(cells))
+
+
+def cells_in(table: Table, factors: Sequence[Factor]) -> np.ndarray:
+    """The combinations of known levels that some row holds."""
+    cells = np.unique(_Encoder(table, "ignore").cells([(each, False) for each in factors])[0])
+    return cells[cells >= 0]
 
 
 def encode(
@@ -45,6 +63,9 @@ def encode(
         if product.factors:
             numbers = encoder.numbers(product.numbers, by)
             codes, n_cells = encoder.cells(product.factors)
+            if (kept := product.cells) is not None:
+                places = kept.searchsorted(codes).clip(max=len(kept) - 1)
+                codes, n_cells = np.where(kept[places] == codes, places, -1), len(kept)
             scales = [None] if numbers is None else numbers.T
             others += [Codes(codes, n_cells, values) for values in scales]
         elif product.features:
@@ -113,7 +134,7 @@ class _Encoder:
                 self._known[id(factor)] = factor.codes(self._table, self._unknown, _IGNORE_UNKNOWN)
             codes = np.maximum(self._known[id(factor)] - omits, -1)
             if cells is not None:
-                codes = np.where((cells < 0) | (codes < 0), -1, cells + n_cells * codes)
+                codes = np.where((cells < 0) | (codes < 0), -1, cells + np.int64(n_cells) * codes)
             cells, n_cells = codes, n_cells * (factor.width - omits)
         return cells, n_cells
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from logitry.caching import cached_property
 from logitry.data.encoding.design import Design, PlainDesign
 from logitry.data.encoding.predictors import Factor, Features, Unknown
 from logitry.data.tables.columns import Label, Numbers, as_label

@@ -19,6 +19,7 @@ from logitry.data.files.reader import Cells, Reader
 from logitry.errors import InputError
 
 HEAD_ROWS = 100
+_HABIT_COLUMNS = 2000  # Enough to show how a file writes its numbers.
 
 # What pandas and R call a row index once it has been through a file.
 _INDEX_NAMES = ("Unnamed: 0", "...1", "__index_level_0__")
@@ -275,7 +276,9 @@ def _refuse_duplicates(names: list[str], header: Row, reader: Reader) -> None:
 
 
 def _note_habits(body: Sequence[Row], reader: Reader) -> None:
-    cells = {cell for column in _columns(body) if _mostly_numbers(column) for cell in column}
+    columns = _columns(body)
+    columns = columns[:: 1 + len(columns) // _HABIT_COLUMNS]
+    cells = {cell for column in columns if _mostly_numbers(column) for cell in column}
     reader.habits.decimal = reader.habits.decimal or numbers.evident_decimal(cells)
     reader.habits.missing_markers = set(filter(numbers.is_marker, cells))
 

@@ -23,6 +23,8 @@ from logitry.errors import DataWarning, InputError, suggestion, warn
 
 # Large enough to keep Polars' threads busy, small enough that its memory is reused.
 _BLOCK_BYTES = 8 << 20
+# A column of a block costs as much Python as parsing this much, so wide tables get larger blocks.
+_COLUMN_BYTES, _WIDEST_BLOCK = 8 << 10, 256 << 20
 
 
 class Files:
@@ -118,7 +120,7 @@ class Files:
         self,
         columns: Sequence[str] | None = None,
         kinds: Mapping[str, Kind | None] | None = None,
-        chunk_bytes: int = _BLOCK_BYTES,
+        chunk_bytes: int = _WIDEST_BLOCK,
         *,
         keep_empty_rows: bool = False,
         spill: bool = True,
@@ -128,9 +130,9 @@ class Files:
         Every error about a cell comes before the first chunk. In the meantime the parsed blocks
         `spill` to a temporary file, which has no name and so cannot be left behind.
         """
-        block_bytes = min(chunk_bytes, _BLOCK_BYTES)
         names = self.columns if columns is None else list(dict.fromkeys(columns))
         self._require(names)
+        block_bytes = min(chunk_bytes, max(_BLOCK_BYTES, _COLUMN_BYTES * len(names)))
         # Without columns there must still be rows to count.
         wanted = names or self.columns[:1]
         kinds = (kinds or {}) if names else {wanted[0]: "verbatim"}

@@ -13,6 +13,7 @@ from logitry.data.files.streams import Notify, Stream
 from logitry.errors import InputError
 
 MAX_LINE_BYTES = 32 << 20
+_FOR_WIDE_TABLES = 8 << 20  # Larger blocks are only asked for where each one is dear.
 
 _ASCII = bytes(range(128))
 # In order of preference: text that is valid UTF-8 is never so by chance.
@@ -33,7 +34,7 @@ class Text:
     def _pieces(self, size: int) -> Iterator[bytes]:
         with self._stream.open() as file:
             # A small first block shows what the rest will be like, at little cost.
-            yield self._piece(file, min(size, 1 << 16))
+            yield self._piece(file, size if size > _FOR_WIDE_TABLES else min(size, 1 << 16))
             yield from iter(lambda: self._piece(file, size), b"")
 
     def _piece(self, file: IO[bytes], size: int) -> bytes:

@@ -8,8 +8,9 @@ The empty term is the intercept.
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
+from logitry.caching import cached_property
 from logitry.data.formulas import foreign
 from logitry.data.formulas.calls import Mention, read_mention
 from logitry.data.formulas.expressions import COMPARISONS, Expression

@@ -48,7 +48,7 @@ class Levels:
             raise InputError(
                 f"Column {name!r} holds broken Unicode. Read it with its own encoding."
             )
-        return Levels(seen, labels.levels if labels.ordered else None)
+        return Levels(seen, labels.order)
 
     def __add__(self, other: Levels) -> Levels:
         if not self.seen or not other.seen:

@@ -2,6 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from math import prod
 from numbers import Real
 from typing import Any
 
@@ -10,7 +13,8 @@ import numpy as np
 from logitry.data.encoding.bases import learn_basis
 from logitry.data.encoding.design import Design, Effect, PlainDesign, effect_names
 from logitry.data.encoding.predictors import Factor, Features, Numeric, Predictor, columns_used
-from logitry.data.encoding.schema import Schema
+from logitry.data.encoding.products import MAX_CELLS, cells_in
+from logitry.data.encoding.schema import Schema, read_weights
 from logitry.data.formulas import foreign
 from logitry.data.formulas.calls import Mention
 from logitry.data.formulas.formula import main_effects
@@ -27,6 +31,8 @@ QUANTITY_ADVICE = (
 
 # Given an effect's name and the columns it uses, says whether a penalty applies to it.
 IsPenalised = Callable[[str, set[str]], bool]
+# Applies a function to every chunk of rows, and adds up the results.
+Reduce = Callable[[Callable[[Table], Any]], Any]
 
 
 def learn_schema(
@@ -35,13 +41,17 @@ def learn_schema(
     is_penalised: IsPenalised,
     reference: Any = None,
     text: str | None = None,
+    reduce: Reduce | None = None,
 ) -> Schema:
+    """Given a way to pass over the rows again, penalised interactions keep only the cells seen."""
     classes = _classes(census, request)
     ordered = _with_first(classes, reference, f"The outcome {request.outcome!r} has no class")
     offset = request.offset
     if len(offset) == len(classes):  # Each offset follows its class.
         offset = tuple(offset[classes.index(label)] for label in ordered)
-    design = _plain(census.variables, request) or _design(census.variables, request, is_penalised)
+    design = _plain(census.variables, request) or _design(
+        census.variables, request, is_penalised, reduce
+    )
     if not design.n_columns and not request.formula.intercept:
         raise InputError("The formula has no terms and no intercept, so there is nothing to fit.")
     booleans = [name for name, kind in census.variables.kinds.items() if kind == "boolean"]
@@ -134,7 +144,9 @@ def _plain(variables: Variables, request: Request) -> PlainDesign | None:
     return PlainDesign(len(names), tuple(formula.predictors))
 
 
-def _design(variables: Variables, request: Request, is_penalised: IsPenalised) -> Design:
+def _design(
+    variables: Variables, request: Request, is_penalised: IsPenalised, reduce: Reduce | None = None
+) -> Design:
     # `race` and `C(race)` are one predictor if the column is text, so terms may merge here.
     mentions = request.formula.mentions
     references = _references(mentions)
@@ -151,10 +163,22 @@ def _design(variables: Variables, request: Request, is_penalised: IsPenalised) -
     terms = sorted(unique.values(), key=len)
 
     margins = _Margins(predictors, request.formula.intercept)
-    effects = []
+    effects, crossed = [], {}
     for name, members in zip(effect_names(predictors, terms), terms, strict=True):
         columns = {column for i in members for column in columns_used(predictors[i])}
-        effects.append(Effect(members, () if is_penalised(name, columns) else margins.add(members)))
+        if not is_penalised(name, columns):
+            effects.append(Effect(members, margins.add(members)))
+            continue
+        factors = [each for i in members if isinstance(each := predictors[i], Factor)]
+        if len(factors) > 1 and prod(factor.width for factor in factors) <= MAX_CELLS:
+            crossed[len(effects)] = factors
+        effects.append(Effect(members))
+    if crossed and reduce:
+        # A penalty would hold an empty cell at zero, and most cells of a large table are empty.
+        found = reduce(partial(_Cells.of, request, list(crossed.values()))).seen
+        for (place, factors), cells in zip(crossed.items(), found, strict=True):
+            if len(cells) < prod(factor.width for factor in factors):
+                effects[place] = replace(effects[place], cells=tuple(cells.tolist()))
     design = Design(predictors, tuple(effects))
     hides_intercept = request.formula.intercept and "Intercept" in design.variables
     if hides_intercept or len(design.variables) < len(effects):
@@ -163,6 +187,21 @@ def _design(variables: Variables, request: Request, is_penalised: IsPenalised) -
             "spelled like another term. Rename that column."
         )
     return design
+
+
+@dataclass(frozen=True)
+class _Cells:
+    seen: list[np.ndarray]  # For each interaction.
+
+    @classmethod
+    def of(cls, request: Request, crossed: list[list[Factor]], table: Table) -> "_Cells":
+        table = table.take(table.complete(request.columns))
+        if (weights := read_weights(table, request.weights)) is not None:
+            table = table.take(weights > 0)
+        return cls([cells_in(table, factors) for factors in crossed])
+
+    def __add__(self, other: "_Cells") -> "_Cells":
+        return _Cells(list(map(np.union1d, self.seen, other.seen)))
 
 
 class _Margins:

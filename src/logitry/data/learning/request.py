@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from numbers import Integral
 from typing import Any
 
+from logitry.caching import cached_property
 from logitry.data.formulas.calls import Mention
 from logitry.data.formulas.formula import Formula, main_effects, parse_formula
 from logitry.data.tables.table import require

@@ -4,20 +4,20 @@ Profiling and encoding cost some microseconds for each column, which adds up to 
 when there are thousands. Two sweeps over one matrix show whether there is anything to find.
 """
 
-from typing import Any
+from collections.abc import Collection
 
 import numpy as np
 
 from logitry.data.learning.extents import any_suspect
 from logitry.data.learning.profiles import may_object
-from logitry.data.tables.frames import Frame, PandasFrame, PolarsFrame
+from logitry.data.tables.frames import Frame
 from logitry.matrices import Dense
 
 _FEWEST_COLUMNS = 256
 
 
-def is_wide(data: Any) -> bool:
-    return isinstance(data, PandasFrame | PolarsFrame) and len(data.places) >= _FEWEST_COLUMNS
+def is_wide(columns: Collection[str]) -> bool:
+    return len(columns) >= _FEWEST_COLUMNS
 
 
 def ordinary_numbers(frame: Frame, others: set[str]) -> tuple[list[str], Dense] | None:

@@ -10,13 +10,13 @@ import datetime
 from collections.abc import Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from functools import cached_property
 from itertools import compress
 from numbers import Real
 from typing import Any, Literal
 
 import numpy as np
 
+from logitry.caching import cached_property
 from logitry.errors import InputError
 
 Label = bool | int | float | str
@@ -33,6 +33,8 @@ class Labels:
     levels: Sequence[Label]
     kind: Kind
     ordered: bool = False
+    # Where a type declares far more levels than there are rows, `levels` has only some of these.
+    declared: Any = None
 
     @property
     def labels(self) -> Labels:
@@ -43,7 +45,16 @@ class Labels:
         return _any_or_none(self.codes < 0)
 
     def take(self, rows: np.ndarray | slice) -> Labels:
-        return Labels(self.codes[rows], self.levels, self.kind, self.ordered)
+        return Labels(self.codes[rows], self.levels, self.kind, self.ordered, self.declared)
+
+    @property
+    def order(self) -> Sequence[Label] | None:
+        """All the levels, if the column's type gives them an order."""
+        if not self.ordered:
+            return None
+        return (
+            self.levels if self.declared is None else list(map(as_label, self.declared.to_list()))
+        )
 
     def totals(self, weights: np.ndarray | None = None) -> np.ndarray:
         """The weight of each level."""

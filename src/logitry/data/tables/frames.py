@@ -7,12 +7,12 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
 
+from logitry.caching import cached_property
 from logitry.data.tables.columns import (
     Column,
     Labels,
@@ -28,6 +28,7 @@ from logitry.errors import InputError
 
 # Below this many rows, a Python loop beats the fixed cost of a library's hash table.
 _FEW_ROWS = 64
+_FEW_LEVELS = 1000
 _MANY_ROWS = 50_000
 _COLUMN_TYPES = ("Series", "ChunkedArray")
 
@@ -257,15 +258,24 @@ def _from_arrow(name: str, values: Any) -> Column:
     if getattr(values.type, "ordered", False):
         whole = values.combine_chunks() if hasattr(values, "chunks") else values
         codes = whole.indices.cast("int32").fill_null(-1).to_numpy()
-        return _from_categories(name, codes, whole.dictionary.to_pylist(), ordered=True)
+        column = from_codes(name, codes, whole.dictionary.to_pylist(), declared=True)
+        return replace(column, ordered=True) if isinstance(column, Labels) else column
     import polars as pl
 
     return _from_polars(name, pl.Series(values))
 
 
-def _from_categories(name: str, codes: np.ndarray, levels: list[Any], ordered: bool) -> Column:
-    column = from_codes(name, codes.astype(np.int32), levels, declared=True)
-    return replace(column, ordered=ordered) if isinstance(column, Labels) else column
+def _from_categories(name: str, codes: np.ndarray, levels: Any, ordered: bool) -> Column:
+    """`levels` is an index or a series. Converting a million of them must not delay one row."""
+    declared, codes = None, codes.astype(np.int32)
+    if len(levels) > len(codes) + _FEW_LEVELS:
+        used = np.unique(np.append(0, codes.clip(0)))  # The first shows the kind, if no row does.
+        codes = np.where(codes < 0, codes, used.searchsorted(codes).astype(np.int32))
+        declared, levels = levels if ordered else None, levels[used]
+    column = from_codes(name, codes, levels.to_list(), declared=True)
+    if not isinstance(column, Labels):
+        return column
+    return replace(column, ordered=ordered, declared=declared)
 
 
 def _from_pandas(name: str, values: Any) -> Column:
@@ -279,7 +289,7 @@ def _from_pandas(name: str, values: Any) -> Column:
 
     if isinstance(dtype, pd.CategoricalDtype):
         array = getattr(values, "array", values)
-        return _from_categories(name, array.codes, array.categories.tolist(), dtype.ordered)
+        return _from_categories(name, array.codes, array.categories, dtype.ordered)
     if _is_lost_on_polars(getattr(dtype, "pyarrow_dtype", None)):
         return _from_arrow(name, getattr(values, "array", values).__arrow_array__())
     if isinstance(dtype, pd.StringDtype) and dtype.storage == "pyarrow":
@@ -330,7 +340,7 @@ def _from_polars(name: str, series: Any) -> Column:
     if (dtype.is_decimal() or dtype.is_integer()) and _fits_floats(series):
         return Numbers(series.cast(pl.Float64).to_numpy())
     if dtype == pl.Enum:
-        return Labels(_codes(series.to_physical()), dtype.categories.to_list(), "text", True)
+        return _from_categories(name, _codes(series.to_physical()), dtype.categories, True)
     if dtype.is_nested():
         from logitry.data.tables.sparse_rows import SPARSE, to_csr
 

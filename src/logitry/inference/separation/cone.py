@@ -106,6 +106,9 @@ class Cone:
         effects = effects / np.abs(effects).max(axis=1, keepdims=True)
         signed = effects * np.sign(product(effects, self.inside, TIE))[:, None]
         possible, certain = signed.any(axis=1), np.zeros(len(effects), dtype=bool)
+        # No margin may be negative, and the effect of a rare level is often itself a margin.
+        self._add_failures(np.zeros(len(self.pins)), strictly=True)
+        certain |= possible & _are_among(signed, self.working)
         self.work = 0.0
         while len(pending := np.flatnonzero(possible & ~certain)):
             if (
@@ -118,7 +121,6 @@ class Cone:
             if not reversed_[pending[0]]:
                 certain[pending[0]] = True
             elif self._add_failures(amounts, strictly=False):
-                # No margin may be negative, and the effect of a rare level is itself a margin.
                 certain |= possible & _are_among(signed, self.working)
             else:
                 possible &= ~reversed_

@@ -6,12 +6,12 @@ pair takes most of that away.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import scipy
 
+from logitry.caching import cached_property
 from logitry.core.storage import SparsePart
 from logitry.core.sweeps import column_products, likeliest_twins
 from logitry.matrices import Array

@@ -8,10 +8,10 @@ coordinate descent; Osborne, Presnell and Turlach (2000), On the lasso and its d
 
 from abc import ABC, abstractmethod
 from dataclasses import replace
-from functools import cached_property
 
 import numpy as np
 
+from logitry.caching import cached_property
 from logitry.matrices import Array
 from logitry.objective import CentredDiagonal, Objective, Point
 from logitry.objective.cholesky import SubsetCholesky

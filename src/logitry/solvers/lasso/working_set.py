@@ -1,11 +1,11 @@
 """Proximal Newton steps on the columns that a lasso is likely to use."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
+from logitry.caching import cached_property
 from logitry.datasets.sampling import thinned
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
