@@ -1,28 +1,11 @@
 // Coordinate descent on a quadratic plus a penalty, and the sums that say how far off a point is.
 //
 // The method is that of Friedman, Hastie and Tibshirani (2010), "Regularization paths for
-// generalized linear models via coordinate descent". What the loops know of the penalty is in
-// `Lasso`: another separable penalty is another such structure.
+// generalized linear models via coordinate descent".
+#include "lasso.h"
 #include "matrix.h"
 
 namespace {
-
-// l1 |x| for one coefficient. A ridge is part of the quadratic.
-struct Lasso {
-    double l1;
-
-    // Minimise slope (x - value) + curvature (x - value)² / 2 + l1 |x|: a soft threshold.
-    [[nodiscard]] double best(double value, double slope, double curvature) const {
-        const double pull = curvature * value - slope;
-        return magnitude(pull) <= l1 ? 0 : value - (slope + (pull > 0 ? l1 : -l1)) / curvature;
-    }
-
-    // The size of the smallest subgradient.
-    [[nodiscard]] double violation(double value, double slope) const {
-        if (value == 0) return max(magnitude(slope) - l1, 0.0);
-        return magnitude(slope + (value > 0 ? l1 : -l1));
-    }
-};
 
 // One class's view of how far the rows' activations have moved since the sweeps began.
 struct ClassRows {
@@ -48,25 +31,6 @@ struct ClassRows {
 };
 
 }  // namespace
-
-// Update x, and the quadratic's slope at x, until the signs settle or the sweeps run out.
-EXPORT Status sweep_gram(Index n_rows, Index width, const double* hessian, const double* l1,
-                         const bool* wanted, Index sweeps, double* x, double* slope) {
-    const Index size = n_rows * width;
-    for (bool is_settled = false; !is_settled && sweeps > 0; --sweeps) {
-        is_settled = true;
-        for (Index j = 0; j < size; ++j) {
-            const double* row = hessian + j * size;
-            if (!wanted[j] || !(row[j] > 0)) continue;
-            const double best = Lasso{l1[j / width]}.best(x[j], slope[j], row[j]);
-            if (best == x[j]) continue;
-            is_settled = is_settled && best * x[j] > 0;
-            add_scaled(slope, best - x[j], row, size);
-            x[j] = best;
-        }
-    }
-    return Status::kDone;
-}
 
 // Update x, of shape (columns, width), from the compressed columns and the rows' curvature.
 //
@@ -96,17 +60,21 @@ EXPORT Status sweep_columns(const Sparse* columns, Index width, const double* cu
     return Status::kDone;
 }
 
-// The squared size of the smallest subgradient, in units of the curvature where there is any.
 EXPORT Status violation(Index size, Index width, const double* theta, const double* slope,
                         const double* l1, const double* curvature, double* result) {
-    double total = 0;
+    *result = squared_violation(size, width, l1, theta, slope, [=](Index i) { return curvature[i]; });
+    return Status::kDone;
+}
+
+// The best shift of all classes, in each of the rows that can take one.
+EXPORT Status best_shifts(Index size, Index width, const double* theta, const double* l1,
+                          const double* l2, const bool* can_shift, double* shifts) {
+    Scratch scratch;
+    double* work = scratch.take(2 * width + 1);
+    if (scratch.failed()) return Status::kNoMemory;
     for (Index j = 0; j < size; ++j) {
-        for (Index at = j * width; at < (j + 1) * width; ++at) {
-            const double least = Lasso{l1[j]}.violation(theta[at], slope[at]);
-            if (curvature[at] > 0) total += least * least / curvature[at];
-        }
+        if (can_shift[j]) shifts[j] = Lasso{l1[j]}.best_shift(theta + j * width, width, l2[j], work);
     }
-    *result = total;
     return Status::kDone;
 }
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import logitry
-from logitry.core import cholesky, library, passes, secants, sweeps, variants
+from logitry.core import active_set, cholesky, library, passes, secants, sweeps, variants
 from logitry.core.storage import CodedPart, DensePart, SparsePart, Storage
 from logitry.errors import BuildError, InputError
 from logitry.matrices import Codes, Dense, Scaling
@@ -87,6 +87,8 @@ def calls():
     rows, scaling = Dense(X).storage, Dense(X).scaling()
     columns, by_row = SparsePart.of(sparse.csc_array(X)), SparsePart.of(sparse.csr_array(X))
     theta, P, w, l1 = np.ones((5, 3)), np.full((8, 3), 1 / 3), np.ones(8), np.ones((5, 1))
+    lasso = active_set.LassoModel(cholesky.SubsetCholesky(np.eye(15)), theta > 0, l1 > 0)
+    lasso.price(l1, l1)
     return [
         (passes.activations, rows, theta[1:], theta[0]),
         (passes.transposed_product, rows, P),
@@ -99,7 +101,11 @@ def calls():
         (passes.column_moments, rows, scaling, P),
         (passes.row_squares, rows, scaling, w[:4]),
         (passes.rare_border, rows, w, Y[:4] > 0),
-        (sweeps.sweep_gram, np.eye(15), l1, theta > 0, 1, theta.copy(), theta.copy()),
+        (sweeps.best_shifts, theta, l1, l1, l1 > 0),
+        (cholesky.SubsetCholesky(np.eye(8)).solve, Y > 0, w),
+        (active_set.LassoModel, cholesky.SubsetCholesky(np.eye(15)), theta > 0, l1 > 0),
+        (lasso.price, l1, l1),
+        (lasso.minimize, theta, theta, None),
         (
             sweeps.sweep_columns,
             columns,
@@ -141,10 +147,7 @@ def test_any_array_that_is_too_short_is_refused(call):
         lambda: Storage([DensePart(X)], np.array([0, 1, 2, -1])),
         lambda: passes.probabilities(X[:, :0], False),
         lambda: cholesky.equilibrate(np.broadcast_to(1.0, (3, 3)), None),
-        lambda: cholesky.append(np.eye(3), np.ones(4)),
-        lambda: cholesky.update(np.eye(3), np.ones(4), 1.0),
-        lambda: cholesky.remove(np.eye(3), 3, 3),
-        lambda: cholesky.remove(np.eye(3), 3, -1),
+        lambda: cholesky.SubsetCholesky(np.ones((3, 4))),
         lambda: sweeps.column_products(SparsePart.of(sparse.csc_array(X)), np.array([[0], [4]])),
     ],
 )

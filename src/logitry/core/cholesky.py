@@ -1,12 +1,10 @@
-"""What surrounds a Cholesky factorisation: core/cholesky.cpp.
-
-A factor is the upper triangle of the first rows and columns of a square R, and stands for RᵀR.
-"""
+"""Cholesky factors: core/cholesky.cpp and subset.cpp."""
 
 import numpy as np
 
-from logitry.core.library import FLAG, INDEX, Array, call, changed, given
-from logitry.errors import InputError
+from logitry.core.library import FLAG, FLOAT, INDEX, Array, Record, call, changed, fields, given
+
+_LONGEST_VECTOR = 8
 
 
 def equilibrate(H: Array, free: Array | None) -> tuple[Array, int]:
@@ -18,42 +16,33 @@ def equilibrate(H: Array, free: Array | None) -> tuple[Array, int]:
     return unit, int(n_lost[0])
 
 
-def solve(R: Array, gradient: Array, unit: Array | None = None) -> Array:
-    """Return U (RᵀR)⁻¹ U g, for a diagonal U. R may be float32."""
-    size, is_float32 = gradient.size, R.dtype == np.float32
-    R = given(R, _room(R, size), R.dtype if is_float32 else np.dtype(float))
-    vectors, step = (
-        (given(unit, (size,)), given(gradient, gradient.shape)),
-        np.empty(gradient.shape),
-    )
-    call("cholesky_solve", R, len(R), is_float32, size, *vectors, step)
+def solve(R: Array, gradient: Array, unit: Array) -> Array:
+    """Return U (RᵀR)⁻¹ U g, for a diagonal U and the upper triangle of R, which may be float32."""
+    size, is_float32, step = gradient.size, R.dtype == np.float32, np.empty(gradient.shape)
+    R = given(R, (size, size), R.dtype if is_float32 else FLOAT)
+    vectors = given(unit, (size,)), given(gradient, gradient.shape)
+    call("cholesky_solve", R, is_float32, size, *vectors, step)
     return step
 
 
-def append(R: Array, column: Array) -> float:
-    """Give RᵀR one more column, which ends on the diagonal and is overwritten. Return the share
-    of its last entry that is left as a pivot. The factor has grown only if that is positive."""
-    size, share = len(column) - 1, np.zeros(1)
-    R = changed(R, _room(R, size + 1, size))
-    call("cholesky_append", R, len(R), size, changed(column, (size + 1,)), share)
-    return share.item()
+class SubsetCholesky(Record):
+    """Solves with some rows and columns of a matrix, altering its factor as the choice changes."""
 
+    _fields_ = fields("entries factor members is_member work", "size step count")
 
-def update(R: Array, v: Array, sign: float) -> bool:
-    """RᵀR += sign v vᵀ, which overwrites v. Say whether that left it definite."""
-    size, is_definite = len(v), np.zeros(1, INDEX)
-    R = changed(R, _room(R, size))
-    call("cholesky_update", R, len(R), size, changed(v, (size,)), sign, is_definite)
-    return bool(is_definite[0])
+    def __init__(self, matrix: Array) -> None:
+        size = len(matrix)
+        self.matrix, step = changed(matrix, (size, size)), size + _LONGEST_VECTOR
+        arrays = np.zeros((size, step)), np.zeros(size, INDEX), np.zeros(size, FLAG), np.zeros(size)
+        super().__init__(matrix, *arrays, size, step, 0)
 
+    def add_to_diagonal(self, extra: Array) -> None:
+        if extra.any():
+            self.matrix.flat[:: self.size + 1] += extra.ravel()
+            self.count = 0
 
-def remove(R: Array, size: int, place: int) -> None:
-    """Take one row and column out of RᵀR."""
-    call("cholesky_remove", changed(R, _room(R, size, place)), len(R), size, place)
-
-
-def _room(R: Array, size: int, place: int | None = None) -> tuple[int, int]:
-    """Return the shape that R must have, if it holds a factor of this size with this row in it."""
-    if size > len(R) or not (place is None or 0 <= place < size):
-        raise InputError(f"A factor of {len(R)} rows has no such part.")
-    return len(R), len(R)
+    def solve(self, chosen: Array, gradient: Array) -> Array:
+        """Return the solution on the coordinates that a mask chooses, and zero elsewhere."""
+        step = np.empty(shape := (self.size,))
+        call("subset_solve", self, given(chosen, shape, FLAG), given(gradient, shape), step)
+        return step

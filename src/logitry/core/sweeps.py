@@ -10,15 +10,6 @@ from logitry.core.storage import SparsePart
 from logitry.errors import InputError
 
 
-def sweep_gram(
-    hessian: Array, l1: Array, wanted: Array, sweeps: int, theta: Array, slope: Array
-) -> None:
-    """Update θ, and the quadratic's slope there, until the signs settle or the sweeps run out."""
-    size, width = shape = theta.shape
-    fixed = given(hessian, (theta.size,) * 2), given(l1, (size, 1)), given(wanted, shape, FLAG)
-    call("sweep_gram", size, width, *fixed, sweeps, changed(theta, shape), changed(slope, shape))
-
-
 def sweep_columns(
     columns: SparsePart,
     curvature: Array,
@@ -46,6 +37,14 @@ def violation(theta: Array, slope: Array, l1: Array, curvature: Array) -> float:
     point, result = (given(theta, shape), given(slope, shape)), np.zeros(1)
     call("violation", size, width, *point, given(l1, (size, 1)), given(curvature, shape), result)
     return result.item()
+
+
+def best_shifts(theta: Array, l1: Array, l2: Array, can_shift: Array) -> Array:
+    """Return what is best taken from all classes alike, in the rows that a mask allows."""
+    (size, width), shifts = theta.shape, np.zeros((len(theta), 1))
+    by_row = given(l1, (size, 1)), given(l2, (size, 1)), given(can_shift, (size, 1), FLAG)
+    call("best_shifts", size, width, given(theta, theta.shape), *by_row, shifts)
+    return shifts
 
 
 def penalty_gap(

@@ -76,7 +76,7 @@ class Totals(NamedTuple):
 
 @dataclass
 class PassCounter:
-    """Shared by a data set and those derived from it. It only ever rises."""
+    """Shared by a data set and those derived from it."""
 
     count: int = 0
 

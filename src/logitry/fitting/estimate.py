@@ -87,20 +87,20 @@ def estimate_path(
 ) -> Iterator[Estimate]:
     """Yield the estimate at each positive alpha. `settings.alpha` is not used.
 
-    Fits that will only be scored need no `polish`, which is a cheap step or two beyond `tol`.
+    Fits that will only be scored need no `polish`: a cheap step or two beyond `tol`, and a proof of
+    every gap.
     """
     objective = settings.objective(dataset)
     penalty, path = unit_penalty(objective, settings), Extrapolation()
     solver = choose_solver(settings.solver, replace(objective, penalty=penalty)).for_path(polish)
     settings = replace(settings, solver=solver)
-    theta, earlier_passes = None, 0
+    theta = None
     for alpha in alphas:
-        objective = replace(objective, penalty=penalty.times(float(alpha)))
-        # A lasso solver extrapolates for itself, past the kinks.
-        if not solver.handles_corners and (forecast := path.forecast(objective.penalty)):
+        objective = objective.with_penalty(penalty.times(float(alpha)))
+        if forecast := path.forecast(objective.penalty):
             theta = theta + forecast.move
         solution = minimize(objective, settings, theta)
-        theta = solution.point.theta
-        path.add(objective.penalty, solution.point)
-        yield conclude(objective, replace(solution, passes=solution.passes - earlier_passes))
-        earlier_passes = solution.passes
+        theta, objective.dataset.passes.count = solution.point.theta, 0
+        if not solver.handles_corners:  # A lasso solver extrapolates for itself, past the kinks.
+            path.add(objective.penalty, solution.point)
+        yield conclude(objective, solution)

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from logitry.datasets import Block, Dataset, Totals
+from logitry.datasets.dataset import groups
 from logitry.errors import InputError
 from logitry.families import Family, logit
 from logitry.fitted.fitted import ValidationCurve
@@ -13,7 +14,10 @@ from logitry.fitting.estimate import alpha_grid, estimate_path
 from logitry.fitting.folds import Folds
 from logitry.fitting.resampling import HeldOut, resample
 from logitry.fitting.settings import Settings
-from logitry.matrices import Array
+from logitry.matrices import Array, Scaling
+
+# The fits of a path are scored in one pass, up to this many coefficients.
+SCORED_TOGETHER = 1 << 20
 
 
 def validation_curve(
@@ -27,14 +31,18 @@ def validation_curve(
     grid = alpha_grid(dataset, settings) if alphas is None else np.asarray(alphas, dtype=float)
     quiet, family = replace(settings, progress=False), settings.family or logit(dataset.n_classes)
 
-    def losses(training: Dataset, held_out: HeldOut) -> tuple[float, list[float]]:
+    def losses(training: Dataset, held_out: HeldOut) -> tuple[float, Array]:
         # A class that is wholly held out cannot be learned at any alpha, so it does not judge them.
         judges = ~held_out.absent
         if not (weight := held_out.reduce(partial(Totals.of, n_classes=len(judges)))[2] @ judges):
-            return 0, []
-        fits = estimate_path(training, quiet, grid, polish=False)
-        summed = (partial(_summed_loss, family, judges, each.coefficients) for each in fits)
-        return float(weight), [held_out.reduce(each) / weight for each in summed]
+            return 0, np.empty(0)
+        fits = (each.coefficients for each in estimate_path(training, quiet, grid, polish=False))
+        scorers = (
+            partial(_summed_losses, family, judges, batch)
+            for batch in groups(fits, np.size, SCORED_TOGETHER)
+        )
+        summed = list(map(held_out.reduce, scorers))
+        return float(weight), np.concatenate(summed) / weight
 
     folds = Folds.of(dataset, n_folds, seed)
     by_fold = resample(
@@ -57,7 +65,8 @@ def _curve(alphas: Array, losses: Array, weights: Array) -> ValidationCurve:
     return ValidationCurve(alphas, mean, error, float(alphas[best]), float(one_se))
 
 
-def _summed_loss(family: Family, judges: Array, coefficients: Array, block: Block) -> float:
+def _summed_losses(family: Family, judges: Array, fits: list[Array], block: Block) -> Array:
     if not judges.all():
         block = block.rows(np.flatnonzero(judges[block.labels]))
-    return family.evaluate(block.activations(coefficients), block)[0]
+    unscaled = Scaling.identity(block.X.shape[1])
+    return np.array([family.loss_and_gradient(block, unscaled, each)[0] for each in fits])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from math import isfinite
 from operator import methodcaller
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -163,8 +163,15 @@ class Objective:
         dataset = stratified(self.dataset, self.totals, n_rows)
         return replace(self, dataset=dataset, totals=dataset.totals)
 
-    def with_ridge(self, l2: Array) -> Self:
-        return replace(self, penalty=replace(self.penalty, l2=l2))
+    def with_penalty(self, penalty: Penalty) -> "Objective":
+        """As `replace`, but keeping what has been worked out of the data."""
+        other = object.__new__(Objective)
+        vars(other).update(vars(self), penalty=penalty, costs=self.costs)
+        vars(other).pop("balanced", None)
+        return other
+
+    def with_ridge(self, l2: Array) -> "Objective":
+        return self.with_penalty(replace(self.penalty, l2=l2))
 
     def column_moments(self) -> Array:
         """Return (2, p): each scaled column's weighted mean and mean square."""

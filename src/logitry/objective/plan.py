@@ -59,6 +59,8 @@ class Plan:
     dual_cells: float = 8
     # From this many classes, float32 products repay the copy of the rows that they need.
     rough_classes: int = 32
+    # Between these sizes, a long lasso path checks its columns in a float32 copy.
+    screened_cells: tuple[int, int] = (1_000_000, 100_000_000)
     # These overrule the cost model.
     preconditioner: Build | None = None
     copies_columns: bool = True

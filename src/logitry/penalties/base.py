@@ -84,12 +84,9 @@ class Penalty(ABC):
         """Return what is best taken from all classes alike, in the rows that a mask allows."""
         return 0.0
 
-    def sweep_gram(self, hessian: Array, wanted: Array, theta: Array, slope: Array) -> bool:
-        """Improve θ and its slope in place by coordinate descent, if the core can for this kind."""
-        return False
-
     def sweep_columns(self, columns: SparsePart, rows: Any, model: Any, theta: Array) -> bool:
-        """The same without a Hessian, from the rows' curvature and a (diagonal, slope) pair."""
+        """Improve θ in place by coordinate descent, if the core can for this kind, from the rows'
+        curvature and a (diagonal, slope) pair."""
         return False
 
     @cached_property

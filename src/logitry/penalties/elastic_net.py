@@ -15,8 +15,7 @@ from logitry.core.storage import SparsePart
 from logitry.matrices import Array
 from logitry.penalties.base import Kinks, Penalty
 
-# Sweeps through a stored Hessian cost little. Each through the columns is about a pass.
-_GRAM_SWEEPS, _COLUMN_SWEEPS = 20, 3
+_COLUMN_SWEEPS = 3  # Each is about a pass.
 # A ridge takes the square of a column's unit, which must stay finite.
 LARGEST_UNIT = 1e150
 
@@ -31,7 +30,7 @@ class ElasticNet(Penalty):
     def smooth_rows(self) -> Array:
         return self.l1 == 0
 
-    @property
+    @cached_property
     def strength(self) -> float:
         return self.l1.max() or self.l2.max()
 
@@ -42,11 +41,14 @@ class ElasticNet(Penalty):
         return ElasticNet(self.l2[indices], self.l1[indices])
 
     def value(self, theta: Array) -> float:
-        return 0.0 if self.is_smooth else float((self.l1.T @ np.abs(theta)).sum())
+        return 0.0 if self.is_smooth else self._weighed(np.abs(theta))
 
     def change(self, before: Array, after: Array) -> float:
         """Subtract coefficient by coefficient, so that a tiny change is not lost to rounding."""
-        return float((self.l1.T @ (np.abs(after) - np.abs(before))).sum())
+        return self._weighed(np.abs(after) - np.abs(before))
+
+    def _weighed(self, sizes: Array) -> float:
+        return sum(np.dot(self.l1.ravel(), sizes).tolist())
 
     def proximal_step(self, theta: Array, slope: Array, rates: Array) -> Array:
         moved = theta - rates * slope
@@ -65,7 +67,7 @@ class ElasticNet(Penalty):
 
     def conjugate_gaps(self, theta: Array, gradient: Array, slack: Array) -> list[Sequence[float]]:
         """A mixture can scale its gradient as a lasso must, or pay for the excess by its ridge."""
-        ways = (False, True) if not self.is_smooth and self.l2.any() else (False,)
+        ways = (False, True) if np.count_nonzero(self.l2) and not self.is_smooth else (False,)
         return [sweeps.penalty_gap(theta, gradient, slack, self.l1, self.l2, way) for way in ways]
 
     def kinks(self, theta: Array, step: Array) -> Kinks:
@@ -74,21 +76,7 @@ class ElasticNet(Penalty):
         return Kinks(lengths, 0.0, 2 * self.l1 * np.abs(step))
 
     def best_shifts(self, theta: Array, rows: Array) -> Array:
-        """It is the median of the coefficients and of the best shift within each gap between them.
-
-        A pure lasso is flat across the middle gap, and we take an end of it, to gain a zero.
-        """
-        l1, l2, width = self.l1[rows], self.l2[rows], theta.shape[1]
-        ordered, balance = np.sort(theta[rows]), np.linspace(-1, 1, width + 1)
-        ridged = ordered.mean(axis=1, keepdims=True) + l1 / l2 * balance
-        low, high = ordered[:, [(width - 1) // 2]], ordered[:, [width // 2]]
-        flat, shifts = np.where(np.abs(low) < np.abs(high), low, high), np.zeros(self.l1.shape)
-        shifts[rows] = np.where(l2 > 0, np.sort(np.hstack([ordered, ridged]))[:, [width]], flat)
-        return shifts
-
-    def sweep_gram(self, hessian: Array, wanted: Array, theta: Array, slope: Array) -> bool:
-        sweeps.sweep_gram(hessian, self.l1, wanted, _GRAM_SWEEPS, theta, slope)
-        return True
+        return sweeps.best_shifts(theta, self.l1, self.l2, rows)
 
     def sweep_columns(self, columns: SparsePart, rows: Any, model: Any, theta: Array) -> bool:
         (curvature, shares), (diagonal, slope) = rows, model

@@ -58,7 +58,7 @@ class Solver(ABC):
     def for_path(self, polish: bool = True) -> "Solver":
         """Return a solver for one penalty after another on the same data, which may keep state.
 
-        Without `polish` it takes no step beyond `tol`, however cheap.
+        Without `polish` it takes no step beyond `tol`, however cheap, and may estimate gaps.
         """
         return self
 

@@ -8,6 +8,7 @@ kink, but θ and its gradient kink together, so the pair stays true to the loss.
 
 import math
 from collections import deque
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -33,32 +34,31 @@ class Forecast(NamedTuple):
     move: Array
     change: Array
 
-    def rows(self, rows: Array) -> "Forecast":
+    def rows(self, rows: Array | slice) -> "Forecast":
         return Forecast(self.move[rows], self.change[rows])
 
 
 class Extrapolation:
     def __init__(self) -> None:
-        self.optima: deque[tuple[float, Array, Array]] = deque(maxlen=DEPTH)
+        self.places: deque[float] = deque(maxlen=DEPTH)
+        self.optima: deque[tuple[Array, Array]] = deque(maxlen=DEPTH)
 
     def add(self, penalty: Penalty, point: Point) -> None:
-        self.optima.append(
-            (_place(penalty), point.theta, point.gradient - penalty.l2 * point.theta)
-        )
+        self.places.append(_place(penalty))
+        self.optima.append((point.theta, point.gradient - penalty.l2 * point.theta))
 
     def forecast(self, penalty: Penalty) -> Forecast | None:
-        if len(self.optima) < 2:
+        if len(places := self.places) < 2:
             return None
-        places, thetas, gradients = zip(*self.optima, strict=True)
         place = _place(penalty)
-        strides = -np.diff([*places, place])
-        if not 0 < strides.max() <= min(LONGEST_STRIDE, 2 * strides.min()):
+        strides = [a - b for a, b in pairwise([*places, place])]
+        if not 0 < max(strides) <= min(LONGEST_STRIDE, 2 * min(strides)):
             return None
-        weights = np.array(  # Lagrange's.
-            [np.prod([(place - b) / (a - b) for b in places if b != a]) for a in places]
-        )
+        # Lagrange's weights.
+        weights = [math.prod([(place - b) / (a - b) for b in places if b != a]) for a in places]
         weights[-1] -= 1
-        move, change = (np.tensordot(weights, each, 1) for each in (thetas, gradients))
+        optima = np.array(self.optima)
+        move, change = np.dot(weights, optima.reshape(len(places), -1)).reshape(optima.shape[1:])
         return Forecast(move, change + penalty.l2 * move)
 
 

@@ -21,15 +21,16 @@ The scaling of the dual point follows Koh, Kim and Boyd (2007), An interior-poin
 large-scale ℓ1-regularized logistic regression.
 """
 
+import sys
 from functools import partial
 
 import numpy as np
 
+from logitry.core.cholesky import SubsetCholesky
 from logitry.datasets import Block
 from logitry.families import probabilities, weigh
 from logitry.matrices import Array, namespace
 from logitry.objective import Objective, Point
-from logitry.objective.cholesky import SubsetCholesky
 from logitry.penalties import Penalty
 from logitry.solvers.newton import SAFE_REACH
 
@@ -141,8 +142,8 @@ def _gap(
 ) -> float:
     best = np.inf
     for scale, rest in penalty.conjugate_gaps(point.theta, gradient, slack):
-        # The divergence is bounded both by its χ² and by its convexity.
-        by_chi = (decrement**0.5 + (1 - scale) * np.sqrt(pearson)) ** 2
-        divergence = np.fmin(by_chi, decrement + (1 - scale) * point.loss)
-        best = min(best, divergence + max(rest, 0))
-    return float(best) + 4 * np.finfo(float).eps * point.value
+        # The divergence is bounded both by its convexity and, if that is known, by its χ².
+        divergence = decrement + (1 - scale) * point.loss
+        root = decrement**0.5 + (1 - scale) * abs(pearson) ** 0.5
+        best = min(best, min(divergence, root * root) + max(rest, 0))
+    return float(best) + 4 * sys.float_info.epsilon * point.value

@@ -8,14 +8,14 @@ Massias, Gramfort and Salmon (2018), Celer: a fast solver for the lasso with dua
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
-from logitry.solvers.driver import Iterate, Solver, solve
+from logitry.solvers.driver import Gap, Iterate, Solver, solve
 from logitry.solvers.lasso.certificate import rough_gap
 from logitry.solvers.lasso.working_set import Certifier, Goal, WorkingSet
 from logitry.solvers.starts import Extrapolation, first_point
@@ -28,6 +28,8 @@ WEAK = 200
 # A working set is a copy of its columns, which must be repaid by much cheaper passes. So past this
 # share of the columns all are used: the first if their whole Hessian is affordable.
 MOST_BESIDE_HESSIAN, MOST_COPIED = 0.25, 0.7
+# An estimate of the gap that proves about right is believed for this many more fits.
+TRUSTED = 9
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,7 @@ class _Workspace(Solver):
     handles_corners, patience = True, CoordinateDescent.patience
 
     def __init__(self, polish: bool) -> None:
-        self.polish = polish
+        self.polish, self.trust = polish, 0
         self.working: WorkingSet | None = None
         self.last: tuple[Objective, Point] | None = None
         self.certifier: Certifier | None = None
@@ -74,7 +76,7 @@ class _Workspace(Solver):
             self.last, previous = (objective, point), self.working
             certify = partial(certifier.gap, objective, point, tol, previous)
             if previous_gap < np.inf and previous and previous.is_done(objective, point, aim):
-                yield Iterate(point, 0, partial(certifier.shortcut, objective, point, previous))
+                yield Iterate(point, 0, partial(self._shortcut, objective, point, previous))
                 gap = rough_gap(objective.penalty, point)
             else:
                 gap = rough_gap(objective.penalty, point)
@@ -92,15 +94,23 @@ class _Workspace(Solver):
             )
             plain_gap = min(0.6 * enough * point.value, gap / 3)
             goal = Goal(gap, plain_gap, aim * point.value, not is_final)
-            rows = working.rows
-            before = point._replace(theta=point.theta[rows], gradient=point.gradient[rows])
+            rows = slice(None) if working.is_all(objective) else working.rows
+            before = Point(point.theta[rows], point.value, point.gradient[rows], point.loss)
             after, forecast = working.minimize(before, goal, forecast and forecast.rows(rows)), None
             if after is before:
                 yield Iterate(point, gap, partial(certify, True))
                 return
-            theta = np.zeros(objective.shape)
-            theta[rows] = after.theta
-            point = after if working.is_all(objective) else objective.evaluate(theta)
+            point = certifier.widened(objective, working, after)
+
+    def _shortcut(self, objective: Objective, point: Point, working: WorkingSet) -> Gap:
+        """A path that is only scored proves a gap now and then, to keep its estimates honest."""
+        assert self.certifier
+        if self.polish or not self.trust:
+            expected, gap = working.expected_gap, self.certifier.shortcut(objective, point, working)
+            self.trust = TRUSTED if gap.size <= 10 * expected else 0
+            return gap
+        self.trust -= 1
+        return Gap(working.expected_gap)
 
     def _first_point(self, objective: Objective, start: Array | None) -> Point:
         if self.last and start is self.last[1].theta:
@@ -120,13 +130,16 @@ class _Workspace(Solver):
         if not WEAK < ratio < np.inf:
             return point
         for factor in np.geomspace(ratio, 1, min(2 + int(np.log(ratio)), 30))[1:-1]:
-            stronger = replace(objective, penalty=penalty.times(factor))
+            stronger = objective.with_penalty(penalty.times(factor))
             point = solve(stronger, self, 0.1, 10, point.theta, verify=False).point
         return objective.repriced(stronger, point)
 
     def _choose(self, objective: Objective, point: Point) -> tuple[WorkingSet, bool]:
         """Return the working set, and whether it holds every column that violates optimality."""
         penalty, size = objective.penalty, objective.shape[0]
+        if self.working and self.working.is_all(objective):
+            self.working.objective = objective
+            return self.working, True
         is_needed = point.theta.any(axis=1) | penalty.smooth_rows[:, 0]
         urgency = np.where(is_needed, np.inf, penalty.urgency(point.gradient))
         n_needed, n_urgent = int(is_needed.sum()), int((urgency > 1).sum())
@@ -140,5 +153,5 @@ class _Workspace(Solver):
                 rows = np.sort(np.argpartition(-urgency, count)[:count])
                 self.working = WorkingSet(rows, objective.restricted(rows[1:] - 1))
         working = self.working
-        working.objective = replace(working.objective, penalty=penalty.rows(working.rows))
+        working.objective = working.objective.with_penalty(penalty.rows(working.rows))
         return working, len(working.rows) >= n_urgent

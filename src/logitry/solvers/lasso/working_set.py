@@ -9,22 +9,26 @@ from logitry.caching import cached_property
 from logitry.datasets.sampling import thinned
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
+from logitry.penalties import ElasticNet
 from logitry.solvers.driver import Gap
 from logitry.solvers.lasso.certificate import DualPoint, certified_gap, mean_pearson, rough_gap
 from logitry.solvers.lasso.columns import Columns
 from logitry.solvers.lasso.quadratic import HessianProducts, StoredHessian
+from logitry.solvers.lasso.screen import Screen
 from logitry.solvers.line_search import proximal_search
 from logitry.solvers.starts import Forecast
 
 MAX_INNER_STEPS = 30
-# A step on a stored Hessian leaves this share of its model's violation, and any other at most this.
-STORED_SHARE, LOOSEST_SHARE = 1e-8, 0.02
+# A step without a stored Hessian leaves at most this share of its model's violation.
+LOOSEST_SHARE = 0.02
 # A gain under this share of the objective is rounding. Past the second, the Hessian has changed.
 NO_GAIN, MOVED_ON = 1e-11, 1e-6
 # Steps are slow if each leaves more than this share of the gap.
 SLOW = 0.2
 # The factor by which an old Hessian may loosen the certificate.
 STALEST = 4
+# A fit that checks all columns this often is likely to go on for long enough to repay a `Screen`.
+SCREEN_FROM = 12
 
 
 class Goal(NamedTuple):
@@ -55,13 +59,15 @@ class WorkingSet:
     def __post_init__(self) -> None:
         self.costs = self.objective.costs  # They outlast a change of penalty.
         self._build_cost = self.costs.preconditioner()
+        is_lasso = isinstance(self.objective.penalty, ElasticNet)
+        self._is_stored = is_lasso and self.costs.stores_hessian
 
     def is_all(self, objective: Objective) -> bool:
         return len(self.rows) == objective.shape[0]
 
     def minimize(self, point: Point, goal: Goal, forecast: Forecast | None) -> Point:
         """Take proximal Newton steps until the gap on these rows is about the goal."""
-        objective, is_stored, first_value = self.objective, self.costs.stores_hessian, point.value
+        objective, is_stored, first_value = self.objective, self._is_stored, point.value
         gap, gain, target = goal.first_gap, point.value, goal.plain_gap
         for _ in range(MAX_INNER_STEPS):
             if is_stored:
@@ -72,7 +78,7 @@ class WorkingSet:
                 lower = proximal_search(objective, point, model.minimize(point, share))
             if not lower:
                 break
-            if self._expected_gap <= goal.second_order_gap:
+            if self.expected_gap <= goal.second_order_gap:
                 self.rate = 0.0
                 return lower
             gain, previous = point.value - lower.value, gap
@@ -87,8 +93,10 @@ class WorkingSet:
 
     def is_done(self, objective: Objective, point: Point, tol: float) -> bool:
         """Say whether the second-order gap of the whole objective is likely to be within tol."""
-        if not self._expected_gap <= 1.01 * tol * point.value:
+        if not self.expected_gap <= 1.01 * tol * point.value:
             return False
+        if self.is_all(objective):
+            return True
         violates = objective.penalty.urgency(point.gradient) > 1
         return np.count_nonzero(violates) == np.count_nonzero(violates[self.rows])
 
@@ -104,7 +112,7 @@ class WorkingSet:
 
     def calibrate(self, gap: float) -> None:
         """Learn from a second-order gap that has been computed."""
-        seen = np.clip(gap / max(self._expected_gap, 1e-300), 1e-2, 1e4)
+        seen = np.clip(gap / max(self.expected_gap, 1e-300), 1e-2, 1e4)
         self.caution, self.decrement = max(self.caution * seen**0.5, 1), np.inf
 
     @cached_property
@@ -116,7 +124,7 @@ class WorkingSet:
         return self.objective.column_peaks()
 
     @property
-    def _expected_gap(self) -> float:
+    def expected_gap(self) -> float:
         return self.caution * self.decrement / self.costs.witness_share
 
     def _stored_step(
@@ -128,19 +136,15 @@ class WorkingSet:
         is_slow = self.rate > SLOW and self.rate**price > shrinkage
         if not self.hessian or (is_slow and self.steps_since_hessian >= price / 2):
             self.hessian = self._build(point)
-        model, start, self.decrement = self.hessian, point, np.inf
-        model.serve(self.objective)
+        model, self.decrement = self.hessian, np.inf
+        model.serve(self.objective.penalty)
         if not self.costs.is_dense:
             model.damp(point, self._peaks)
-        if forecast:
-            correction = forecast.change - model.product(forecast.move)
-            start = point._replace(gradient=point.gradient + correction)
-        lower = proximal_search(self.objective, point, model.minimize(start, STORED_SHARE))
+        lower = proximal_search(self.objective, point, model.minimize(point, forecast))
         if lower:
-            model.learn(point, lower)
+            decrement = model.learn(point, lower)
+            self.decrement = decrement if self.costs.in_memory else np.inf
             self.steps_since_hessian += 1
-            if self.costs.in_memory:
-                self.decrement = model.decrement_after(point, lower)
         elif forecast or self.steps_since_hessian or self.is_rough:
             self.hessian = self.hessian if forecast else None
             return self._stored_step(point, shrinkage, None)
@@ -170,10 +174,24 @@ class WorkingSet:
 
 
 class Certifier:
-    """Chooses which duality gap to compute. It serves one data set, under any penalty."""
+    """Checks all columns, and chooses which gap to compute. It serves one data set."""
 
     def __init__(self, objective: Objective) -> None:
-        self._data = objective
+        self._data, self._checks = objective, 0
+        self._screen: Screen | None = None
+
+    def widened(self, objective: Objective, working: WorkingSet, point: Point) -> Point:
+        """Return a working set's point with the gradient of every column."""
+        if working.is_all(objective):
+            return point
+        self._checks += 1
+        if self._checks == SCREEN_FROM and Screen.suits(objective, self._column_sizes):
+            self._screen = Screen(objective, self._column_sizes)
+        if self._screen:
+            return self._screen.widened(objective, working.objective, working.rows, point)
+        theta = np.zeros(objective.shape)
+        theta[working.rows] = point.theta
+        return objective.evaluate(theta)
 
     def shortcut(self, objective: Objective, point: Point, working: WorkingSet) -> Gap:
         """Try the second-order gap that the working set expects, and tell it the outcome."""
@@ -193,9 +211,9 @@ class Certifier:
         """Compute the plain gap, or if `thorough` first the second-order one from all rows."""
         unpenalised = objective.penalty.exempt
         in_use = np.count_nonzero(point.theta, axis=1) > 0
-        if (
-            thorough
-        ):  # The dual point moves every gradient a little, so those near their limit count too.
+        if thorough:
+            point = objective.evaluate(point.theta) if self._screen else point
+            # The dual point moves every gradient a little, so those near their limit count too.
             slack = self._column_sizes * np.sqrt(tol * point.value) / 2
             in_use |= (
                 objective.penalty.urgency(point.gradient + np.copysign(slack, point.gradient)) >= 1

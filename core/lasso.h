@@ -1,0 +1,73 @@
+// All that the core's loops know of a penalty with corners. A ridge is part of the smooth part.
+#pragma once
+
+#include "core.h"
+
+// l1 |x| for one coefficient.
+struct Lasso {
+    double l1;
+
+    // Minimise slope (x - value) + curvature (x - value)² / 2 + l1 |x|: a soft threshold.
+    [[nodiscard]] double best(double value, double slope, double curvature) const {
+        const double pull = curvature * value - slope;
+        return magnitude(pull) <= l1 ? 0 : value - (slope + tilt(pull)) / curvature;
+    }
+
+    // The penalty's slope, away from its corner.
+    [[nodiscard]] double tilt(double value) const { return value > 0 ? l1 : -l1; }
+
+    [[nodiscard]] bool is_cornered(double value) const { return value == 0 && l1 > 0; }
+
+    // The share of a step at which the value meets the corner.
+    [[nodiscard]] double arrival(double value, double step) const {
+        return l1 > 0 && (value > 0 ? step < 0 : step > 0) ? -value / step : kInfinity;
+    }
+
+    // The size of the smallest subgradient.
+    [[nodiscard]] double violation(double value, double slope) const {
+        return value == 0 ? max(magnitude(slope) - l1, 0.0) : magnitude(slope + tilt(value));
+    }
+
+    // What is best taken from all of a row's values alike. `work` has room for 2 width + 1.
+    //
+    // It is the median of the values and of the best shift within each gap between them. A pure
+    // lasso is flat across the middle gap, and we take an end of it, to gain a zero.
+    [[nodiscard]] double best_shift(const double* values, Index width, double l2,
+                                    double* work) const {
+        double total = 0, signs = 0, zeros = 0;
+        for (Index k = 0; k < width; ++k) {
+            total += values[k];
+            values[k] == 0 ? zeros += 1 : signs += values[k] > 0 ? 1 : -1;
+        }
+        if (zeros > 0 && magnitude(l2 * total + l1 * signs) <= l1 * zeros) return 0;
+        copy(work, values, width);
+        const double count = static_cast<double>(width);
+        for (Index k = 0; k <= width && l2 > 0; ++k) {
+            work[width + k] = (total + l1 / l2 * static_cast<double>(2 * k - width)) / count;
+        }
+        qsort(work, static_cast<size_t>(l2 > 0 ? 2 * width + 1 : width), sizeof(double), rising);
+        if (l2 > 0) return work[width];
+        const double low = work[(width - 1) / 2], high = work[width / 2];
+        return magnitude(low) < magnitude(high) ? low : high;
+    }
+
+   private:
+    static int rising(const void* first, const void* second) {
+        const double a = *static_cast<const double*>(first), b = *static_cast<const double*>(second);
+        return (a > b) - (a < b);
+    }
+};
+
+// The squared size of the smallest subgradient, in units of the curvature where there is any.
+template <class Curvature>
+double squared_violation(Index n_rows, Index width, const double* l1, const double* theta,
+                         const double* slope, Curvature curvature) {
+    double total = 0;
+    for (Index j = 0; j < n_rows; ++j) {
+        for (Index at = j * width; at < (j + 1) * width; ++at) {
+            const double least = Lasso{l1[j]}.violation(theta[at], slope[at]);
+            if (least != 0 && curvature(at) > 0) total += least * least / curvature(at);
+        }
+    }
+    return total;
+}
