@@ -229,3 +229,16 @@ def test_an_array_that_is_nearly_all_zeros_is_fitted_as_sparse(order):
     assert isinstance(stored, Sparse)
     assert (stored.to_dense() == X).all()
     assert isinstance(for_fitting(Dense(X + 1)), Dense)
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_faint_lasso_on_two_factors_of_tiny_levels_takes_few_passes(n_classes):
+    problem, rng = draw(0, 1500, 2, n_classes, alpha=1e-6, l1_ratio=1.0), np.random.default_rng(0)
+    levels = rng.integers(700, size=1500), rng.zipf(1.5, 1500) % 200
+    X = np.hstack([problem.X, *(np.eye(each.max() + 1)[each] for each in levels)])
+    problem = problem.but(X=X)
+    fitted = problem.fit(
+        lambda X: Sparse(sparse.csr_array(X)), plan=Plan(stored_hessian=0, stored_passes=0)
+    )
+    assert fitted.report.status == "converged" and fitted.report.passes < 1000
+    assert largest_violation(X, problem.y, fitted.coefficients, 1e-6, 1.0) < 1e-3

@@ -61,6 +61,8 @@ class Plan:
     rough_classes: int = 32
     # Between these sizes, a long lasso path checks its columns in a float32 copy.
     screened_cells: tuple[int, int] = (1_000_000, 100_000_000)
+    # A sparse factor may have to be dense in this many coefficients.
+    filled_in: int = 3_000
     # These overrule the cost model.
     preconditioner: Build | None = None
     copies_columns: bool = True

@@ -16,6 +16,7 @@ from logitry.core.storage import SparsePart
 from logitry.core.sweeps import column_products, likeliest_twins
 from logitry.matrices import Array
 from logitry.objective import Objective
+from logitry.solvers.lasso.elimination import Pattern
 
 # A column's twin is looked for in this many of its rows, and must have at least this cosine.
 GLIMPSE, LEAST_COSINE = 6, 0.3
@@ -23,9 +24,10 @@ GLIMPSE, LEAST_COSINE = 6, 0.3
 MOST_CORRELATED = 0.999
 
 
-@dataclass(frozen=True)
+@dataclass
 class Columns:
     matrix: Any  # CSC, in θ's coordinates, led by the intercept
+    pattern: Pattern | None = None  # Once conjugate gradients have failed on these columns.
 
     @classmethod
     def of(cls, objective: Objective) -> "Columns | None":

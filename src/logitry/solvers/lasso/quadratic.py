@@ -8,6 +8,7 @@ coordinate descent.
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from logitry.objective import CentredDiagonal, Objective, Point
 from logitry.objective.preconditioners import stiffen_shifts
 from logitry.penalties import ElasticNet, Penalty, ridge
 from logitry.solvers.lasso.columns import Columns, TwinBlocks
+from logitry.solvers.lasso.elimination import Pattern, SparseFactor
 from logitry.solvers.newton_cg import conjugate_gradients
 from logitry.solvers.starts import Forecast
 
@@ -30,8 +32,9 @@ TIE = 1e-10
 ROUGH = 1e-3
 # If stopping many coefficients spoils a step, this share of it is tried.
 SHORT_STEP = 0.3
-# The most rounds of a sweep and a solve, and the most products in one solve.
-MOST_ROUNDS, MAX_PRODUCTS = 5, 60
+# The most rounds of a sweep and a solve, and the most products in one solve: with a diagonal,
+# and with a factor.
+MOST_ROUNDS, MAX_PRODUCTS, REFINEMENTS = 5, 60, 5
 
 
 class StoredHessian:
@@ -149,14 +152,26 @@ class HessianProducts:
         # With the signs held the lasso is a tilt. Shifts of all classes are left to `best_shifts`.
         smooth = ridge(own.penalty.l2 + brake)
         held = self.curvature.serving(replace(own, penalty=smooth, free=support))
-        preconditioner = CentredDiagonal(held)
-        if self.columns:
-            (pairs, products), h = self.columns.twins, self._rows[0].T
+        columns, passes = self.columns, own.dataset.passes
+        if columns and columns.pattern:
+            factor = SparseFactor(held, columns.pattern, self._hessian)
+            return conjugate_gradients(held, factor, slope, share, REFINEMENTS).direction
+        preconditioner, before = CentredDiagonal(held), passes.count
+        if columns:
+            (pairs, products), h = columns.twins, self._rows[0].T
             cross = products @ h - preconditioner.means[pairs[0]] * held.intercept_row[pairs[1]]
             if h.shape[1] > 1:  # A class's own curvature is p - p².
                 cross -= products @ (h * self._rows[1].T)
             preconditioner.common = TwinBlocks(pairs, cross, preconditioner.inverse)
-        return conjugate_gradients(held, preconditioner, slope, share, MAX_PRODUCTS).direction
+        step = conjugate_gradients(held, preconditioner, slope, share, MAX_PRODUCTS).direction
+        if columns and passes.count - before >= MAX_PRODUCTS:
+            columns.pattern = Pattern.of(columns.matrix, support, own.plan)
+        return step
+
+    @cached_property
+    def _hessian(self) -> Any:
+        assert self.columns and self.columns.pattern
+        return self.columns.pattern.hessian(*self._rows)
 
     @cached_property
     def _rows(self) -> tuple[Array, Array]:
