@@ -67,6 +67,7 @@ SOFTMAX = HESSIAN_FREE | ONEDAL
 GLUM_SOLVERS = ("irls-ls", "irls-cd", "lbfgs")
 ONE_HOT = CHOLESKY | WIDE | glum(*GLUM_SOLVERS, entrant=peers.GlumOnCategories)
 GLMNET = each("glmnet", peers.Glmnet, "method", "Newton", "modified.Newton")
+PATHS = GLMNET | {"adelie": partial(peers.Adelie)}
 CV = each("scikit-learn", peers.ScikitLearnCV, "solver", "newton-cholesky", "newton-cg", "lbfgs")
 SMALL_SOLVERS = ("newton-cholesky", "lbfgs", "newton-cg", "liblinear", "sag", "saga")
 SMALL = each("scikit-learn", peers.ScikitLearnLoop, "solver", *SMALL_SOLVERS) | each(
@@ -111,8 +112,8 @@ def sgd_contest(problem, rivals):
     return Contest(title, problem, entrant, rivals, 1, 1e-3, reference=EXACT, patience=20)
 
 
-def path_contest(problem, title):
-    return Contest(title, problem, partial(ours.FitPath), GLMNET, 1, reference_tolerance=1e-13)
+def path_contest(problem, title, rivals, bar):
+    return Contest(title, problem, partial(ours.FitPath), rivals, bar, reference_tolerance=1e-13)
 
 
 def cv_contest(problem):
@@ -141,11 +142,12 @@ FITS = {
     **fit("sorted_rows", "300,000 × 100, sorted by class", DENSE, 1),
     **fit("rare_positives", "300,000 × 100, 0.6% positive", DENSE, 1),
     **fit("flights", "327,346 × 4,194 sparse", ONE_HOT, 6, optimum=0.5024161459),
-    **fit("fashion", "60,000 × 784, 10 classes", SOFTMAX, 10, optimum=0.3498928057),
-    **fit("text", "117,659 × 167,975 sparse", TEXT, 1.3, optimum=0.1313604931),
-    **fit("text_l1", "The same, lasso", LASSO, 1.5, optimum=0.2811409205),
+    **fit("fashion", "60,000 × 784, 10 classes", SOFTMAX, 20, optimum=0.3498928057),
+    **fit("probe", "10,000 × 384 float32, 500 classes", SOFTMAX, 6, optimum=0.4945830657),
+    **fit("text", "117,659 × 167,975 sparse", TEXT, 2, optimum=0.1313604931),
+    **fit("text_l1", "The same, lasso", LASSO, 3, optimum=0.2811409205),
     **fit(
-        "text_topics", "117,659 × 34,407 sparse, 45 classes", HESSIAN_FREE, 5, optimum=0.5546642901
+        "text_topics", "117,659 × 34,407 sparse, 45 classes", HESSIAN_FREE, 20, optimum=0.5546642901
     ),
     **fit(
         "letters_l1",
@@ -231,9 +233,17 @@ TASKS = {
         bar=5,
         reference_tolerance=1e-6,
     ),
-    "path_tall": path_contest("path_tall", "Lasso path, 100,000 × 100"),
-    "path_wide": path_contest("path_wide", "Lasso path, 500 × 10,000"),
-    "path_softmax": path_contest("path_softmax", "Lasso path, 10,000 × 50, 5 classes"),
+    "path_tall": path_contest("path_tall", "Lasso path, 100,000 × 100", PATHS, 3),
+    "path_wide": path_contest("path_wide", "Lasso path, 500 × 10,000", PATHS, 1.3),
+    "path_softmax": path_contest("path_softmax", "Lasso path, 10,000 × 50, 5 classes", GLMNET, 1),
+    "cv_lasso": Contest(
+        '`alpha="cv", l1_ratio=1` on 1,500 × 9, 3 classes',
+        "three_classes",
+        partial(ours.ValidatedLasso),
+        {"cv.glmnet": partial(peers.CvGlmnet)},
+        bar=1.5,
+        target=1e-2,
+    ),
     "cv_spam": cv_contest("spam"),
     "cv_letters": cv_contest("letters"),
     "sgd_easy": sgd_contest("tall_easy", sgd("SGDClassifier")),

@@ -208,6 +208,7 @@ DATA = {
     "flights_frame": flights_frame,
     "letters_l1": letters_standardized,
     "five_classes": lambda: normals(200_000, 30, correlation=0.5, classes=5),
+    "three_classes": lambda: normals(1500, 9, correlation=0.5, classes=3),
     "path_tall": lambda: normals(100_000, 100, correlation=0.5, active=30),
     "path_wide": lambda: normals(500, 10_000, correlation=0.5, active=30),
     "path_softmax": lambda: normals(10_000, 50, correlation=0.5, active=15, classes=5),

@@ -82,6 +82,21 @@ class FitPath(Entrant):
         return sum(int(model.report.passes) for model in self.models)
 
 
+class ValidatedLasso(FitPath):
+    def prepare(self):
+        super().prepare()
+        self.fit = logitry.fit
+
+    def run(self, tolerance):
+        self.models = [self.fit(self.frame, target="y", alpha="cv", l1_ratio=1)]
+
+    def objective(self):
+        return self.problem.loss(self.models[0].activations(self.frame))
+
+    def passes(self):
+        return None
+
+
 class CrossValidate(entrant.CrossValidation):
     def estimator(self, **options):
         return logitry.LogisticRegressionCV(**options)

@@ -5,6 +5,7 @@ import pickle
 import subprocess
 import sys
 import tempfile
+import venv
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks import entrant
 from benchmarks.datasets import FLIGHT_CATEGORIES
 from benchmarks.entrant import HERE, Command, Entrant, Loop, OnFrame, allowed_threads
-from benchmarks.problems import FORMULA, load
+from benchmarks.problems import ADELIE, FORMULA, cached_file, load
 
 NO_LIMIT = 100_000  # iterations, so that the tolerance is what stops a run
 
@@ -256,27 +257,58 @@ class StatsmodelsFormulaLoop(StatsmodelsLoop):
         return with_errors(model, self.method, tolerance)
 
 
-class Glmnet(Entrant):
-    """The path in R, which reports the time of the `glmnet` call alone."""
+class Outside(Entrant):
+    """A lasso in another program, which reads raw doubles and times its call alone."""
 
     first_tolerance = 1e-7
     threaded = False
 
-    def prepare(self, method):
-        self.method = method
-        self.folder = tempfile.TemporaryDirectory()
+    def __init__(self, problem, *command):
+        self.problem, self.command, self.folder = problem, command, tempfile.TemporaryDirectory()
         inputs = {"X": self.problem.X.T, "y": self.problem.y, "lambda": self.problem.path_alphas()}
         for name, values in inputs.items():
             values.astype(np.float64).tofile(Path(self.folder.name, name))
 
     def run(self, tolerance):
-        command = ["Rscript", HERE / "scripts" / "glmnet.R", self.method, str(tolerance)]
+        command = [*self.command, str(tolerance)]
         self.own_seconds = float(subprocess.check_output(command, cwd=self.folder.name))
 
     def objective(self):
         V = np.fromfile(Path(self.folder.name, "coefficients"))
         V = V.reshape(-1, 100, 1 + self.problem.X.shape[1]).swapaxes(0, 1)
         return self.problem.path_objectives(V[..., 1:], V[..., 0])
+
+
+class Glmnet(Outside):
+    def __init__(self, problem, method):
+        super().__init__(problem, "Rscript", HERE / "scripts" / "glmnet.R", method)
+
+
+class CvGlmnet(Outside):
+    first_tolerance = None
+
+    def __init__(self, problem):
+        super().__init__(problem, "Rscript", HERE / "scripts" / "cv_glmnet.R")
+
+    def objective(self):
+        A = np.fromfile(Path(self.folder.name, "activations"))
+        return self.problem.loss(A.reshape(-1, len(self.problem.y)).T)
+
+
+class Adelie(Outside):
+    """It needs NumPy 1, and so has an environment of its own."""
+
+    threaded = True
+
+    def __init__(self, problem):
+        python = cached_file("adelie", self.install) / "bin" / "python"
+        super().__init__(problem, python, *script("adelie_path", str(allowed_threads()))[1:])
+
+    @staticmethod
+    def install(folder):
+        venv.create(folder, symlinks=True, with_pip=True)
+        install = [folder / "bin" / "python", "-m", "pip", "install", "-q", f"adelie=={ADELIE}"]
+        subprocess.run(install, check=True)
 
 
 def script(name, *arguments):

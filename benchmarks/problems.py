@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 CACHE = Path.home() / ".cache" / "logitry-benchmarks"
+ADELIE = "1.1.52"
 SHARED_DATA = {
     "text_l1": "text",
     "tall_raw_unpenalised": "tall_raw",

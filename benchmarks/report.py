@@ -13,6 +13,7 @@ import psutil
 from benchmarks import store
 from benchmarks.contests import CONTESTS, FITS, TASKS
 from benchmarks.entrant import HERE
+from benchmarks.problems import ADELIE
 from benchmarks.race import first_fit
 from benchmarks.studies import MB, STUDIES
 
@@ -58,6 +59,7 @@ def installed():
             yield f"{name} {version(name)}"
         except PackageNotFoundError:
             yield f"no {name}"
+    yield f"adelie {ADELIE}"
 
 
 class Lead(NamedTuple):
