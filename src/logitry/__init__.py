@@ -17,8 +17,9 @@ from logitry.errors import (
 if TYPE_CHECKING:
     from logitry import geometry, plot, theory
     from logitry.estimators import LogisticRegression, LogisticRegressionCV
-    from logitry.fitting import fit, fit_path
+    from logitry.fitting import fit, fit_path, validate
     from logitry.model import Model, load
+    from logitry.report.tables import table
     from logitry.solvers import LBFGS, SGD, CoordinateDescent, GradientDescent, Newton, NewtonCG
 
 __version__ = "0.1.0"
@@ -45,15 +46,18 @@ __all__ = [
     "geometry",
     "load",
     "plot",
+    "table",
     "theory",
+    "validate",
 ]
 
 # Names load on first use, so that nobody waits for scikit-learn or Matplotlib without need.
 _MODULES = ("geometry", "plot", "theory")
 _HOMES = {
     "estimators": ("LogisticRegression", "LogisticRegressionCV"),
-    "fitting": ("fit", "fit_path"),
+    "fitting": ("fit", "fit_path", "validate"),
     "model": ("Model", "load"),
+    "report.tables": ("table",),
     "solvers": ("LBFGS", "SGD", "CoordinateDescent", "GradientDescent", "Newton", "NewtonCG"),
 }
 

@@ -146,6 +146,24 @@ class Model(Fitted):
 
         return probability_intervals(self, located(data, read_options), level)
 
+    def diagnostics(self, data: Any, **read_options: Any) -> pl.DataFrame:
+        """Residuals, leverage and Cook's distance of each row. `data` must be the training rows."""
+        from logitry.analysis.diagnostics import diagnostics
+
+        return diagnostics(self, located(data, read_options))
+
+    def goodness_of_fit(self, data: Any, **read_options: Any) -> pl.DataFrame:
+        """The tests of fit that apply to this model. `data` must be the training rows."""
+        from logitry.analysis.goodness import goodness_of_fit
+
+        return goodness_of_fit(self, located(data, read_options))
+
+    def vif(self) -> pl.DataFrame:
+        """The generalised variance inflation factor of each variable."""
+        from logitry.analysis.diagnostics import vif
+
+        return vif(self)
+
     def summary(self, level: float = 0.95) -> Summary:
         """The fit as a table to read or publish."""
         from logitry.report.summary import summary
