@@ -130,7 +130,7 @@ def test_pandas_needs_no_pyarrow():
     ("data", "message"),
     [
         ({"a": [1, 2], "b": [1]}, "differ in length"),
-        ({"a": [1, 2], "b": 3}, "one value per row"),
+        ({"a": [1, 2], "b": {3, 4}}, "one value per row"),
         ({"a": [1, "two"]}, "mixes kinds of value"),
         ({"a": np.zeros((2, 2))}, "one-dimensional"),
         ({"a": [[1], [2]]}, "lists"),

@@ -15,11 +15,13 @@ Fingerprint = tuple[float, float, float, float, float, float]
 
 
 def fingerprint(dataset: Dataset, parameters: np.ndarray) -> Fingerprint:
-    # The fitted direction sees each column at its own scale, whatever its units. The arbitrary
-    # one sees the columns whose coefficients happen to be zero.
-    mixture = _irregular(parameters.shape[1])
-    directions = np.column_stack([parameters[1:] @ mixture, _irregular(len(parameters) - 1)])
-    return tuple(dataset.reduce(partial(_sums, directions, mixture)).tolist())
+    return tuple(dataset.reduce(partial(block_fingerprint, parameters)).tolist())
+
+
+def with_term_sums(dataset: Dataset, parameters: np.ndarray) -> dict[str, tuple[float, ...]]:
+    """Also a sum for each term, which other models of the same rows share."""
+    sums, by_term = dataset.reduce(partial(_with_term_sums, parameters))
+    return {"fingerprint": tuple(sums.tolist()), "term_sums": tuple(by_term.tolist())}
 
 
 def same_rows(first: Fingerprint, second: Fingerprint) -> bool:
@@ -28,16 +30,29 @@ def same_rows(first: Fingerprint, second: Fingerprint) -> bool:
     return bool((np.abs(sums - np.reshape(second, (2, -1))[0]) <= 1e-10 * scales).all())
 
 
-def _sums(directions: np.ndarray, mixture: np.ndarray, block: Block) -> np.ndarray:
+def block_fingerprint(parameters: np.ndarray, block: Block) -> np.ndarray:
+    # The fitted direction sees each column at its own scale, whatever its units. The arbitrary
+    # one sees the columns whose coefficients happen to be zero.
+    mixture = _irregular(parameters.shape[1])
+    directions = np.column_stack([parameters[1:] @ mixture, _irregular(len(parameters) - 1)])
     scores = np.require(to_numpy(block.X.dot(directions)), float, "W")
     if block.offset is not None:
         scores += (block.offset @ mixture)[:, None]
     # A curved function, so that values swapped between rows change the sum.
     np.arcsinh(scores, out=scores)
-    weights = 1.0 if block.weights is None else to_numpy(block.weights)
-    tags = np.sqrt(2.0 + to_numpy(block.labels)) * weights
+    tags = _tags(block)
     total, sums = tags.sum(), tags @ scores
     return np.hstack([total, sums, 2 * total, total + tags @ np.abs(scores, out=scores)])
+
+
+def _with_term_sums(parameters: np.ndarray, block: Block) -> tuple[np.ndarray, np.ndarray]:
+    by_term = block.X.tdot(block.X.to_device(_tags(block)[:, None]))
+    return block_fingerprint(parameters, block), by_term[:, 0]
+
+
+def _tags(block: Block) -> np.ndarray:
+    weights = 1.0 if block.weights is None else to_numpy(block.weights)
+    return np.sqrt(2.0 + to_numpy(block.labels)) * weights
 
 
 def _irregular(size: int) -> np.ndarray:

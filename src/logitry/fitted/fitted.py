@@ -58,6 +58,10 @@ class Fitted:
     validation: ValidationCurve | None = None
     fingerprint: Fingerprint | None = None
     # New fields go last, with a default: the pickles of 0.1.0 give these by position.
+    term_sums: tuple[float, ...] | None = None
+    class_totals: tuple[float, ...] | None = None
+    residual_deviance: float | None = None
+    residual_df: int | None = None
 
     def __post_init__(self) -> None:
         width, n_columns = self.schema.width, self.schema.design.n_columns
@@ -72,6 +76,10 @@ class Fitted:
             object.__setattr__(self, name, FrozenDict(getattr(self, name)))
         for part in (self.coef, self.intercept, self.inference, self.validation):
             _freeze(part)
+        if self.class_totals is not None and len(self.class_totals) != len(self.classes):
+            raise InputError("class_totals must have one number for each class.")
+        if self.term_sums is not None and len(self.term_sums) != n_columns:
+            raise InputError("term_sums must have one number for each term.")
         if self.inference is not None:
             self.inference.check((1 + n_columns, width), len(self.classes))
 

@@ -140,7 +140,7 @@ class Separation(Record):
 
 
 class Inference(Record):
-    cov: Literal["model", "HC0", "cluster"]
+    cov: Literal["model", "HC0", "HC1", "HC3", "cluster"]
     n_parameters: Count
     null_log_likelihood: Real
     covariance_factor: Array | None
@@ -179,6 +179,10 @@ class Model(Record):
     inference: Inference | None
     validation: ValidationCurve | None
     fingerprint: tuple[Real, Real, Real, Real, Real, Real] | None
+    term_sums: tuple[Real, ...] | None = None
+    class_totals: tuple[Real, ...] | None = None
+    residual_deviance: Real | None = None
+    residual_df: Count | None = None
 
 
 CLASSES: dict[type[Record], type] = {

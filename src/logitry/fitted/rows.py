@@ -4,7 +4,7 @@ A file's reader deals with markers and other spellings of a level. Rows from any
 same rules here, so that one model has one answer for a row.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
@@ -21,15 +21,22 @@ from logitry.data.tables.frames import is_one_row
 from logitry.data.tables.table import OUTCOME, Table, is_labelled, reads_as_number
 from logitry.datasets import Block, Dataset, Resources
 from logitry.datasets.stored import Chain
-from logitry.errors import DataWarning, some, warn
+from logitry.errors import DataWarning, InputError, some, warn
+from logitry.fitted.fingerprint import block_fingerprint, same_rows
+from logitry.fitted.fitted import Fitted
 
 Result = TypeVar("Result")
 
 _MOST_SHOWN = 4
 
 
-def open_rows(schema: Schema, rows: Located, labelled: bool = True) -> Source:
-    """The columns that predictions need and, if `labelled`, the outcomes and weights too."""
+def open_rows(
+    schema: Schema, rows: Located, labelled: bool = True, numbered: bool = False
+) -> Source:
+    """The columns that predictions need and, if `labelled`, the outcomes and weights too.
+
+    Labelled rows keep their places among a file's empty ones only if they are to be `numbered`.
+    """
     data, _ = rows = rows._replace(data=locate_as_fitted(schema, rows.data))
     names = column_names(data)
     if names is None:
@@ -37,23 +44,46 @@ def open_rows(schema: Schema, rows: Located, labelled: bool = True) -> Source:
     if isinstance(schema.design, PlainDesign):
         schema.design.require_names_or_array(names)
     if not labelled or is_labelled(data):
-        return _open(schema, rows, schema.kinds(), keep_empty_rows=not labelled)
+        return _open(schema, rows, schema.kinds(), keep_empty_rows=numbered or not labelled)
     if schema.weights is not None and schema.weights not in names:
         warn(f"The weights {schema.weights!r} are absent, so each row counts once.", DataWarning)
         schema = replace(schema, weights=None)
     if schema.cluster is not None and schema.cluster not in names:
         schema = replace(schema, cluster=None)
-    return _open(schema, rows, schema.kinds(labelled=True))
+    return _open(schema, rows, schema.kinds(labelled=True), keep_empty_rows=numbered)
 
 
-def open_rows_to_average(schema: Schema, rows: Located) -> Source:
-    """The outcome, weights and clusters pick and weigh rows as in the fit, where they are given."""
+def open_training_rows(model: Fitted, rows: Located) -> Source:
+    """Refuse any other rows. Only an unpenalised fit can tell them apart."""
+    source = open_rows(model.schema, rows, numbered=True)
+    if model.fingerprint is None:
+        raise InputError("This needs a model that was fitted without a penalty.")
+    found = source.reduce(
+        Chain((model.schema.encode, partial(block_fingerprint, model._parameters)))
+    )
+    if not same_rows(model.fingerprint, found):
+        raise InputError(
+            f"These are not the {model.n_rows:,} rows that the model was fitted on. "
+            "Pass the training data, unchanged; its order does not matter."
+        )
+    return source
+
+
+def open_rows_to_average(
+    schema: Schema, rows: Located, by: Collection[str] = (), fixed: Collection[str] = ()
+) -> Source:
+    """The outcome, weights and clusters pick and weigh rows as in the fit, where they are given.
+
+    The columns `by` are read too, and those that will be `fixed` may be absent.
+    """
     data, _ = rows = rows._replace(data=locate_as_fitted(schema, rows.data))
     names = column_names(data)
-    if names is None or is_labelled(data):
+    if names is None:
         return open_rows(schema, rows)
-    needed, kinds = schema.kinds(), schema.kinds(labelled=True)
-    return _open(schema, rows, {n: kind for n, kind in kinds.items() if n in needed or n in names})
+    needed = schema.kinds().keys() - set(fixed)
+    kinds = schema.kinds(labelled=not is_labelled(data))
+    kinds = {name: kind for name, kind in kinds.items() if name in needed or name in names}
+    return _open(schema, rows, dict.fromkeys(by) | kinds)
 
 
 def locate_as_fitted(schema: Schema, data: Any) -> Any:

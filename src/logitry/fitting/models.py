@@ -6,18 +6,34 @@ from typing import Any
 import numpy as np
 
 from logitry.data.encoding.schema import Schema
+from logitry.data.learning.census import Outcomes
 from logitry.datasets import Block, Dataset
 from logitry.families import likeliest
-from logitry.fitted.fingerprint import fingerprint
+from logitry.fitted.fingerprint import with_term_sums
 from logitry.fitting.settings import Estimate, Settings
+from logitry.matrices import to_numpy
 from logitry.model import Model
 
 
 def as_model(
-    schema: Schema, estimate: Estimate, settings: Settings, dataset: Dataset, **facts: Any
+    schema: Schema,
+    estimate: Estimate,
+    settings: Settings,
+    dataset: Dataset,
+    groups: Outcomes | None = None,
+    **facts: Any,
 ) -> Model:
-    """`facts` are further fields of the model."""
+    """`groups` describes rows that hold counts or proportions. `facts` are further fields."""
     parameters = np.asarray(estimate.coefficients)
+    if (inference := estimate.inference) is not None:
+        facts |= with_term_sums(dataset, parameters)
+        if groups is not None and not inference.class_weighted:
+            facts["residual_deviance"] = max(
+                2 * float(groups.saturated - estimate.log_likelihood), 0.0
+            )
+            facts["residual_df"] = max(
+                groups.count * (dataset.n_classes - 1) - inference.n_parameters, 0
+            )
     return Model(
         schema,
         parameters[1:].T,
@@ -29,7 +45,7 @@ def as_model(
         log_likelihood=float(estimate.log_likelihood),
         report=estimate.report,
         inference=estimate.inference,
-        fingerprint=None if estimate.inference is None else fingerprint(dataset, parameters),
+        class_totals=tuple(_class_totals(dataset).tolist()),
         **facts,
     )
 
@@ -43,6 +59,19 @@ def training_figures(dataset: Dataset, parameters: np.ndarray) -> dict[str, floa
         ),
         "baseline_error_rate": float(np.sort(weights)[:-1].sum() / weights.sum()),
     }
+
+
+def _class_totals(dataset: Dataset) -> np.ndarray:
+    """The cases of each class, before any class weights."""
+    if dataset.head().importance is None:
+        return dataset.totals.class_weights.astype(float)
+    return dataset.reduce(partial(_cases, dataset.n_classes))
+
+
+def _cases(n_classes: int, block: Block) -> np.ndarray:
+    importance = to_numpy(block.importance)
+    counts = block.frequencies / np.where(importance > 0, importance, 1)
+    return np.bincount(to_numpy(block.labels), counts, n_classes).astype(float)
 
 
 def _mistakes(parameters: np.ndarray, block: Block) -> float:

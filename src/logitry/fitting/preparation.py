@@ -110,6 +110,7 @@ def _prepare(data: Any, resources: Resources, options: Options, notices: list[st
         "n_dropped": census.n_dropped,
         "dropped": census.missing,
         "left_out": left_out,
+        "groups": census.kept if census.proportional else None,
     }
     dataset = source.dataset(partial(schema.encode, clusters=clusters), len(schema.classes))
     return Problem(schema, dataset, settings, facts, notices)

@@ -69,10 +69,11 @@ class Outcomes:
     count: int
     weights: dict[Label, float]
     rows: dict[Label, int] = field(default_factory=dict)
+    saturated: float = 0.0  # The log-likelihood of giving each row its own shares.
 
     def __add__(self, other: Outcomes) -> Outcomes:
         weights, rows = _add(self.weights, other.weights), _add(self.rows, other.rows)
-        return Outcomes(self.count + other.count, weights, rows)
+        return Outcomes(self.count + other.count, weights, rows, self.saturated + other.saturated)
 
 
 @dataclass(frozen=True, eq=False)
@@ -248,7 +249,9 @@ def _outcomes(table: Table, request: Request, proportional: bool) -> Outcomes:
     weights = read_weights(table, request.weights)
     if proportional and weights is not None:
         share = table.numbers(request.outcome)
-        return Outcomes(table.n_rows, {0: float(weights @ (1 - share)), 1: float(weights @ share)})
+        shares = np.column_stack([1 - share, share])
+        saturated = weights @ (shares * np.log(np.where(shares > 0, shares, 1))).sum(axis=1)
+        return Outcomes(table.n_rows, dict(enumerate((weights @ shares).tolist())), {}, saturated)
     labels = table[request.outcome].labels
     totals, rows = (
         {label: total for label, total in zip(labels.levels, each.tolist(), strict=True) if total}

@@ -128,15 +128,23 @@ class PolarsQuery(Frame):
 
 class DictFrame(Frame):
     def columns(self, names: Sequence[str], threads: int) -> tuple[dict[str, Column], int]:
-        frame = self.data
-        if frame and not any(
-            isinstance(v, Iterable) and not isinstance(v, str) for v in frame.values()
-        ):
-            frame = {key: [value] for key, value in frame.items()}
-        n_rows, values = _common_length(frame), list(frame.values())
+        """A single value stands for every row."""
+        values = list(self.data.values())
+        lists = {key: each for key, each in self.data.items() if not _is_single(each)}
+        n_rows = _common_length(lists) if lists else min(len(values), 1)
         columns = {name: values[self.places[name]] for name in names}
         _refuse_shuffled_series(columns)
-        return {name: as_column(name, each) for name, each in columns.items()}, n_rows
+        return {name: _spread(name, each, n_rows) for name, each in columns.items()}, n_rows
+
+
+def _is_single(value: Any) -> bool:
+    return isinstance(value, str) or not isinstance(value, Iterable)
+
+
+def _spread(name: str, values: Any, n_rows: int) -> Column:
+    if _is_single(values):
+        return as_column(name, [values]).take(np.zeros(n_rows, np.intp))
+    return as_column(name, values)
 
 
 def is_frame(data: Any) -> bool:
