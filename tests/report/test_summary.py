@@ -26,10 +26,10 @@ Deviance        118.68 (null 136.62)
 AIC, BIC        122.68, 127.93
 McFadden's R²   0.1313
 
-Term       Estimate  Std. error      z        p  95% low  95% high  Odds ratio
-------------------------------------------------------------------------------
-Intercept   -1.4917      0.3689  -4.04  <0.0001  -2.2147   -0.7686      0.2250
-dose[top]    1.8346      0.4624   3.97  <0.0001   0.9283    2.7409      6.2626
+Term       Estimate  Std. error      z        p  95% low  95% high  Odds ratio  OR low  OR high
+-----------------------------------------------------------------------------------------------
+Intercept   -1.4917      0.3689  -4.04  <0.0001  -2.2147   -0.7686
+dose[top]    1.8346      0.4624   3.97  <0.0001   0.9283    2.7409      6.2626  2.5302  15.5011
 
 Reference levels: dose[low]."""
     )
@@ -87,7 +87,7 @@ def test_a_penalised_model_says_why_it_has_no_p_values():
 def test_a_model_from_coefficients():
     rows = logitry.Model.from_coefficients([2e-7, np.log(3)], 0).summary().rows
     assert rows == (
-        ("Intercept", "0", "1.0000"),
+        ("Intercept", "0", ""),
         ("x0", "2.00e-07", "1.00000020"),
         ("x1", "1.0986", "3.0000"),
     )

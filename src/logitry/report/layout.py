@@ -5,9 +5,12 @@ import math
 import re
 import textwrap
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from decimal import Decimal
+from itertools import accumulate
+
+Escape = Callable[[str], str]
 
 _SYMBOLS = "±≤≥≠≈∞αβγδεζηθκλμνξπρστφχψωΓΔΘΛΠΣΦΨΩ"
 _SYMBOL_NAMES = (
@@ -32,59 +35,121 @@ _LATEX = {
     # What names often hold, and pdfLaTeX has only in mathematics.
     **{sign: rf"$\{name}$" for sign, name in zip(_SYMBOLS, _SYMBOL_NAMES.split(), strict=True)},
     "−": "$-$",
+    "×": r"$\times$",
 }
 _MOST_DECIMALS = 12  # Further digits of a ratio near 1 are rounding error.
+_RULE = "1px solid"
 _NUMBER = re.compile(r"([-+±<]?)(?:(inf)|([\d.]+)(?:e([-+]\d+))?)")
 
 
 @dataclass(frozen=True)
 class Grid:
-    """The first `n_labels` columns are words, set to the left. The rest are numbers."""
+    """The first `n_labels` columns are words, set to the left. The rest are numbers.
+
+    spans: headings above the header, each with the number of columns that it covers.
+    indented: the rows that belong under a heading row, as the levels of a factor do.
+    n_totals: how many of the last rows stand below a rule.
+    """
 
     header: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
     n_labels: int
+    spans: tuple[tuple[str, int], ...] = ()
+    indented: frozenset[int] = frozenset()
+    n_totals: int = 0
 
     def text(self) -> str:
-        lines = [[one_line(cell) for cell in row] for row in (self.header, *self.rows)]
+        lines = [[*map(one_line, self.header)], *self._body(one_line, one_line, "  ")]
         widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+        above = []
+        for name, start, stop in self._spanned():
+            name, room = one_line(name), sum(widths[start:stop]) + 2 * (stop - start - 1)
+            widths[start] += max(_width(name) - room, 0)
+            above.append(" " * (room - _width(name)) + name)
         header, *body = ("  ".join(self._padded(line, widths)).rstrip() for line in lines)
-        return "\n".join([header, "-" * (sum(widths) + 2 * len(widths) - 2), *body])
+        rule = "-" * (sum(widths) + 2 * len(widths) - 2)
+        top = ["  ".join(above).rstrip()] if above else []
+        return "\n".join([*top, header, rule, *self._ruled(body, rule)])
 
     def markdown(self) -> str:
-        n_numbers = len(self.header) - self.n_labels
-        lines = [self._escaped(row, markdown, str) for row in (self.header, *self.rows)]
-        lines.insert(1, [":--"] * self.n_labels + ["--:"] * n_numbers)
-        return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        """Markdown has one row of headings, so a span's name goes before its first."""
+        header = list(self.header)
+        for name, start, _ in self._spanned():
+            header[start] = f"{name} {header[start]}".strip()
+        sides = [":--"] * self.n_labels + ["--:"] * (len(header) - self.n_labels)
+        body = self._body(markdown, _markdown_number, "&emsp;")
+        return "\n".join(f"| {' | '.join(row)} |" for row in (map(markdown, header), sides, *body))
 
     def latex(self) -> str:
         """The rules come from the booktabs package."""
         columns = "l" * self.n_labels + "r" * (len(self.header) - self.n_labels)
-        lines = [map(latex, self.header)]
-        body = [self._escaped(row, latex, _latex_number) for row in self.rows]
-        header, *rows = (" & ".join(line) + r" \\" for line in (*lines, *body))
-        parts = [r"\toprule", header, r"\midrule", *rows, r"\bottomrule"]
+        lines = [map(latex, self.header), *self._body(latex, _latex_number, r"\quad ")]
+        header, *rows = (" & ".join(line) + r" \\" for line in lines)
+        above = []
+        if self.spans:
+            names = (rf"\multicolumn{{{n}}}{{c}}{{{latex(name)}}}" for name, n in self.spans)
+            rules = (rf"\cmidrule(l){{{a + 1}-{b}}}" for name, a, b in self._spanned() if name)
+            above = [" & ".join(names) + r" \\", " ".join(rules)]
+        body = self._ruled(rows, r"\midrule")
+        parts = [r"\toprule", *above, header, r"\midrule", *body, r"\bottomrule"]
         return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *parts, r"\end{tabular}"])
 
     def html(self) -> str:
-        def line(tag: str, cells: Sequence[str]) -> str:
-            sides = ("left" if i < self.n_labels else "right" for i in range(len(cells)))
-            return "".join(
-                f'<{tag} style="text-align: {side}">{html.escape(cell)}</{tag}>'
-                for side, cell in zip(sides, cells, strict=True)
-            )
+        """Each cell carries its own style, since a word processor keeps no other when pasting."""
 
-        body = "\n".join(f"<tr>{line('td', row)}</tr>" for row in self.rows)
-        head = f"<thead><tr>{line('th', self.header)}</tr></thead>"
-        return f"<table>\n{head}\n<tbody>\n{body}\n</tbody>\n</table>"
+        def line(tag: str, cells: Sequence[str], look: str) -> str:
+            sides = ["left"] * self.n_labels + ["right; white-space: nowrap"] * len(cells)
+            pairs = zip(cells, sides, strict=False)
+            return "".join(_html_cell(tag, cell, f"{side}{look}") for cell, side in pairs)
+
+        top, bottom = f"; border-top: {_RULE}", f"; border-bottom: {_RULE}"
+        head = [line("th", [*map(html.escape, self.header)], bottom + top * (not self.spans))]
+        if self.spans:
+            spans = (
+                _html_cell("th", html.escape(name), "center" + top + bottom * bool(name), n)
+                for name, n in self.spans
+            )
+            head.insert(0, "".join(spans))
+        first_total, last = len(self.rows) - self.n_totals, len(self.rows) - 1
+        body = [
+            line("td", row, top * (i == first_total) + bottom * (i == last))
+            for i, row in enumerate(self._body(html.escape, html.escape, "&#160;" * 4))
+        ]
+        head, body = ([f"<tr>{row}</tr>" for row in part] for part in (head, body))
+        opening = '<table style="border-collapse: collapse">'
+        return "\n".join([opening, "<thead>", *head, "</thead><tbody>", *body, "</tbody></table>"])
+
+    def pages(self, size: int) -> list["Grid"]:
+        """Cut into tables of `size` rows. The totals stay with the last."""
+        starts = range(0, max(len(self.rows) - self.n_totals, 1), size)
+        return [
+            replace(
+                self,
+                rows=self.rows[start : None if start == starts[-1] else start + size],
+                indented=frozenset(i - start for i in self.indented),
+                n_totals=self.n_totals * (start == starts[-1]),
+            )
+            for start in starts
+        ]
+
+    def _spanned(self) -> list[tuple[str, int, int]]:
+        stops = accumulate(n for _, n in self.spans)
+        return [(name, stop - n, stop) for (name, n), stop in zip(self.spans, stops, strict=True)]
+
+    def _body(self, words: Escape, numbers: Escape, indent: str) -> list[list[str]]:
+        n = self.n_labels
+        rows = [[*map(words, row[:n]), *map(numbers, row[n:])] for row in self.rows]
+        for i in self.indented.intersection(range(len(rows))):
+            rows[i][0] = indent + rows[i][0]
+        return rows
+
+    def _ruled(self, rows: list[str], rule: str) -> list[str]:
+        return [*rows[: -self.n_totals], rule, *rows[-self.n_totals :]] if self.n_totals else rows
 
     def _padded(self, line: Sequence[str], widths: Sequence[int]) -> list[str]:
         gaps = (" " * (width - _width(cell)) for cell, width in zip(line, widths, strict=True))
         cells = enumerate(zip(line, gaps, strict=True))
         return [cell + gap if i < self.n_labels else gap + cell for i, (cell, gap) in cells]
-
-    def _escaped(self, row: Sequence[str], words: Any, numbers: Any) -> list[str]:
-        return [*map(words, row[: self.n_labels]), *map(numbers, row[self.n_labels :])]
 
 
 def number(value: float | None) -> str:
@@ -105,8 +170,29 @@ def ratio(value: float | None) -> str:
     return f"{value:.{min(1 - math.floor(math.log10(abs(value - 1))), _MOST_DECIMALS)}f}"
 
 
-def p_value(value: float | None) -> str:
-    return "" if value is None else "<0.0001" if value < 1e-4 else f"{value:.4f}"
+def short_ratios(logs: Sequence[float]) -> list[str]:
+    """Set a ratio and the ends of its interval, from their logarithms, as a journal would.
+
+    That is with two decimals, and more where those would show only 1.00 or 0.00.
+    """
+    size = max((abs(log) for log in logs if not math.isnan(log)), default=0)
+    near_one = min(1 - math.floor(math.log10(size)), _MOST_DECIMALS) if 0 < size < 0.05 else 2
+
+    def short(log: float) -> str:
+        if math.isinf(log):
+            return "∞" if log > 0 else "0"
+        value = Decimal(min(max(log, -1e6), 1e6)).exp()  # A float would overflow at e⁷¹⁰.
+        if not 1e-4 <= value < 1e5:
+            return f"{value:.1e}"
+        return f"{value:.{0 if value >= 100 else max(near_one, 1 - value.adjusted())}f}"
+
+    return ["" if math.isnan(log) else short(log) for log in logs]
+
+
+def p_value(value: float | None, places: int = 4) -> str:
+    if value is None or math.isnan(value):
+        return ""
+    return f"<{10**-places:.{places}f}" if value < 10**-places else f"{value:.{places}f}"
 
 
 def paragraph(text: str) -> str:
@@ -129,6 +215,15 @@ def latex(text: str) -> str:
     signs = unicodedata.normalize("NFC", one_line(text))  # pdfLaTeX has no combining accents.
     escaped = "".join(_LATEX.get(sign, sign) for sign in signs)
     return re.sub(r"([-,])(?=\1)", r"\1\\kern0pt ", escaped)  # Doubled, these would merge.
+
+
+def _html_cell(tag: str, content: str, alignment: str, n_columns: int = 1) -> str:
+    span = f' colspan="{n_columns}"' * (n_columns > 1)
+    return f'<{tag}{span} style="padding: 2px 8px; text-align: {alignment}">{content}</{tag}>'
+
+
+def _markdown_number(cell: str) -> str:
+    return cell if _NUMBER.fullmatch(cell) else markdown(cell)
 
 
 def _latex_number(cell: str) -> str:

@@ -1,0 +1,64 @@
+"""Any frame as a grid of text. The columns that our own tables share are known by name."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import polars as pl
+
+from logitry.report import layout
+from logitry.report.layout import Grid
+
+_PLAIN = (
+    "class term variable test model row estimate statistic probability odds_ratio risk_ratio "
+    "residual pearson leverage"
+)
+_HEADINGS = {
+    **{name: name.replace("_", " ").capitalize() for name in _PLAIN.split()},
+    **{name: name.upper() for name in ("aic", "bic", "auc", "ks", "gvif")},
+    "std_error": "Std. error",
+    "z": "z",
+    "p_value": "p",
+    "ci_low": "CI low",
+    "ci_high": "CI high",
+    "or_low": "OR low",
+    "or_high": "OR high",
+    "cooks_distance": "Cook's distance",
+    "log_likelihood": "Log-likelihood",
+    "n_parameters": "Parameters",
+}
+_MOST_DECIMALS = 4
+
+
+def grid_of(frame: pl.DataFrame, labels: Mapping[str, str]) -> Grid:
+    """`labels` replace the names of columns, and the text of cells."""
+    header = tuple(labels.get(name, _HEADINGS.get(name, name)) for name in frame.columns)
+    # Whatever stands before the last column of words says which row this is, as they do.
+    n_labels = max((i + 1 for i, kind in enumerate(frame.dtypes) if _is_words(kind)), default=0)
+    columns = [_cells(column, labels) for column in frame]
+    return Grid(header, tuple(zip(*columns, strict=True)), n_labels)
+
+
+def _is_words(kind: Any) -> bool:
+    return not (kind.is_numeric() or kind == pl.Null)
+
+
+def _cells(column: pl.Series, labels: Mapping[str, str]) -> list[str]:
+    values = column.to_list()
+    if not column.dtype.is_float():
+        return ["" if value is None else labels.get(str(value), str(value)) for value in values]
+    if column.name not in _HEADINGS:  # Measurements keep the digits that they were recorded with.
+        for places in range(_MOST_DECIMALS + 1):
+            if all(abs(v) < 1e15 and round(v, places) == v for v in values if v is not None):
+                return ["" if value is None else f"{value:z.{places}f}" for value in values]
+    return [_number(column.name, value) for value in values]
+
+
+def _number(column: str, value: float | None) -> str:
+    if value is None or math.isnan(value):
+        return "" if value is None else "NaN"
+    if column == "z" and abs(value) < 1e6:
+        return f"{value:z.2f}"
+    if column in ("odds_ratio", "or_low", "or_high"):
+        return layout.ratio(value)
+    return layout.p_value(value) if column == "p_value" else layout.number(value)
