@@ -16,6 +16,8 @@ from logitry.errors import (
 
 if TYPE_CHECKING:
     from logitry import geometry, plot, theory
+    from logitry.analysis.comparison import compare
+    from logitry.analysis.pooling import pool
     from logitry.estimators import LogisticRegression, LogisticRegressionCV
     from logitry.fitting import fit, fit_path, validate
     from logitry.model import Model, load
@@ -41,11 +43,13 @@ __all__ = [
     "Newton",
     "NewtonCG",
     "SeparationWarning",
+    "compare",
     "fit",
     "fit_path",
     "geometry",
     "load",
     "plot",
+    "pool",
     "table",
     "theory",
     "validate",
@@ -54,6 +58,8 @@ __all__ = [
 # Names load on first use, so that nobody waits for scikit-learn or Matplotlib without need.
 _MODULES = ("geometry", "plot", "theory")
 _HOMES = {
+    "analysis.comparison": ("compare",),
+    "analysis.pooling": ("pool",),
     "estimators": ("LogisticRegression", "LogisticRegressionCV"),
     "fitting": ("fit", "fit_path", "validate"),
     "model": ("Model", "load"),

@@ -6,19 +6,20 @@ is a threshold's, such as `I(x > 0)`, whose derivative would be zero.
 """
 
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from logitry.data.encoding.design import Design, PlainDesign
 from logitry.data.encoding.predictors import Features, Numeric, Predictor
-from logitry.data.encoding.schema import Schema
+from logitry.data.encoding.schema import Rows, Schema
 from logitry.data.formulas.expressions import COMPARISONS, Expression
 from logitry.data.tables.columns import Label, Numbers
-from logitry.data.tables.table import Table
 from logitry.errors import InputError
 from logitry.families import logit, per_activation, per_class, probabilities
 from logitry.fitted.estimable import undetermined
+from logitry.fitted.prediction import overflow_in, refuse_overflow
 from logitry.inference import Inference
 from logitry.matrices import Array, Matrix
 
@@ -29,12 +30,13 @@ class Effects(NamedTuple):
     schema: Schema
     design: Design | PlainDesign  # It reads each threshold from a column of its own.
     thresholds: dict[str, Expression]
+    levels_only: bool
 
     @classmethod
-    def of(cls, schema: Schema) -> "Effects":
+    def of(cls, schema: Schema, levels_only: bool) -> "Effects":
         design = schema.design
         if not isinstance(design, Design):
-            return cls(schema, design, {})
+            return cls(schema, design, {}, levels_only)
         if any(isinstance(p, Features) for p in design.predictors):
             raise InputError("Marginal effects need named columns, which an svmlight file lacks.")
         steps = {
@@ -46,12 +48,13 @@ class Effects(NamedTuple):
             Numeric(p.name, Expression.of_column(p.name)) if p.name in steps else p
             for p in design.predictors
         )
-        return cls(schema, replace(design, predictors=predictors), steps)
+        return cls(schema, replace(design, predictors=predictors), steps, levels_only)
 
     @property
     def inputs(self) -> dict[str, tuple[Label, ...] | None]:
         """The levels among which each input moves, or None for a number."""
-        return self.design.inputs | dict.fromkeys(self.thresholds, (0, 1))
+        inputs = self.design.inputs | dict.fromkeys(self.thresholds, (0, 1))
+        return {name: levels for name, levels in inputs.items() if levels or not self.levels_only}
 
     @property
     def changes(self) -> list[tuple[str, bool]]:
@@ -62,29 +65,24 @@ class Effects(NamedTuple):
             for level in ((None,) if levels is None else levels[1:])
         ]
 
-    def summed(self, parameters: Array, inference: Inference | None, table: Table) -> tuple:
-        """Return the rows' weight, then four arrays with an entry for each change.
+    def summed(self, parameters: Array, inference: Inference | None, rows: Rows) -> tuple:
+        """Return four arrays with an entry for each change.
 
-        These hold each class's summed effect, its gradient, the number of rows for which it is
+        The first holds each class's summed probability before the change, and after it or else its
+        derivative. Then come their gradients, the number of rows for which the effect is
         undetermined, and the number in which each column moves. The last two only matter, and are
         only counted, where some coefficient is redundant or infinite.
         """
-        table, weights, offset = self.schema.rows(table)
-        weights = np.ones(table.n_rows) if weights is None else weights
+        table, width = rows.table, self.schema.width
         crossed = {name: Numbers(each.evaluate(table)) for name, each in self.thresholds.items()}
         table = replace(table, columns=table.columns | crossed)
-        reported, redundant = self.schema.family.reported, inference.redundant if inference else ()
+        redundant = inference.redundant if inference else ()
         is_regular = not (redundant or (inference and inference.separation))
 
-        def predict(rows: Table) -> tuple[Matrix, Array]:
-            X = self.design.matrix(rows)
-            return X, probabilities(X.affine(parameters) + (0 if offset is None else offset))
-
         def at_level(name: str, level: Label) -> tuple[Matrix, Array, Array]:
-            X, chances = predict(table.with_value(name, level))
-            slopes = (_slopes(chances, k) * weights[:, None] for k in reported)
-            gradients = np.array([_back(X, R) for R in slopes])
-            return X, (weights @ chances)[reported], gradients
+            X = self.design.matrix(table.with_value(name, level))
+            chances, gradients = predicted(X, parameters, rows)
+            return X, chances[-width:], gradients
 
         def doubts(X: Matrix, other: Matrix, is_derivative: bool) -> tuple[int, Array]:
             if is_regular:
@@ -93,19 +91,39 @@ class Effects(NamedTuple):
             moves = other.to_sparse() - (0 if is_derivative else X.to_sparse())
             return unsure.sum(), np.ravel((moves != 0).sum(axis=0))
 
-        (X, chances), sums = predict(table), []
+        X, sums = self.design.matrix(table), []
+        chances = _chances(X, parameters, rows)
+        observed = (rows.weights @ chances)[-width:]
         for name, levels in self.inputs.items():
             if levels is None:
                 dX = self.design.derivative(table, name)
-                effect = _derivative(X, dX, chances, parameters, weights)
-                sums.append((*effect, *doubts(X, dX, is_derivative=True)))
+                slope, gradient = _derivative(X, dX, chances, parameters, rows.weights)
+                sums.append(([observed, slope], [0 * gradient, gradient], *doubts(X, dX, True)))
                 continue
-            base, base_value, base_gradient = at_level(name, levels[0])
+            base, *before = at_level(name, levels[0])
             for level in levels[1:]:
-                moved, value, gradient = at_level(name, level)
-                effect = value - base_value, gradient - base_gradient
-                sums.append((*effect, *doubts(base, moved, is_derivative=False)))
-        return float(weights.sum()), *(np.array([each[i] for each in sums]) for i in range(4))
+                moved, *after = at_level(name, level)
+                sums.append((*zip(before, after, strict=True), *doubts(base, moved, False)))
+        return tuple(np.array([each[i] for each in sums]) for i in range(4))
+
+
+def predicted(
+    X: Matrix, parameters: Array, rows: Rows, with_gradients: bool = True
+) -> tuple[Array, Array]:
+    """Return the K summed probabilities, and the gradients of those that are reported."""
+    chances, weights = _chances(X, parameters, rows), rows.weights
+    reported = logit(chances.shape[1]).reported
+    if not with_gradients:
+        return weights @ chances, np.empty((len(reported), 0, 0))
+    gradients = [_back(X, _slopes(chances, k) * weights[:, None]) for k in reported]
+    return weights @ chances, np.array(gradients)
+
+
+def _chances(X: Matrix, parameters: Array, rows: Rows) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        activations = X.affine(parameters) + (0 if rows.offset is None else rows.offset)
+    refuse_overflow(activations, partial(overflow_in, rows.table))
+    return probabilities(activations)
 
 
 def _is_threshold(predictor: Numeric) -> bool:

@@ -1,4 +1,4 @@
-"""The tables of a fitted model: coefficients, intervals, tests and effects. Null means no value."""
+"""The tables of a fitted model: coefficients, intervals and tests. Null means no value."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,6 @@ import numpy as np
 import polars as pl
 import scipy
 
-from logitry.analysis.effects import Effects
 from logitry.data.encoding.design import Design
 from logitry.data.encoding.schema import Schema
 from logitry.data.source import Located
@@ -22,8 +21,8 @@ from logitry.families import per_class
 from logitry.fitted.estimable import undetermined
 from logitry.fitted.fingerprint import fingerprint, same_rows
 from logitry.fitted.fitted import Fitted
-from logitry.fitted.rows import open_rows, open_rows_to_average
-from logitry.inference import MAX_COEFFICIENTS, Inference, rows, wording
+from logitry.fitted.rows import open_rows
+from logitry.inference import Inference, rows, wording
 from logitry.inference.collinearity import Basis
 from logitry.inference.delta import Gradients, lengths
 from logitry.inference.refits import Profile, reduced_fit
@@ -37,20 +36,20 @@ PENALISED = (
 
 
 def coefficients(model: Fitted, level: float) -> pl.DataFrame:
-    estimates, errors = _estimates(model)
-    places = _places(model)
-    columns = _wald(estimates[places], errors[places], level)
+    estimates, errors = estimates_of(model)
+    places = places_of(model)
+    columns = wald(estimates[places], errors[places], level)
     with np.errstate(over="ignore"):
-        return _frame(_labels(model, places), **columns, odds_ratio=np.exp(estimates[places]))
+        return frame(labels_of(model, places), **columns, odds_ratio=np.exp(estimates[places]))
 
 
 def profile_intervals(model: Fitted, data: Located, level: float) -> pl.DataFrame:
-    z, inference = _quantile(level), _likelihood_based(model, "Profile intervals")
-    _require_errors(model, "Profile intervals")
+    z, inference = quantile(level), likelihood_based(model, "Profile intervals")
+    require_errors(model, "Profile intervals")
     (estimates, errors), separation, places = (
-        _estimates(model),
+        estimates_of(model),
         inference.separation,
-        _places(model),
+        places_of(model),
     )
 
     def ends(profile: Profile, place: tuple[int, int]) -> list[float]:
@@ -68,12 +67,12 @@ def profile_intervals(model: Fitted, data: Located, level: float) -> pl.DataFram
         profile = profile_of(model, objective)
         bounds = [ends(profile, place) for place in zip(*places, strict=True)]
     low, high = np.reshape(bounds, (-1, 2)).T
-    return _frame(_labels(model, places), ci_low=low, ci_high=high)
+    return frame(labels_of(model, places), ci_low=low, ci_high=high)
 
 
 def lr_tests(model: Fitted, data: Located) -> pl.DataFrame:
     """Test each variable in the model that lacks the interactions which contain it."""
-    _likelihood_based(model, "Likelihood-ratio tests")
+    likelihood_based(model, "Likelihood-ratio tests")
     design = model.schema.design
 
     @cache
@@ -88,58 +87,26 @@ def lr_tests(model: Fitted, data: Located) -> pl.DataFrame:
         profile = profile_of(model, objective) if model.firth else None
         differences = [
             np.subtract(without(wider), without((*wider, name)))
-            for name, wider in _containing(model.schema).items()
+            for name, wider in containing(model.schema).items()
         ]
     gains, df = np.reshape(differences, (-1, 2)).T
-    statistic = np.where(df > 0, 2 * gains.clip(0), np.nan)
-    names = {"variable": list(design.variables)}
-    return _frame(
-        names, statistic=statistic, df=df.astype(int), p_value=scipy.special.chdtrc(df, statistic)
-    )
-
-
-def marginal_effects(model: Fitted, data: Located, level: float) -> pl.DataFrame:
-    _quantile(level)
-    schema, inference, effects = model.schema, model.inference, Effects.of(model.schema)
-    changes, classes = effects.changes, model.classes[-schema.width :]
-    if len(changes) * len(classes) * model._parameters.size > 4 * MAX_COEFFICIENTS**2:
-        raise InputError("This model has too many terms for marginal effects. Use fewer.")
-    summed = partial(effects.summed, model._parameters, inference)
-    source = open_rows_to_average(schema, data)
-    weight, sums, gradients, n_undetermined, n_moving = source.reduce(summed)
-    if not weight > 0:
-        raise InputError("There is no complete row to average the effects over.")
-    estimates = sums.reshape(len(changes), len(classes)) / weight
-    shape = (*estimates.shape, *model._parameters.shape)
-    errors = Gradients(gradients.reshape(shape) / weight).standard_errors(inference)
-    slopes = _estimates(model)[0][1:]
-    for i, (_, is_derivative) in enumerate(changes):
-        moved = slopes[n_moving[i] > 0]
-        if np.isinf(moved).any():
-            errors[i] = np.nan
-        if n_undetermined[i] or np.isnan(moved).all() or (np.isinf(moved).any() and is_derivative):
-            estimates[i] = errors[i] = np.nan
-    terms = [name for name, _ in changes]
-    labels = {"class": [str(c) for c in classes for _ in terms], "term": terms * len(classes)}
-    return _frame(labels, **_wald(estimates.T.ravel(), errors.T.ravel(), level))
+    return chi_square_tests({"variable": list(design.variables)}, 2 * gains, df)
 
 
 def probability_intervals(model: Fitted, data: Located, level: float) -> pl.DataFrame:
     """Wald intervals for each class's log-odds against the rest, mapped back to probabilities."""
-    z = _quantile(level)
-    _require_errors(model, "Intervals for probabilities")
-    assert model.inference is not None
-    odds = partial(_log_odds, model.schema, model._parameters, model.inference)
+    z = quantile(level)
+    inference, _ = require_errors(model, "Intervals for probabilities")
+    odds = partial(_log_odds, model.schema, model._parameters, inference)
     found = np.asarray(open_rows(model.schema, data, labelled=False).map(odds))
     classes = [str(label) for label in model.classes[-model.schema.width :]]
     center, errors = found.reshape(-1, 2).T
-    return _frame(
+    return frame(
         {},
         row=np.arange(len(found)).repeat(len(classes)),
         **{"class": pl.Series(classes).gather(np.tile(np.arange(len(classes)), len(found)))},
         probability=scipy.special.expit(center),
-        ci_low=scipy.special.expit(center - z * errors),
-        ci_high=scipy.special.expit(center + z * errors),
+        **within_unit_interval(center, z * errors),
     )
 
 
@@ -165,7 +132,7 @@ def _log_odds(schema: Schema, parameters: Array, inference: Inference, table: Ta
     return result
 
 
-def _estimates(model: Fitted) -> tuple[Array, Array]:
+def estimates_of(model: Fitted) -> tuple[Array, Array]:
     """Return the coefficients as reported and their standard errors, with NaN for no value."""
     estimates, inference = model._parameters.copy(), model.inference
     errors = np.full(estimates.shape, np.nan)
@@ -179,7 +146,7 @@ def _estimates(model: Fitted) -> tuple[Array, Array]:
     return estimates, np.where(np.isfinite(estimates) & (errors > 0), errors, np.nan)
 
 
-def _places(model: Fitted) -> tuple[Array, Array]:
+def places_of(model: Fitted) -> tuple[Array, Array]:
     """Index the coefficients that are reported, class by class."""
     size, width = model._parameters.shape
     terms = np.arange(not model.schema.intercept, size)
@@ -187,14 +154,14 @@ def _places(model: Fitted) -> tuple[Array, Array]:
     return np.tile(terms, len(classes)), classes.repeat(len(terms))
 
 
-def _labels(model: Fitted, places: tuple[Array, Array]) -> dict[str, Sequence[str]]:
+def labels_of(model: Fitted, places: tuple[Array, Array]) -> dict[str, Sequence[str]]:
     terms = ("Intercept", *model.terms)
     classes = [str(label) for label in model.classes[-model.schema.width :]]
     return {"class": [classes[k] for k in places[1]], "term": [terms[j] for j in places[0]]}
 
 
-def _wald(estimates: Array, errors: Array, level: float) -> dict[str, Array]:
-    margins = _quantile(level) * errors
+def wald(estimates: Array, errors: Array, level: float) -> dict[str, Array]:
+    margins = quantile(level) * errors
     with np.errstate(divide="ignore", invalid="ignore"):
         z = estimates / errors
     return {
@@ -207,31 +174,45 @@ def _wald(estimates: Array, errors: Array, level: float) -> dict[str, Array]:
     }
 
 
-def _frame(labels: dict[str, Any], **columns: Any) -> pl.DataFrame:
+def within_unit_interval(log_odds: Array, margins: Array) -> dict[str, Array]:
+    low, high = scipy.special.expit([log_odds - margins, log_odds + margins])
+    return {"ci_low": low, "ci_high": high}
+
+
+def chi_square_tests(labels: dict[str, Any], statistic: Array, df: Array) -> pl.DataFrame:
+    statistic = np.where(df > 0, statistic.clip(0), np.nan)
+    p_value = scipy.special.chdtrc(df, statistic)
+    return frame(labels, statistic=statistic, df=df.astype(int), p_value=p_value)
+
+
+def frame(labels: dict[str, Any], **columns: Any) -> pl.DataFrame:
     texts = [pl.Series(name, values, pl.String) for name, values in labels.items()]
     return pl.DataFrame(texts + [pl.Series(*each, nan_to_null=True) for each in columns.items()])
 
 
-def _quantile(level: float) -> float:
+def quantile(level: float) -> float:
     if not isinstance(level, Real) or not 0 < float(level) < 1:
         raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
     return -NormalDist().inv_cdf((1 - float(level)) / 2)
 
 
-def _inference(model: Fitted, what: str) -> Inference:
+def inference_of(model: Fitted, what: str) -> Inference:
     if model.inference is None:
         reason = PENALISED if model.alpha else "This one was not fitted by maximum likelihood."
         raise InputError(f"{what} need a model fitted without a penalty. {reason}")
     return model.inference
 
 
-def _require_errors(model: Fitted, what: str) -> None:
-    if _inference(model, what).covariance_factor is None:
+def require_errors(model: Fitted, what: str) -> tuple[Inference, Array]:
+    """Return the inference, and the factor of its covariance."""
+    inference = inference_of(model, what)
+    if inference.covariance_factor is None:
         raise InputError(f"{what} need standard errors, and summary() says why there are none.")
+    return inference, inference.covariance_factor
 
 
-def _likelihood_based(model: Fitted, what: str) -> Inference:
-    inference = _inference(model, what)
+def likelihood_based(model: Fitted, what: str) -> Inference:
+    inference = inference_of(model, what)
     if inference.class_weighted:
         raise InputError(
             f"{what} trust the likelihood. {wording.CLASS_WEIGHTED} Use the Wald results of "
@@ -269,7 +250,7 @@ def profile_of(model: Fitted, objective: Objective) -> Profile:
     return Profile.of(Basis.of(objective), model._parameters, model.firth, is_separated)
 
 
-def _containing(schema: Schema) -> dict[str, tuple[str, ...]]:
+def containing(schema: Schema) -> dict[str, tuple[str, ...]]:
     """For each variable, the interactions that it is part of."""
     design = schema.design
     if not isinstance(design, Design):

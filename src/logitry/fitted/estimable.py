@@ -22,17 +22,29 @@ from logitry.matrices import Array, Matrix
 
 # An equation holds if it misses by less than this share of the terms that cancel.
 ROUNDING = 1e-9
-# A derivative has no slack to fall back on, so its share is wider.
+# A derivative or a contrast has no slack to fall back on, so its share is wider.
 DERIVATIVE_ROUNDING = 1e-6
 
 
 def undetermined(redundant: Sequence[Redundancy], X: Matrix, is_derivative: bool = False) -> Array:
     """A mask of such rows. Rows that are derivatives lack the intercept, and the data's units."""
-    result = np.zeros(X.shape[0], bool)
     if not redundant:
-        return result
-    ones = scipy.sparse.csc_array(np.full((len(result), 1), float(not is_derivative)))
+        return np.zeros(X.shape[0], bool)
+    ones = scipy.sparse.csc_array(np.full((X.shape[0], 1), float(not is_derivative)))
     columns = scipy.sparse.hstack([ones, X.to_sparse()], format="csc")
+    return _breaking(redundant, columns, has_units=not is_derivative)
+
+
+def inestimable(redundant: Sequence[Redundancy], weights: Array) -> Array:
+    """A mask of the sums of coefficients that are not estimable, for weights (m, 1 + p, width)."""
+    if not redundant:
+        return np.zeros(len(weights), bool)
+    by_class = map(scipy.sparse.csc_array, weights.transpose(2, 0, 1))
+    return np.any([_breaking(redundant, each, has_units=False) for each in by_class], axis=0)
+
+
+def _breaking(redundant: Sequence[Redundancy], columns: Any, has_units: bool) -> Array:
+    result = np.zeros(columns.shape[0], bool)
     for each in redundant:
         terms = columns[:, [each.term, *each.depends_on]]
         if each.factors is None or each.slack is None:
@@ -41,7 +53,7 @@ def undetermined(redundant: Sequence[Redundancy], X: Matrix, is_derivative: bool
             continue
         equation = np.array([-1, *each.factors])
         sizes = abs(terms) @ np.abs(equation)
-        allowed = DERIVATIVE_ROUNDING * sizes if is_derivative else ROUNDING * sizes + each.slack
+        allowed = ROUNDING * sizes + each.slack if has_units else DERIVATIVE_ROUNDING * sizes
         result |= np.abs(terms @ equation) > allowed
     return result
 

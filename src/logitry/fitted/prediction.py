@@ -167,7 +167,8 @@ def _cost_matrix(costs: Any, classes: Sequence[Any]) -> np.ndarray:
         if isinstance(costs, Mapping):
             matrix = 1 - np.eye(size)
             for (actual, predicted), cost in costs.items():
-                matrix[_position(actual, classes), _position(predicted, classes)] = cost
+                row, column = (class_position(c, classes, "costs") for c in (actual, predicted))
+                matrix[row, column] = cost
         else:
             matrix = np.array(costs, dtype=float)
     except InputError:
@@ -179,7 +180,7 @@ def _cost_matrix(costs: Any, classes: Sequence[Any]) -> np.ndarray:
     return matrix
 
 
-def _position(label: Any, classes: Sequence[Any]) -> int:
+def class_position(label: Any, classes: Sequence[Any], subject: str) -> int:
     if label in classes:
         return classes.index(label)
     # The command line has only text.
@@ -187,4 +188,5 @@ def _position(label: Any, classes: Sequence[Any]) -> int:
     for spellings in (names, [str(each) for each in classes]):
         if label in spellings:
             return spellings.index(label)
-    raise InputError(f"costs names {label!r}, which is not a class.{suggestion(str(label), names)}")
+    near = suggestion(str(label), names)
+    raise InputError(f"{subject} names {label!r}, which is not a class.{near}")

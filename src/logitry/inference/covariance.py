@@ -3,10 +3,11 @@
 The model's own is the inverse of the information. A sandwich V M V has that for its bread, and for
 its meat M the observed spread of the rows' scores.
 White (1980), A heteroskedasticity-consistent covariance matrix estimator; Liang and Zeger (1986),
-Longitudinal data analysis using generalized linear models.
+Longitudinal data analysis using generalized linear models; MacKinnon and White (1985), Some
+heteroskedasticity-consistent covariance matrix estimators with improved finite sample properties.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
 
@@ -26,6 +27,8 @@ from logitry.objective import Cholesky, Objective
 VANISHED = 1e-4
 # A count that was computed, or stored in float32, may be this share away from a whole number.
 ROUNDING = 1e-6
+# A leverage this close to 1 is 1.
+FULL_LEVERAGE = 1e-9
 # A table of counts this long has some small cells. Rounded survey weights have none.
 LONG_TABLE, SMALL_COUNT, LARGE_MEAN = 100, 10, 100
 
@@ -51,9 +54,62 @@ class Sandwich(Covariance):
     def estimate(
         self, basis: Basis, at: Objective, theta: Array, bread: Array
     ) -> tuple[Array, int | None]:
-        squares = at.dataset.reduce(partial(_score_squares, at.family, at.scaling, theta))
+        squares = at.dataset.reduce(partial(self._squares, at.family, at.scaling, theta, bread))
         flat = bread.reshape(theta.size, -1)
         return basis.coefficients(_around(bread, flat.T @ squares @ flat)), None
+
+    def _squares(
+        self, family: Family, scaling: Scaling, theta: Array, bread: Array, block: Block
+    ) -> Array:
+        residuals = family.residuals(block, scaling.coefficients(theta))
+        return _score_squares(family, scaling, residuals, block)
+
+
+class ScaledSandwich(Sandwich):
+    """Times n / (n - k), for the k coefficients that were fitted to the n rows."""
+
+    name = "HC1"
+
+    def estimate(
+        self, basis: Basis, at: Objective, theta: Array, bread: Array
+    ) -> tuple[Array, int | None]:
+        n, k = basis.objective.dataset.reduce(_tally)[1], int(basis.free.sum())
+        if n <= k * (1 + ROUNDING):
+            raise InputError(
+                f"cov='HC1' needs more rows than coefficients, but the rows count as {n:g} and "
+                f"the model has {k:,}. Use cov='HC0'."
+            )
+        return super().estimate(basis, at, theta, bread)[0] * np.sqrt(n / (n - k)), None
+
+
+class Jackknife(Sandwich):
+    """Each residual is divided by one less its leverage, or for many classes by I - H.
+
+    Times the bread, a score is then the Newton step that leaving its row out would bring.
+    """
+
+    name = "HC3"
+
+    def _squares(
+        self, family: Family, scaling: Scaling, theta: Array, bread: Array, block: Block
+    ) -> Array:
+        block = block.on_host()
+        coefficients, factor = scaling.coefficients(theta), scaling.coefficients(bread)
+        residuals = family.residuals(block, coefficients)
+        # Of a row that stands for several, one is left out.
+        one = np.minimum(block.frequencies, 1 if block.importance is None else block.importance)
+        for tile in rows.tiles(len(block), factor[0].size):
+            H = hat_blocks(
+                family, replace(block.rows(tile), weights=one[tile]), coefficients, factor
+            )
+            rest = np.eye(family.width) - H
+            if (np.linalg.det(rest) < FULL_LEVERAGE).any():
+                raise InputError(
+                    "cov='HC3' divides by one less the leverage, which is 1 for a row that alone "
+                    "determines a coefficient. Merge rare levels, or use cov='HC1'."
+                )
+            residuals[tile] = np.linalg.solve(rest, residuals[tile, :, None])[:, :, 0]
+        return _score_squares(family, scaling, residuals, block)
 
 
 class Clustered(Covariance):
@@ -88,7 +144,9 @@ class Clustered(Covariance):
         return summed * count / (count - 1)
 
 
-COVARIANCES = {kind.name: kind() for kind in (Covariance, Sandwich, Clustered)}
+COVARIANCES = {
+    kind.name: kind() for kind in (Covariance, Sandwich, ScaledSandwich, Jackknife, Clustered)
+}
 
 
 def inverse_factor(cholesky: Cholesky, shape: tuple[int, int]) -> Array:
@@ -98,14 +156,24 @@ def inverse_factor(cholesky: Cholesky, shape: tuple[int, int]) -> Array:
     return factor.reshape(*shape, factor.shape[1])
 
 
+def hat_blocks(family: Family, block: Block, coefficients: Array, factor: Array) -> Array:
+    """Return each row's (width, width) block W X V Xᵀ of the hat matrix, where V = F Fᵀ."""
+    curved, spread = (
+        family.curvature(block.activations(coefficients), block),
+        block.X.mapped(factor),
+    )
+    variances = np.einsum("nkr,nlr->lnk", spread, spread, optimize=family.width > 1)
+    return np.stack([curved.times(each) for each in variances], axis=2)
+
+
 def _around(bread: Array, meat: Array) -> Array:
     values, vectors = np.linalg.eigh(meat)
     return np.tensordot(bread, vectors * np.sqrt(values.clip(0)), 1)
 
 
-def _score_squares(family: Family, scaling: Scaling, theta: Array, block: Block) -> Array:
+def _score_squares(family: Family, scaling: Scaling, residuals: Array, block: Block) -> Array:
     """A row counts by its frequency, but by the square of its importance. Skips the reference."""
-    (size, width), residuals = theta.shape, family.residuals(block, scaling.coefficients(theta))
+    size, width = 1 + block.X.shape[1], family.width
     weights = block.frequencies * (1 if block.importance is None else block.importance)
     weighted, squares = residuals * weights[:, None], np.zeros((size, width) * 2)
     for k in range(family.shift_invariant, width):

@@ -14,6 +14,9 @@ from logitry.matrices import Array, Matrix
 CANCELLED = 1e-8
 # So is a move along a separating direction, under this share of the terms that add up to it.
 UNMOVED = 1e-7
+# A covariance is singular if some sum has this share of the errors of its terms. Clustered scores
+# often are, and their factor comes from squares, which keep half the digits.
+SINGULAR, SINGULAR_CLUSTERED = 1e-14, 1e-6
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,25 @@ class Gradients:
             return np.tensordot(np.abs(self.values), sizes)
         by_row = sizes[0] + abs(self.X.to_sparse()) @ sizes[1:]
         return (np.abs(self.values) * by_row[:, None]).sum(axis=2)
+
+
+def wald_statistic(
+    weights: Array, parameters: Array, factor: Array, n_clusters: int | None
+) -> float:
+    """Test that m independent sums of coefficients are zero. NaN if their covariance is singular.
+
+    The squares are never formed, so terms that nearly cancel keep their digits.
+    """
+    if not len(weights):
+        return 0.0
+    sizes = np.tensordot(np.abs(weights), lengths(factor))
+    if not sizes.all() or len(weights) > min(factor.shape[-1], (n_clusters or np.inf) - 1):
+        return np.nan
+    vectors, spreads, _ = np.linalg.svd(np.tensordot(weights, factor) / sizes[:, None], False)
+    if spreads[-1] <= (SINGULAR_CLUSTERED if n_clusters else SINGULAR):
+        return np.nan
+    z = (np.tensordot(weights, parameters) / sizes) @ vectors / spreads
+    return float(z @ z)
 
 
 def lengths(vectors: Array) -> Array:

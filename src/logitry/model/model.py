@@ -6,7 +6,7 @@ Tables load Polars, and files msgspec, so those are imported only when they are 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -118,6 +118,41 @@ class Model(Fitted):
 
         return coefficients(self, level)
 
+    def covariance(self) -> np.ndarray:
+        """In the order of the rows of `coefficients()`, with NaN for those that have no error."""
+        from logitry.analysis.contrasts import covariance
+
+        return covariance(self)
+
+    def odds_ratios(
+        self, per: Mapping[str, float] | None = None, level: float = 0.95
+    ) -> pl.DataFrame:
+        """Odds ratios with their intervals. `per={"age": 10}` gives those of ten years."""
+        from logitry.analysis.contrasts import odds_ratios
+
+        return odds_ratios(self, per, level)
+
+    def contrast(
+        self,
+        weights: Mapping[Any, float] | Sequence[Mapping[Any, float]],
+        level: float = 0.95,
+        *,
+        joint: bool = False,
+    ) -> pl.DataFrame:
+        """A weighted sum of coefficients, given as `{term: weight}` or `{(class, term): weight}`.
+
+        A list gives a row for each sum or, if `joint`, one test that all of them are zero.
+        """
+        from logitry.analysis.contrasts import contrast
+
+        return contrast(self, weights, level, joint)
+
+    def wald_tests(self) -> pl.DataFrame:
+        """A type II Wald test of each variable, under the covariance of the fit."""
+        from logitry.analysis.contrasts import wald_tests
+
+        return wald_tests(self)
+
     def profile_intervals(
         self, data: Any, level: float = 0.95, **read_options: Any
     ) -> pl.DataFrame:
@@ -132,11 +167,40 @@ class Model(Fitted):
 
         return lr_tests(self, located(data, read_options))
 
-    def marginal_effects(self, data: Any, level: float = 0.95, **read_options: Any) -> pl.DataFrame:
-        """The average effect of each raw variable or level on the probabilities."""
-        from logitry.analysis.tables import marginal_effects
+    def margins(
+        self,
+        data: Any,
+        at: Mapping[str, Any] | None = None,
+        by: str | Sequence[str] | None = None,
+        level: float = 0.95,
+        **read_options: Any,
+    ) -> pl.DataFrame:
+        """Predicted probabilities averaged over the rows, such as adjusted risks.
 
-        return marginal_effects(self, located(data, read_options), level)
+        `at` sets columns to a value, or to each of a list. `by` averages within the groups of a
+        column, or of several.
+        """
+        from logitry.analysis.margins import margins
+
+        return margins(self, located(data, read_options), at, by, level)
+
+    def marginal_effects(
+        self,
+        data: Any,
+        level: float = 0.95,
+        *,
+        at: Mapping[str, Any] | None = None,
+        by: str | Sequence[str] | None = None,
+        scale: Literal["difference", "ratio"] = "difference",
+        **read_options: Any,
+    ) -> pl.DataFrame:
+        """The average effect of each raw variable or level on the probabilities.
+
+        `at` and `by` are as for `margins`. `scale="ratio"` gives the risk ratio of each level.
+        """
+        from logitry.analysis.margins import marginal_effects
+
+        return marginal_effects(self, located(data, read_options), level, at, by, scale)
 
     def probability_intervals(
         self, data: Any, level: float = 0.95, **read_options: Any

@@ -1,0 +1,158 @@
+"""Several models of the same rows: their criteria, and likelihood-ratio tests between them."""
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import pairwise, permutations
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from logitry.analysis.tables import chi_square_tests, frame, inference_of
+from logitry.data.encoding.bases import Polynomial
+from logitry.data.encoding.design import Design
+from logitry.data.encoding.predictors import Factor, Numeric, Predictor
+from logitry.errors import InputError, LogitryWarning, listing, warn
+from logitry.fitted.fitted import Fitted
+from logitry.inference import wording
+
+# Sums over the same rows agree to this share, even if one fit read them in single precision.
+SAME = 1e-6
+
+
+def compare(models: Mapping[Any, Fitted] | Sequence[Fitted]) -> pl.DataFrame:
+    """The criteria of some models, and a likelihood-ratio test of each against the one before.
+
+    `models` is a dict from names to unpenalised models of the same rows, or a list of them.
+    """
+    named = named_models(models, "compare")
+    for name, model in named:
+        if inference_of(model, "Comparisons").class_weighted:
+            raise InputError(f"Model {name!r} cannot be compared. {wording.CLASS_WEIGHTED}")
+        if model.report and model.report.status == "max_iter":
+            raise InputError(f"Model {name!r} did not reach its optimum. Raise max_iter.")
+    for place, (name, model) in enumerate(named):
+        for earlier, other in named[:place]:
+            if difference := _difference(other, model):
+                raise InputError(
+                    f"Models {earlier!r} and {name!r} were fitted on different rows, so their "
+                    f"likelihoods cannot be compared: {difference}"
+                )
+    gains, df = np.array([(np.nan, 0), *(_test(*a, *b) for a, b in pairwise(named))]).T
+    criteria = ("n_parameters", "log_likelihood", "aic", "bic")
+    columns = {each: [getattr(model, each) for _, model in named] for each in criteria}
+    tests = chi_square_tests({}, 2 * gains, df)
+    tests[0, "df"] = None
+    return frame({"model": [name for name, _ in named]}, **columns).hstack(tests)
+
+
+def named_models(models: Any, function: str) -> list[tuple[str, Fitted]]:
+    """From a dict of models, or from a list, whose models are numbered from 1."""
+    if isinstance(models, Mapping):
+        named = [(str(name), model) for name, model in models.items()]
+    elif hasattr(models, "__iter__") and not isinstance(models, str):
+        named = [(str(place), model) for place, model in enumerate(models, 1)]
+    else:
+        raise InputError(f"{function} takes a dict or a list of models, not {models!r:.60}.")
+    for name, model in named:
+        if not isinstance(model, Fitted):
+            hint = " Pass the estimator's model_." * hasattr(model, "model_")
+            raise InputError(f"Model {name!r} is a {type(model).__name__}, and not a Model.{hint}")
+    if not named:
+        raise InputError(f"{function} needs some models, and was given none.")
+    return named
+
+
+def _difference(a: Fitted, b: Fitted) -> str | None:
+    """Say what shows that two models saw different rows. Their order does not matter."""
+    gaps = [name for name in a.dropped | b.dropped if (name in a.dropped) != (name in b.dropped)]
+    remedy = f"Drop the rows that miss {listing(gaps)} first." if gaps else "Use one table for all."
+    if set(a.classes) != set(b.classes):
+        return f"one has the classes {listing(a.classes)}, and the other {listing(b.classes)}."
+    if not math.isclose(a.total_weight, b.total_weight, rel_tol=1e-10):
+        counts = " and ".join(f"{each.total_weight:,.10g}" for each in (a, b))
+        return f"they count {counts} rows. {remedy}"
+    # The remaining sums weigh a row by the place of its class.
+    if a.classes != b.classes or not (a.fingerprint and b.fingerprint):
+        return None
+    if not math.isclose(a.fingerprint[0], b.fingerprint[0], rel_tol=1e-10):
+        return f"their outcomes differ. {remedy}"
+    sums = dict(zip(b.terms, getattr(b, "term_sums", None) or (), strict=False))
+    for term, total in zip(a.terms, getattr(a, "term_sums", None) or (), strict=False):
+        floor = 1e-12 * a.total_weight
+        if not math.isclose(total, sums.get(term, total), rel_tol=SAME, abs_tol=floor):
+            return f"their values of {term} differ. {remedy}"
+    return None
+
+
+def _test(first: str, a: Fitted, second: str, b: Fitted) -> tuple[float, int]:
+    """Return what the larger model gains in log-likelihood, and how much larger it is."""
+    small, large = sorted((a, b), key=lambda model: model.n_parameters or 0)
+    df = (large.n_parameters or 0) - (small.n_parameters or 0)
+    gain = (large.log_likelihood or 0.0) - (small.log_likelihood or 0.0)
+    pair = f"{second!r} against {first!r}"
+    if not df:
+        return np.nan, df
+    if obstacle := _obstacle(small, large, gain):
+        warn(f"There is no test of {pair}: {obstacle}", LogitryWarning)
+        return np.nan, df
+    if not _is_plainly_nested(small, large):
+        warn(
+            f"The test of {pair} holds only if the smaller model is a special case of the larger, "
+            "which their terms do not show. If it is not, compare them by AIC.",
+            LogitryWarning,
+        )
+    return gain, df
+
+
+def _obstacle(small: Fitted, large: Fitted, gain: float) -> str | None:
+    for model in (small, large):
+        if model.firth:
+            return "each has a Firth correction of its own. Use lr_tests on the larger."
+        if model.inference and model.inference.cov != "model":
+            return (
+                f"it would trust the likelihood, which cov={model.inference.cov!r} does not. "
+                "Use wald_tests or contrast(joint=True) on the larger."
+            )
+    inputs = large.schema.design.inputs
+    if unused := [name for name in small.schema.design.inputs if name not in inputs]:
+        return f"only the smaller uses {listing(unused)}, so they are not nested. Use their AIC."
+    if gain < -SAME * abs(small.log_likelihood or 0) - SAME:
+        return "the larger fits worse, so they are not nested. Use their AIC."
+    return None
+
+
+def _is_plainly_nested(small: Fitted, large: Fitted) -> bool:
+    inner, outer = small.schema.design, large.schema.design
+    has_constant = large.schema.intercept or not small.schema.intercept
+    if small.schema.offset != large.schema.offset or not has_constant:
+        return False
+    if not (isinstance(inner, Design) and isinstance(outer, Design)):
+        return set(inner.terms) <= set(outer.terms)
+    own, wider = (
+        [[d.predictors[i] for i in e.predictors] for e in d.effects] for d in (inner, outer)
+    )
+    return all(
+        any(
+            all(map(_spans, order, effect))
+            for other in wider
+            if len(other) == len(effect)
+            for order in ([other] if other == effect else permutations(other))
+        )
+        for effect in own
+    )
+
+
+def _spans(wide: Predictor, narrow: Predictor) -> bool:
+    """Whether one predictor and a constant can make every curve of another."""
+    if wide == narrow or not isinstance(narrow, Numeric):
+        return wide == narrow or (
+            isinstance(wide, Factor) and wide.names[1:] and set(wide.names) == set(narrow.names)
+        )
+    if isinstance(wide, Factor):
+        return narrow.expression.columns == (wide.column,)
+    if not isinstance(wide, Numeric) or wide.expression != narrow.expression:
+        return False
+    if isinstance(wide.basis, Polynomial) and isinstance(narrow.basis, Polynomial):
+        return wide.basis.degree >= narrow.basis.degree
+    return narrow.basis is None
