@@ -10,6 +10,7 @@ import logitry
 from logitry.analysis import evaluation
 from logitry.data.source import Located
 from logitry.fitted.prediction import Rule
+from logitry.fitted.rows import open_rows
 
 FIGURES = (
     "error_rate",
@@ -84,7 +85,8 @@ def test_blocks_add_up_in_bounded_memory(monkeypatch, limit, tolerance):
     whole = model.evaluate((X, y))
     monkeypatch.setattr(evaluation, "_MAX_SCORES", limit)
     blocks = (Located((X[k::50], y[k::50])) for k in range(50))
-    parts = [evaluation.add_up(model, rows, Rule(), "error")[0] for rows in blocks]
+    sources = [open_rows(model.schema, rows) for rows in blocks]
+    parts = [evaluation.add_up(model, source, Rule(), "error")[0] for source in sources]
     totals = sum(parts[1:], parts[0])
     assert len(totals.scores[0].hits) <= limit
     pooled = totals.figures(model.classes, Rule())

@@ -7,16 +7,17 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from logitry.analysis.scores import Scores, log_odds
+from logitry.analysis.scores import THRESHOLDS, Scores, log_odds
+from logitry.caching import cached_property
 from logitry.data.encoding.predictors import Unknown
-from logitry.data.source import Located
+from logitry.data.source import Source
 from logitry.data.tables.table import Table
+from logitry.datasets import Block
 from logitry.errors import InputError
 from logitry.families import log_probabilities
 from logitry.fitted.estimable import Caveats
 from logitry.fitted.fitted import Fitted
 from logitry.fitted.prediction import Rule, refuse_overflow
-from logitry.fitted.rows import open_rows
 
 #: Across all classes. Up to half as many different scores, AUC and KS are exact.
 _MAX_SCORES = 4_000_000
@@ -25,6 +26,12 @@ _MIN_SCORES, _SCORE_BYTES = 250_000, 200
 #: The squares of activations must add up.
 _LARGEST_ACTIVATION = 1e100
 _OVERFLOW = "An activation overflows. Look for an enormous value in the rows."
+
+#: The figures that each class has. With two, both have the same last four but for a sign.
+PER_CLASS = ("precision", "recall", "f1", "auc", "ks", "calibration_slope", "calibration_intercept")
+
+# Figures by name, as numbers and arrays, with NaN for what is not defined.
+Measures = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -57,15 +64,13 @@ class Totals:
         own = log_proba[rows, labels]
         if size == 2:
             squared = np.expm1(own) ** 2
-            odds = {1: log_proba[:, 1] - log_proba[:, 0]}
         else:
             errors = np.exp(log_proba)
             errors[rows, labels] -= 1
             squared = np.einsum("nk,nk->n", errors, errors)
-            odds = dict(enumerate(log_odds(log_proba).T))
         scores = tuple(
             Scores(each, weights * (labels == k), weights * (labels != k))
-            for k, each in odds.items()
+            for k, each in log_odds(log_proba).items()
         )
         return cls(n_rows, n_dropped, confusion, -weights @ own, weights @ squared, scores)
 
@@ -94,34 +99,60 @@ class Totals:
     def baseline_error_rate(self) -> float:
         return float(np.sort(self.confusion.sum(axis=1))[:-1].sum()) / self.total_weight
 
-    def figures(self, classes: tuple[Any, ...], rule: Rule) -> dict[str, Any]:
-        """The fields of an evaluation."""
+    @cached_property
+    def ordered(self) -> list[Scores]:
+        return [scores.in_order() for scores in self.scores]
+
+    def measures(self, rule: Rule) -> Measures:
+        """The figures that can be compared between two sets of rows."""
         total, confusion = self.total_weight, self.confusion
         if total == 0:
             raise InputError("There are no complete rows to evaluate.")
-        ordered = [scores.in_order() for scores in self.scores]
-        scored = dict(zip(classes[-len(ordered) :], ordered, strict=True))
-        per_class = _per_class(classes, confusion, ordered)
-        auc, ks, slope = (_mean(per_class[name]) for name in ("auc", "ks", "calibration_slope"))
+        right, actual, predicted = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
+        with np.errstate(invalid="ignore"):
+            decisions = right / predicted, right / actual, 2 * right / (actual + predicted)
+        ranking = np.array(
+            [
+                (*s.auc_and_ks(), s.calibration_slope(), s.calibration_intercept())
+                for s in self.ordered
+            ],
+            dtype=float,
+        )
+        if len(ranking) == 1:  # The first of two classes mirrors the second.
+            ranking = ranking * [[1, 1, 1, -1], [1, 1, 1, 1]]
+        return {
+            "error_rate": self.error_rate,
+            "log_loss": self.cross_entropy / total,
+            "brier": self.squared_error / total,
+            "expected_cost": np.nan
+            if rule.costs is None
+            else (confusion * rule.costs).sum() / total,
+            **dict(zip(PER_CLASS, (*decisions, *ranking.T), strict=True)),
+            "net_benefit": np.array([scores.net_benefit()[0] for scores in self.ordered]),
+        }
+
+    def figures(
+        self, classes: tuple[Any, ...], rule: Rule, measures: Measures | None = None
+    ) -> dict[str, Any]:
+        """The fields of an evaluation, with other `measures` than those of these rows if given."""
+        measures, confusion = measures or self.measures(rule), self.confusion
+        scored = dict(zip(classes[-len(self.ordered) :], self.ordered, strict=True))
+        benefits = zip(scored.items(), measures["net_benefit"], strict=True)
         predicted = {f"predicted_{label}": confusion[:, k] for k, label in enumerate(classes)}
-        cost = None if rule.costs is None else float((confusion * rule.costs).sum()) / total
-        return dict(  # noqa: C408
+        by_class = {name: measures[name] for name in PER_CLASS}
+        return dict(
             classes=classes,
             n_rows=self.n_rows,
             n_dropped=self.n_dropped,
-            total_weight=total,
+            total_weight=self.total_weight,
             threshold=rule.threshold,
-            error_rate=self.error_rate,
-            accuracy=1 - self.error_rate,
+            accuracy=1 - float(measures["error_rate"]),
             baseline_error_rate=self.baseline_error_rate,
-            log_loss=float(self.cross_entropy) / total,
-            brier=float(self.squared_error) / total,
-            auc=auc,
-            ks=ks,
-            calibration_slope=slope,
-            expected_cost=cost,
+            **single_figures(measures),
             confusion=pl.DataFrame({"actual": list(classes), **predicted}),
-            per_class=per_class,
+            per_class=pl.DataFrame(
+                {"class": list(classes), "weight": confusion.sum(1), **by_class}, nan_to_null=True
+            ),
             calibration=_curves(
                 {label: scores.calibration_curve() for label, scores in scored.items()},
                 ["predicted", "observed", "weight"],
@@ -130,14 +161,38 @@ class Totals:
                 {label: s.roc_outline() for label, s in scored.items() if s.has_both},
                 ["threshold", "false_positive_rate", "true_positive_rate"],
             ),
+            net_benefit=_curves(
+                {label: (THRESHOLDS, own, s.net_benefit()[1]) for (label, s), own in benefits},
+                ["threshold", "net_benefit", "treat_all"],
+            ),
         )
 
 
-def add_up(model: Fitted, rows: Located, rule: Rule, unknown: Unknown) -> tuple[Totals, Caveats]:
-    source, most = open_rows(model.schema, rows), _MAX_SCORES
+def single_figures(measures: Measures) -> dict[str, float | None]:
+    """Those that speak for all classes. The intercepts of many would only cancel in a mean."""
+    intercepts = measures["calibration_intercept"]
+    parts = {
+        **{name: measures[name] for name in ("error_rate", "log_loss", "brier", "auc", "ks")},
+        "calibration_slope": measures["calibration_slope"],
+        "calibration_intercept": intercepts[1:] if len(intercepts) == 2 else np.nan,
+        "expected_cost": measures["expected_cost"],
+    }
+    return {name: _mean(np.atleast_1d(values)) for name, values in parts.items()}
+
+
+def add_up(model: Fitted, source: Source, rule: Rule, unknown: Unknown) -> tuple[Totals, Caveats]:
+    most = _MAX_SCORES
     if limit := source.resources.memory_limit:
         most = min(max(limit // _SCORE_BYTES, _MIN_SCORES), most)
     return source.reduce(partial(_totals_of_table, model, rule, unknown, most))
+
+
+def log_proba_of(block: Block, parameters: np.ndarray) -> np.ndarray:
+    """The log-probabilities of some encoded rows."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        activations = block.activations(parameters)
+    refuse_overflow(activations, lambda _: _OVERFLOW, _LARGEST_ACTIVATION)
+    return log_probabilities(activations)
 
 
 def _totals_of_table(
@@ -148,37 +203,14 @@ def _totals_of_table(
     n_dropped = 0 if complete is None else int((~complete).sum())
     table = model.schema.rows(table).table
     block = model.schema.encode(table, unknown=unknown)
-    with np.errstate(over="ignore", invalid="ignore"):
-        activations = block.activations(model._parameters)
-    refuse_overflow(activations, lambda _: _OVERFLOW, _LARGEST_ACTIVATION)
-    log_proba = log_probabilities(activations)
+    log_proba = log_proba_of(block, model._parameters)
     totals = Totals.of(block.labels, log_proba, block.weights, rule, table.n_rows, n_dropped)
     return replace(totals, most_scores=most_scores), caveats
 
 
-def _per_class(
-    classes: tuple[Any, ...], confusion: np.ndarray, scores: list[Scores]
-) -> pl.DataFrame:
-    right, actual, predicted = confusion.diagonal(), confusion.sum(axis=1), confusion.sum(axis=0)
-    ranking = [(*each.auc_and_ks(), each.calibration_slope()) for each in scores]
-    # Two classes mirror each other, and so share these figures.
-    auc, ks, slope = np.array(ranking * (len(classes) // len(scores)), dtype=float).T
-    with np.errstate(invalid="ignore"):
-        figures = {
-            "weight": actual,
-            "precision": right / predicted,
-            "recall": right / actual,
-            "f1": 2 * right / (actual + predicted),
-            "auc": auc,
-            "ks": ks,
-            "calibration_slope": slope,
-        }
-    return pl.DataFrame({"class": list(classes), **figures}, nan_to_null=True)
-
-
-def _mean(column: pl.Series) -> float | None:
-    known = [value for value in column.to_list() if value is not None]
-    return sum(known) / len(known) if known else None
+def _mean(values: np.ndarray) -> float | None:
+    known = values[~np.isnan(values)]
+    return float(known.mean()) if len(known) else None
 
 
 def _curves(points: dict[Any, tuple[np.ndarray, ...]], names: list[str]) -> pl.DataFrame:

@@ -1,14 +1,16 @@
-"""How well one class's log-odds rank and calibrate: ROC, AUC, KS and the calibration line.
+"""How well one class's log-odds rank and calibrate: ROC, AUC, KS, calibration and net benefit.
 
 All of these follow from the weight of the class, and of the rest, at each score. Rows can therefore
 be merged block by block. Past a limit, neighbouring scores are pooled to bound memory, which moves
 the AUC by about the share of the weight in one pool.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
+from logitry.caching import cached_property
 from logitry.datasets import Block, MemoryDataset
 from logitry.matrices import Dense
 from logitry.objective import Objective
@@ -16,7 +18,11 @@ from logitry.solvers import Newton, solve
 
 _CALIBRATION_GROUPS = 10
 _ROC_POINTS = 500
-_SLOPE_TOL = 1e-12
+_LINE_TOL = 1e-12
+# From the ideal line, Newton's method needs about four steps. After one this short, it has arrived.
+_QUICK_STEPS, _ARRIVED = 8, 1e-6
+#: The probabilities from which one might act, for the net benefit.
+THRESHOLDS = np.arange(1, 100) / 100
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,7 @@ class Scores:
     def has_both(self) -> bool:
         return bool(self.hits.any() and self.misses.any())
 
+    @cached_property
     def roc(self) -> tuple[np.ndarray, np.ndarray]:
         """False and true positive rates as the threshold falls past each score, from (0, 0)."""
         false, true = (np.concatenate([[0], np.cumsum(w[::-1])]) for w in (self.misses, self.hits))
@@ -64,7 +71,7 @@ class Scores:
 
     def roc_outline(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """At most a few hundred points of the curve, each with the least probability accepted."""
-        false, true = self.roc()
+        false, true = self.roc
         kept = np.searchsorted(false + true, np.linspace(0, 2, _ROC_POINTS))
         kept = np.arange(len(true)) if len(true) <= _ROC_POINTS else np.unique(kept)
         thresholds = np.concatenate([[np.inf], _logistic(self.log_odds[::-1])])
@@ -73,8 +80,21 @@ class Scores:
     def auc_and_ks(self) -> tuple[float | None, float | None]:
         if not self.has_both:
             return None, None
-        false, true = self.roc()
+        false, true = self.roc
         return float(np.trapezoid(true, false)), float(np.abs(true - false).max())
+
+    def net_benefit(self) -> tuple[np.ndarray, np.ndarray]:
+        """At each of the `THRESHOLDS`: of acting on the rows that reach it, and on all rows.
+
+        Vickers and Elkin (2006), Decision curve analysis.
+        """
+        odds = THRESHOLDS / (1 - THRESHOLDS)
+        acted_on = len(self.hits) - self.log_odds.searchsorted(np.log(odds))
+        true, false = (np.append(0, np.cumsum(w[::-1])) for w in (self.hits, self.misses))
+        total = true[-1] + false[-1]
+        return (true[acted_on] - odds * false[acted_on]) / total, (
+            true[-1] - odds * false[-1]
+        ) / total
 
     def calibration_curve(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Mean probability, observed share and weight, in groups of about equal weight."""
@@ -93,24 +113,53 @@ class Scores:
             with_hits.min() < with_misses.max() and with_misses.min() < with_hits.max()
         ):
             return None
-        scores = np.concatenate([with_misses, with_hits])
-        labels = np.arange(len(scores)) >= len(with_misses)
-        weights = np.concatenate([self.misses[self.misses > 0], self.hits[self.hits > 0]])
-        objective = Objective.of(
-            MemoryDataset.of(Block(Dense(scores[:, None]), labels, weights), 2)
-        )
-        theta = solve(objective, Newton(), _SLOPE_TOL).point.theta
-        return float(objective.scaling.coefficients(theta)[1, 0])
+        return 1 + self._recalibration(with_slope=True)
+
+    def calibration_intercept(self) -> float | None:
+        """What must be added to the log-odds for the probabilities to be right on average."""
+        return self._recalibration(with_slope=False) if self.has_both else None
+
+    def _recalibration(self, with_slope: bool) -> float:
+        """The last coefficient of a logistic regression that has the log-odds as its offset."""
+        columns = np.vander(self.log_odds, 1 + with_slope, increasing=True)
+        quick = self._by_plain_steps(columns)
+        return float((self._by_solver(columns) if quick is None else quick)[-1])
+
+    def _by_plain_steps(self, columns: np.ndarray) -> np.ndarray | None:
+        """A bootstrap fits a thousand lines, each in less time than a solver takes to start."""
+        line, weights = np.zeros(columns.shape[1]), self.hits + self.misses
+        with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+            for _ in range(_QUICK_STEPS):
+                activations = self.log_odds + columns @ line
+                p, q = _logistic(activations), _logistic(-activations)
+                gradient = (self.hits * q - self.misses * p) @ columns
+                step = np.linalg.solve(columns.T * (weights * p * q) @ columns, gradient)
+                line += step
+                if np.abs(columns[[0, -1]] @ step).max() < _ARRIVED:
+                    return line
+        return None
+
+    def _by_solver(self, columns: np.ndarray) -> np.ndarray:
+        weights, size = np.concatenate([self.misses, self.hits]), len(self.hits)
+        labels, rows = np.divmod(present := np.flatnonzero(weights), size)
+        # With a slope, an offset would only make a start that is far from the optimum.
+        offset = None if (with_slope := columns.shape[1] > 1) else self.log_odds[rows, None]
+        block = Block(Dense(columns[rows, 1:]), labels, weights[present], offset)
+        objective = Objective.of(MemoryDataset.of(block, 2))
+        theta = solve(objective, Newton(), _LINE_TOL).point.theta
+        return objective.scaling.coefficients(theta)[:, 0] - with_slope * np.arange(len(theta))
 
 
-def log_odds(log_proba: np.ndarray) -> np.ndarray:
-    """log(p / (1 - p)) for every class, accurate even where p rounds to 1."""
+def log_odds(log_proba: np.ndarray) -> dict[int, np.ndarray]:
+    """log(p / (1 - p)) for each class, or the second of two, accurate even where p rounds to 1."""
+    if log_proba.shape[1] == 2:
+        return {1: log_proba[:, 1] - log_proba[:, 0]}
     rows, best = np.arange(len(log_proba)), log_proba.argmax(axis=1)
     others = log_proba.copy()
     others[rows, best] = -np.inf
     log_rest = np.log1p(-np.exp(others))
     log_rest[rows, best] = np.logaddexp.reduce(others, axis=1)
-    return log_proba - log_rest
+    return dict(enumerate((log_proba - log_rest).T))
 
 
 def _equal_parts(weights: np.ndarray, parts: int) -> np.ndarray:
@@ -120,4 +169,5 @@ def _equal_parts(weights: np.ndarray, parts: int) -> np.ndarray:
 
 
 def _logistic(a: np.ndarray) -> np.ndarray:
-    return np.exp(-np.logaddexp(0, -a))
+    with np.errstate(over="ignore"):
+        return 1 / (1 + np.exp(-a))

@@ -1,6 +1,7 @@
 """`logitry fit`."""
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -28,6 +29,8 @@ Examples:
   logitry fit loans.csv --target default --alpha cv --l1-ratio 1 --holdout 0.2
   logitry fit 'logs/*.csv.gz' --target clicked --memory-limit 500MB --json
 """
+# Each flag for out-of-sample figures, with their name in JSON.
+_SCHEMES = {"holdout": "holdout", "folds": "cross_validation", "bootstrap": "bootstrap"}
 # A smaller file is done before anyone could read its progress.
 _PROGRESS_BYTES = 20 << 20
 # A smaller table is read in no time. A larger one would hold up any complaint about the options.
@@ -43,31 +46,24 @@ _READ_AHEAD_BYTES = range(16 << 20, 1 << 30)
 @presenting
 @options.reading
 @fit_options.solving
-def fit(
-    sources: Sequence[str],
-    output: str | None,
-    holdout: float | None,
-    folds: int | None,
-    seed: int | None,
-    **given: Any,
-) -> None:
+def fit(sources: Sequence[str], output: str | None, **given: Any) -> None:
     """Fit a model to a table, and print its coefficients."""
     presentation = Presentation.take(given)
-    _check_usage(given, output, holdout, folds, seed)
+    scheme = {name: value for name in _SCHEMES if (value := given.pop(name))}
+    _check_usage(given, output, scheme)
     if given["threads"] and "polars" not in sys.modules:
         os.environ["POLARS_MAX_THREADS"] = str(given["threads"])  # It reads this once, as it loads.
     files = options.open_files(sources, given)
     options.check_output(output, files)
     options.refuse_table_name(output, "a model in JSON")
-    model, tested = _fit(files, given, holdout, folds, seed or 0)
+    model, tested = _fit(files, given, scheme)
     if presentation.as_json:
-        method = "holdout" if holdout else "cross_validation"
-        extra = {method: tested.to_dict()} if tested else {}
+        extra = {_SCHEMES[name]: tested.to_dict() for name in scheme if tested}
         result = console.as_json(presentation.as_dict(model, files) | extra)
     else:
         result = presentation.as_text(model, files)
         if tested:
-            result += "\n\n" + presentation.remark(_describe(tested, model.n_rows, folds))
+            result += "\n\n" + presentation.remark(_describe(tested))
     # After all that can fail, so that a failed command leaves an older model in place.
     if output:
         model.save(output)
@@ -77,32 +73,31 @@ def fit(
 
 
 def _fit(
-    files: "Files", given: dict[str, Any], holdout: float | None, folds: int | None, seed: int
+    files: "Files", given: dict[str, Any], scheme: dict[str, Any]
 ) -> tuple["Model", "Evaluation | None"]:
     from logitry.data.source import fits_in_memory
 
     scheduler, keywords = given.pop("scheduler"), _keywords(given, files)
     is_local = not scheduler and fits_in_memory(files, files.resources)
-    if (holdout or folds) and not is_local:
+    if scheme and not is_local:
         raise InputError(
-            "--holdout and --folds need every row in the memory of this process, which "
+            f"--{min(scheme)} needs every row in the memory of this process, which "
             f"{'--scheduler rules out' if scheduler else 'the memory limit does not allow'}. "
             "Keep a test file aside for logitry evaluate."
         )
     if is_local and files.size in _READ_AHEAD_BYTES:
         _read_while_importing(files, keywords)
+    if scheme:
+        from logitry.fitting.out_of_sample import Scheme, fit_and_validate
+
+        return fit_and_validate(files, Scheme(**scheme), **keywords)
     from logitry import fitting
     from logitry.datasets.cluster import connect
 
     with connect(scheduler) if scheduler else nullcontext() as client:
         sent = copy(files)
         sent.resources = replace(files.resources, client=client)
-        model = fitting.fit(sent if client else files, **keywords)
-    if not (holdout or folds):
-        return model, None
-    from logitry.fitting.out_of_sample import evaluate_refits
-
-    return model, evaluate_refits(model, files, keywords, holdout, folds, seed)
+        return fitting.fit(sent if client else files, **keywords), None
 
 
 def _read_while_importing(files: "Files", keywords: dict[str, Any]) -> None:
@@ -112,24 +107,19 @@ def _read_while_importing(files: "Files", keywords: dict[str, Any]) -> None:
 
     keep_freed_memory()
     load = partial(import_module, "logitry.fitting")  # A failure comes again later.
+    if isinstance(keywords.get("cv"), str):
+        keywords = keywords | {"cluster": keywords["cv"]}
     files.read_ahead(Request.of(files.columns, keywords).kinds(), meanwhile=load)
 
 
-def _check_usage(
-    given: dict[str, Any],
-    output: str | None,
-    holdout: float | None,
-    folds: int | None,
-    seed: int | None,
-) -> None:
-    tests = bool(holdout or folds)
+def _check_usage(given: dict[str, Any], output: str | None, scheme: dict[str, Any]) -> None:
     mistakes = {
         "Give the outcome with --target COLUMN, or a --formula; exactly one of them.": (
             (given["target"] is None) == (given["formula"] is None)
         ),
-        "Give --holdout or --folds, not both.": holdout and folds,
-        "--seed splits the rows for --holdout or --folds; give one of them.": (
-            seed is not None and not tests
+        f"Give --{' or --'.join(list(scheme)[:2])}, not both.": len(scheme) > 1,
+        "--seed draws the rows for --holdout, --folds, --bootstrap or --alpha cv; give one.": (
+            given["seed"] is not None and not scheme and not isinstance(given["alpha"], str)
         ),
         "A model is saved to a file, not to standard output. --json prints its figures.": (
             output in ("-", "")
@@ -144,13 +134,13 @@ def _keywords(given: dict[str, Any], files: "Files") -> dict[str, Any]:
     keywords = {name: value for name, value in given.items() if value not in (None, ())}
     if "penalty_factor" in keywords:
         keywords["penalty_factor"] = dict(keywords["penalty_factor"])
+    if re.fullmatch("-?[0-9]{1,18}", keywords.get("cv", "")):
+        keywords["cv"] = int(keywords["cv"])
     keywords.setdefault("progress", sys.stderr.isatty() and files.size > _PROGRESS_BYTES)
     return keywords
 
 
-def _describe(tested: "Evaluation", n_rows: int, folds: int | None) -> str:
+def _describe(tested: "Evaluation") -> str:
     from logitry.report.evaluation import figures_as_text
 
-    holdout = f"a holdout of {tested.n_rows:,} rows and a refit on {n_rows - tested.n_rows:,}"
-    how = f"{folds}-fold cross-validation" if folds else holdout
-    return f"Out of sample, from {how}:\n{figures_as_text(tested)}"
+    return f"Out of sample, from {tested.method}:\n{figures_as_text(tested)}"

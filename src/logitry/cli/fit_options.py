@@ -44,6 +44,10 @@ estimation = group(
         "--alpha": option(
             "Penalty strength (default 0), or cv or cv-1se to choose it.", "A", type=_Alpha(0)
         ),
+        "--cv": option(
+            "The folds that choose it: how many (default 10), or a column that assigns them.",
+            "K|COLUMN",
+        ),
         "--l1-ratio": option("0 is ridge (default), 1 is lasso.", "R", type=Number(0, 1)),
         "--standardize/--no-standardize": option(
             "Penalise numbers on the scale of their spread (default on).", default=None
@@ -55,7 +59,11 @@ estimation = group(
             multiple=True,
         ),
         "--firth": flag("Reduce bias; gives finite estimates under separation."),
-        "--cov": choice("Standard errors (default model).", "model", "HC0", "cluster"),
+        "--cov": option(
+            "Standard errors: model (default), HC0, HC1, HC3 or cluster.",
+            "KIND",
+            type=click.Choice(["model", "HC0", "HC1", "HC3", "cluster"]),
+        ),
         "--cluster": option("Rows that are not independent share a value here.", "COLUMN"),
     },
 )
@@ -71,7 +79,14 @@ testing = group(
         "--folds": option(
             "Cross-validate, so that every row is tested.", "K", type=click.IntRange(min=2)
         ),
-        "--seed": option("For splitting the rows (default 0).", "N", type=click.IntRange(min=0)),
+        "--bootstrap": option(
+            "Correct the figures for optimism, from so many samples.",
+            "B",
+            type=click.IntRange(min=2),
+        ),
+        "--seed": option(
+            "For drawing rows, here and in --alpha cv (default 0).", "N", type=click.IntRange(min=0)
+        ),
     },
 )
 
@@ -79,9 +94,9 @@ solving = group(
     "Solver and resources",
     {
         "--solver": option(
-            "auto (default), newton, newton-cg, lbfgs, cd, gd or sgd.",
+            "auto (default), newton, newton-cg, lbfgs, dual, cd, gd or sgd.",
             "NAME",
-            type=click.Choice(["auto", "newton", "newton-cg", "lbfgs", "cd", "gd", "sgd"]),
+            type=click.Choice(["auto", "newton", "newton-cg", "lbfgs", "dual", "cd", "gd", "sgd"]),
         ),
         "--tol": option(
             "Relative distance from the optimum (default 1e-8).", "T", type=Number(0, min_open=True)

@@ -7,11 +7,14 @@ from typing import Any, Literal, overload
 
 import numpy as np
 
+from logitry.datasets import Dataset
 from logitry.errors import InputError
+from logitry.fitted.fitted import ValidationCurve
 from logitry.fitting.estimate import alpha_grid, estimate, estimate_path
 from logitry.fitting.models import training_figures
 from logitry.fitting.options import DEFAULT_COV, Options
-from logitry.fitting.preparation import prepared
+from logitry.fitting.preparation import Problem, prepared
+from logitry.fitting.settings import Settings
 from logitry.fitting.validation import validation_curve
 from logitry.model import Model
 from logitry.solvers import Solver
@@ -31,11 +34,13 @@ def fit(
     categorical: str | Sequence[str] | None = None,
     missing: Literal["drop", "error"] = "drop",
     alpha: float | Literal["cv", "cv-1se"] = 0.0,
+    cv: int | str | None = None,
+    seed: int | None = None,
     l1_ratio: float = 0.0,
     standardize: bool = True,
     penalty_factor: Mapping[str, float] | Sequence[float] | None = None,
     firth: bool = False,
-    cov: Literal["model", "HC0", "cluster"] = DEFAULT_COV,
+    cov: Literal["model", "HC0", "HC1", "HC3", "cluster"] = DEFAULT_COV,
     cluster: str | None = None,
     solver: str | Solver = "auto",
     tol: float = 1e-8,
@@ -57,6 +62,8 @@ def fit(
     exclude, categorical: columns to leave out, and columns whose values are categories.
     missing: "drop" incomplete rows and say how many, or raise an "error".
     alpha: the strength of the penalty, or "cv" or "cv-1se" to choose it by cross-validation.
+    cv: the folds of that cross-validation: how many (10), or a column that assigns them.
+    seed: for dealing the rows to those folds (0).
     l1_ratio: 0 is ridge and 1 is lasso.
     standardize: penalise numeric terms on the scale of their standard deviation.
     penalty_factor: a multiple of the penalty for each variable, as a dict or a list in their
@@ -73,13 +80,33 @@ def fit(
     """
     options = Options.of(locals())
     with prepared(data, options) as problem:
-        settings, curve = problem.settings, None
-        if options.is_validated:
-            curve = validation_curve(problem.dataset, settings)
-            settings = replace(settings, alpha=curve.best if alpha == "cv" else curve.one_se)
-        result = estimate(problem.dataset, settings, problem.names)
-        figures = training_figures(problem.dataset, result.coefficients)
-        return problem.model(result, settings.alpha, validation=curve, **figures)
+        return solved(problem, options)
+
+
+def options_of(formula: str | None, given: Mapping[str, Any], **more: Any) -> Options:
+    """Check some options of `fit`, with its defaults for the others."""
+    arguments = inspect.signature(fit).bind(None, formula, **given)
+    arguments.apply_defaults()
+    return Options.of(arguments.arguments | more)
+
+
+def solved(problem: Problem, options: Options) -> Model:
+    settings, curve = with_alpha(problem.dataset, problem.settings, options)
+    result = estimate(problem.dataset, settings, problem.names)
+    figures = training_figures(problem.dataset, result.coefficients)
+    if options.has_given_folds:  # No later use of the model needs their column.
+        problem = replace(problem, schema=replace(problem.schema, cluster=None))
+    return problem.model(result, settings.alpha, validation=curve, **figures)
+
+
+def with_alpha(
+    dataset: Dataset, settings: Settings, options: Options
+) -> tuple[Settings, ValidationCurve | None]:
+    """Choose the strength of the penalty, if that is left to cross-validation."""
+    if not options.is_validated:
+        return settings, None
+    curve = validation_curve(dataset, settings, options.folds(dataset))
+    return replace(settings, alpha=curve.best if options.alpha == "cv" else curve.one_se), curve
 
 
 @dataclass(frozen=True, repr=False)
@@ -124,10 +151,7 @@ def fit_path(
     if "alpha" in options:
         raise InputError("fit_path takes alphas=, a list of values, and not alpha=.")
     grid = _checked_grid(alphas, n_alphas)
-    arguments = inspect.signature(fit).bind(data, formula, alpha=1.0, **options)
-    arguments.apply_defaults()
-    checked = Options.of(arguments.arguments)
-    with prepared(data, checked) as problem:
+    with prepared(data, options_of(formula, options | {"alpha": 1.0})) as problem:
         if grid is None:
             grid = alpha_grid(problem.dataset, problem.settings, n_alphas or 100)
         results = estimate_path(problem.dataset, problem.settings, grid)

@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from logitry.datasets import Block, Dataset
+from logitry.errors import InputError
 from logitry.fitting.resampling import Split
 from logitry.matrices import Array, to_numpy
 
@@ -41,6 +42,20 @@ class Folds:
         of_cluster[clusters] = _deal(strata, np.zeros_like(sizes), sizes, count, seed)[place]
         return cls(count, seed, running[-1], {}, of_cluster)
 
+    @classmethod
+    def exactly(cls, dataset: Dataset, count: int, seed: int) -> "Folds":
+        if (folds := cls.of(dataset, count, seed)).count < count:
+            units = "rows" if folds.of_cluster is None else "clusters"
+            raise InputError(
+                f"{folds.count:,} {units} cannot fill {count:,} folds. Use fewer folds."
+            )
+        return folds
+
+    @classmethod
+    def of_clusters(cls, dataset: Dataset) -> "Folds":
+        """Make a fold of each cluster."""
+        return cls.of(dataset, dataset.totals.n_rows, seed=0)
+
     def dealt(self, dataset: Dataset) -> Dataset:
         """Return the rows with their folds, which every split can then read."""
         return replace(dataset.transform(self._onto), known_totals=dataset.totals)
@@ -49,7 +64,7 @@ class Folds:
         return replace(block, folds=self(block).astype(np.int32))
 
     def splits(self) -> list[Split]:
-        return [partial(holding_out, mask) for mask in np.eye(self.count, dtype=bool)]
+        return [partial(holding_out, [fold]) for fold in range(self.count)]
 
     def __call__(self, block: Block) -> Array:
         if not len(block):
@@ -60,9 +75,9 @@ class Folds:
         return _deal(to_numpy(block.labels), earlier, self.sizes, self.count, self.seed)
 
 
-def holding_out(is_held: Array, block: Block) -> tuple[Array, Array]:
-    """Split a dealt block, given a mask of the folds to hold out."""
-    held = is_held[block.folds]
+def holding_out(folds: Array, block: Block) -> tuple[Array, Array]:
+    """Split a dealt block, given the folds to hold out."""
+    held = np.isin(block.folds, folds)
     return ~held, np.flatnonzero(held)
 
 
@@ -93,7 +108,7 @@ def _deal(strata: Array, earlier: Array, sizes: Array, n_folds: int, seed: int) 
     rounds, seats = np.divmod(ranks + (earlier + counts - np.cumsum(counts))[strata], n_folds)
     # The unfinished last rounds follow on from each other, which keeps the folds' sizes even.
     spare = sizes % n_folds
-    last_starts = (np.cumsum(spare) - spare + seed)[strata]
+    last_starts = (np.cumsum(spare) - spare + seed % n_folds)[strata]
     starts = _scramble(rounds * len(sizes) + strata, seed)
     return (seats + np.where(rounds < (sizes // n_folds)[strata], starts, last_starts)) % n_folds
 

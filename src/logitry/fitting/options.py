@@ -7,12 +7,15 @@ from typing import Any
 import numpy as np
 
 from logitry.caching import cached_property
+from logitry.datasets import Dataset
 from logitry.errors import InputError, suggestion
-from logitry.fitting.settings import Settings
+from logitry.fitting.folds import Folds
+from logitry.fitting.settings import Settings, require_count
 from logitry.inference.covariance import COVARIANCES
 
 _CHOICES = {"missing": ("drop", "error"), "cov": tuple(COVARIANCES)}
 _VALIDATION_RULES = ("cv", "cv-1se")
+USUAL_FOLDS = 10
 
 
 class _Default(str):
@@ -24,7 +27,10 @@ DEFAULT_COV: Any = _Default("model")  # It gives way to "cluster" where there ar
 
 @dataclass(frozen=True)
 class Options:
-    """`fit` documents each field. For a path, `alpha` is any of its positive values."""
+    """`fit` documents each field. For a path, `alpha` is any of its positive values.
+
+    A column that assigns the folds is read as the `cluster`: each is one, and is a fold by itself.
+    """
 
     formula: str | None
     target: Any
@@ -35,6 +41,8 @@ class Options:
     categorical: Any
     missing: str
     alpha: Any
+    cv: int | str | None
+    seed: int | None
     l1_ratio: float
     standardize: bool
     penalty_factor: Any
@@ -48,14 +56,24 @@ class Options:
     progress: bool
     memory_limit: int | str | None
     read_options: Mapping[str, Any]
+    is_tested: bool = False  # By `validate`, whose samples give `cluster` and `seed` a use.
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "Options":
-        values = {field.name: arguments[field.name] for field in fields(cls)}
+        values = {
+            field.name: arguments[field.name] for field in fields(cls) if field.name in arguments
+        }
         if values["cov"] is DEFAULT_COV:
             is_unpenalised = np.isscalar(values["alpha"]) and not values["alpha"]
             is_clustered = is_unpenalised and values["cluster"] is not None
             values["cov"] = "cluster" if is_clustered else "model"
+        if isinstance(values["cv"], str):
+            if values["cluster"] is not None and isinstance(values["alpha"], str):
+                raise InputError(
+                    f"Column {values['cv']!r} assigns the folds, which leaves cluster= no use. "
+                    "Drop it, or give cv= a number of folds."
+                )
+            values["cluster"] = values["cv"]
         return cls(**values)
 
     def __post_init__(self) -> None:
@@ -67,6 +85,17 @@ class Options:
     def is_validated(self) -> bool:
         """Whether cross-validation chooses alpha."""
         return isinstance(self.alpha, str)
+
+    @property
+    def has_given_folds(self) -> bool:
+        return isinstance(self.cv, str)
+
+    def folds(self, dataset: Dataset) -> Folds:
+        """Those that choose alpha."""
+        if isinstance(self.cv, str):
+            return Folds.of_clusters(dataset)
+        deal = Folds.of if self.cv is None else Folds.exactly
+        return deal(dataset, self.cv or USUAL_FOLDS, self.seed or 0)
 
     @cached_property
     def settings(self) -> Settings:
@@ -97,15 +126,25 @@ class Options:
                 raise InputError(f"{name} is True or False, not {value!r}.")
         if self.is_validated and self.alpha not in _VALIDATION_RULES:
             raise InputError(f"alpha is a number, 'cv' or 'cv-1se', not {self.alpha!r}.")
+        if not self.has_given_folds:
+            require_count("cv", self.cv, 2, ", or the name of a column that assigns the folds")
+        require_count("seed", self.seed, 0)
 
     def _check_combinations(self) -> None:
+        is_seeded = self.seed is not None and not self.is_tested
+        if (self.cv is not None or is_seeded) and not self.is_validated:
+            name = "seed" if self.cv is None else "cv"
+            raise InputError(f"{name}= is for the folds that choose a penalty. Set alpha='cv' too.")
+        if is_seeded and self.has_given_folds:
+            raise InputError(f"Column {self.cv!r} assigns the folds, which leaves seed= no use.")
         if self.penalty_factor is not None and not self.alpha:
             raise InputError("penalty_factor scales a penalty, but alpha is 0. Set alpha too.")
         if self.l1_ratio and not self.alpha:
             raise InputError("l1_ratio shapes a penalty, but alpha is 0. Set alpha too.")
         if self.cov == "cluster" and self.cluster is None:
             raise InputError("cov='cluster' needs the name of the clusters' column as cluster=.")
-        if self.cluster is not None and self.cov != "cluster" and not self.is_validated:
+        is_resampled = self.is_validated or self.is_tested
+        if self.cluster is not None and self.cov != "cluster" and not is_resampled:
             raise InputError(
                 "cluster= has no effect here. It serves an unpenalised fit with cov='cluster', "
                 "or alpha='cv', whose folds then keep clusters whole."

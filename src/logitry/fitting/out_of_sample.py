@@ -1,22 +1,29 @@
-"""`--holdout` and `--folds`: test the way a model was fitted on rows that it did not see.
-
-Each refit starts again from the raw columns, so levels, knots, scaling and a cross-validated
-penalty are all learned without the rows that are tested.
-"""
+"""`validate`: how well the way a model was fitted will do on rows that it did not see."""
 
 import warnings
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
-import polars as pl
 
-from logitry.analysis.evaluation import Totals, add_up
-from logitry.data.files import Files
-from logitry.data.source import Located
-from logitry.data.tables.table import as_table
-from logitry.datasets import Block, Dataset, MemoryDataset, merge_all
+from logitry.analysis.delong import Influences
+from logitry.analysis.evaluation import Totals, log_proba_of
+from logitry.analysis.optimism import Optimism
+from logitry.analysis.tables import _quantile
+from logitry.data.source import (
+    MemorySource,
+    column_names,
+    fits_in_memory,
+    is_dask,
+    is_files,
+    located,
+)
+from logitry.datasets import Dataset
 from logitry.errors import (
     ConvergenceWarning,
     DataWarning,
@@ -26,119 +33,220 @@ from logitry.errors import (
     warn,
 )
 from logitry.fitted.prediction import Rule
-from logitry.fitting.fit import fit
+from logitry.fitting.fit import options_of, solved
 from logitry.fitting.folds import Folds, holding_out
-from logitry.fitting.resampling import HeldOut, Split, resample
-from logitry.matrices import Dense
+from logitry.fitting.options import USUAL_FOLDS
+from logitry.fitting.preparation import prepared, refuse_formula_as_data
+from logitry.fitting.recipe import Recipe
+from logitry.fitting.resampling import HeldOut, Split, bootstrap_splits, resample
+from logitry.fitting.settings import require_count
+from logitry.matrices import Array
 from logitry.model import Model
 from logitry.report.evaluation import Evaluation
 
 _HEAVY_SHARE = 0.05
 _MOST_PARTS = 1000  # A holdout is some of this many folds.
+_MOST_SAMPLES = 100_000
+_TOO_LARGE = (
+    "Validation needs every row in the memory of this process, which {}. Validate on a sample of "
+    "the rows, or keep some aside and evaluate the model on those."
+)
 
 
-def evaluate_refits(
-    model: Model,
-    files: Files,
-    options: dict[str, Any],
-    share: float | None,
-    n_folds: int | None,
-    seed: int,
+def validate(
+    data: Any,
+    formula: str | None = None,
+    *,
+    folds: int | None = None,
+    holdout: float | None = None,
+    bootstrap: int | None = None,
+    seed: int = 0,
+    level: float = 0.95,
+    threshold: float | None = None,
+    costs: Any = None,
+    **options: Any,
 ) -> Evaluation:
-    """Pool the predictions for the held-out rows. `options` are those that `model` was given."""
-    rows = _rows_fitted(model, files)
-    _warn_of_heavy_rows(model, rows)
-    options = options | {"exclude": [*options.get("exclude", ()), *model.left_out]}
-    options["memory_limit"] = files.resources.memory_limit
+    """Estimate how well `fit(data, formula, **options)` will do on new rows, by refitting it.
 
-    def test(training: Dataset, _: HeldOut) -> tuple[Totals, str]:
-        is_kept = np.concatenate([block.frequencies for block in training.blocks]) == 1
-        refit = _refit(model, rows.filter(is_kept), options)
-        assert refit.report is not None
-        # A rare level may occur only among the held-out rows.
-        held_out = Located(rows.filter(~is_kept), files.resources)
-        return add_up(refit, held_out, Rule(), "ignore")[0], refit.report.status
+    folds: test every row with a refit that did not see it. The default is 10 folds.
+    holdout: test this share of the rows with one refit on the others.
+    bootstrap: correct the model's own figures for their optimism, as found in this many samples.
+    seed: for drawing the rows, and for the folds of alpha="cv".
+    level, threshold, costs: as in `Model.evaluate`.
+    options: those of `fit`. A `cluster` is held out, or drawn, whole.
+    """
+    scheme = Scheme(folds, holdout, bootstrap, level, threshold, costs)
+    return fit_and_validate(data, scheme, formula, seed=seed, **options)[1]
 
-    tested = resample(test, *_splits(_outcomes(model, rows), share, n_folds, seed))
-    totals, statuses = zip(*tested, strict=True)
-    for status in sorted(set(statuses) - {"converged"}):
-        warn(
-            f"{statuses.count(status)} of {len(statuses)} refits for the out-of-sample figures "
-            f"ended as {status!r}, which may inflate the cross-entropy.",
-            SeparationWarning if status == "separated" else ConvergenceWarning,
+
+@dataclass(frozen=True)
+class Scheme:
+    """`validate` documents each field."""
+
+    folds: int | None = None
+    holdout: Any = None
+    bootstrap: int | None = None
+    level: float = 0.95
+    threshold: float | None = None
+    costs: Any = None
+
+    def __post_init__(self) -> None:
+        if sum(each is not None for each in (self.folds, self.holdout, self.bootstrap)) > 1:
+            raise InputError("Give only one of folds=, holdout= and bootstrap=.")
+        require_count("folds", self.folds, 2)
+        require_count("bootstrap", self.bootstrap, 2, ", such as 200")
+        if (self.bootstrap or 0) > _MOST_SAMPLES:
+            raise InputError(f"bootstrap is at most {_MOST_SAMPLES:,}. A few hundred will do.")
+        if self.holdout is not None and not (
+            isinstance(self.holdout, Real) and 0 < float(self.holdout) < 1
+        ):
+            raise InputError(
+                f"holdout is a share between 0 and 1, such as 0.2, not {self.holdout!r}."
+            )
+        _quantile(self.level)
+        if self.bootstrap and self.level != Scheme.level:
+            raise InputError("level= is for the interval of the AUC, which a bootstrap lacks.")
+
+
+def fit_and_validate(
+    data: Any, scheme: Scheme, formula: str | None = None, **given: Any
+) -> tuple[Model, Evaluation]:
+    if isinstance(data, Model):
+        raise InputError("validate refits, so it takes the data and the formula, as fit does.")
+    options = options_of(formula, given, is_tested=True)
+    refuse_formula_as_data(data, options)
+    data, resources = located(data, {**options.read_options, "memory_limit": options.memory_limit})
+    if is_dask(data):
+        raise InputError(_TOO_LARGE.format("a Dask collection is not until its compute()"))
+    if is_files(data) and not fits_in_memory(data, resources):
+        raise InputError(_TOO_LARGE.format("the memory limit does not allow"))
+    with prepared(data, options := replace(options, read_options={})) as problem:
+        if not (isinstance(problem.source, MemorySource) and problem.dataset.blocks):
+            raise InputError(_TOO_LARGE.format("the memory limit does not allow"))
+        rule = Rule.of(problem.schema.classes, scheme.threshold, scheme.costs)
+        model = solved(problem, options)
+        recipe = Recipe(problem, options, model, column_names(data) or ())
+        test = _bootstrap if scheme.bootstrap else _hold_out
+        return model, Evaluation(**test(recipe, scheme, rule), level=scheme.level)
+
+
+def _hold_out(recipe: Recipe, scheme: Scheme, rule: Rule) -> dict[str, Any]:
+    """Pool the predictions for the rows that were held out."""
+    _warn_of_heavy_rows(recipe)
+    dataset, seed = recipe.dataset, recipe.options.seed or 0
+    if scheme.holdout is None:
+        folds = Folds.exactly(dataset, scheme.folds or USUAL_FOLDS, seed)
+        splits = folds.splits()
+    else:
+        folds, splits = _holdout(dataset, scheme.holdout, seed)
+
+    def held_out(weights: Array, log_proba: Array) -> tuple[Array, Array]:
+        return np.flatnonzero(weights == 0), log_proba[weights == 0]
+
+    tested, failures = _refits(recipe, folds.dealt(dataset), splits, held_out)
+    if failures:
+        raise InputError(
+            f"A refit without the held-out rows failed: {failures[0]} Use more folds or a smaller "
+            "holdout, or merge rare classes."
         )
-    return Evaluation(**merge_all(totals).figures(model.classes, Rule()))
+    places, log_proba = map(np.concatenate, zip(*tested, strict=True))
+    block, n_rows = recipe.outcomes.rows(places), len(np.unique(recipe.rows[places]))
+    totals = Totals.of(block.labels, log_proba, block.weights, rule, n_rows, recipe.model.n_dropped)
+    influences = Influences(totals.ordered)
+    interval = influences.interval(influences.of_rows(block, log_proba), _quantile(scheme.level))
+    method = f"{len(splits)}-fold cross-validation"
+    if scheme.holdout:
+        method = f"a holdout of {n_rows:,} rows and a refit on {recipe.table.n_rows - n_rows:,}"
+    return totals.figures(recipe.model.classes, rule) | {"auc_interval": interval, "method": method}
 
 
-def _rows_fitted(model: Model, files: Files) -> pl.DataFrame:
-    schema = model.schema
-    kinds = schema.kinds(labelled=True)
-    frame = files.read(list(kinds), kinds)
-    frame = frame[np.asarray(schema.rows(as_table(frame)).table.positions)]
-    # The options may name columns that the model does not use.
-    unused = [pl.lit(None).alias(name) for name in files.columns if name not in kinds]
-    if isinstance(model.classes[0], str):
-        frame = frame.with_columns(frame[schema.outcome].cast(pl.Enum(map(str, model.classes))))
-    return frame.with_columns(unused)
+def _bootstrap(recipe: Recipe, scheme: Scheme, rule: Rule) -> dict[str, Any]:
+    model, block, n_samples = recipe.model, recipe.block, scheme.bootstrap or 0
+    counts = recipe.table.n_rows, model.n_dropped
+    apparent = Totals.of(
+        block.labels, log_proba_of(block, model._parameters), block.weights, rule, *counts
+    )
+    optimism = Optimism(apparent, rule)
+
+    def measures(weights: Array, log_proba: Array) -> tuple[Any, ...]:
+        drawn = np.flatnonzero(weights)
+        sample = Totals.of(block.labels[drawn], log_proba[drawn], weights[drawn], rule, len(drawn))
+        whole = Totals.of(block.labels, log_proba, block.weights, rule, len(block))
+        return optimism.measures(sample), optimism.measures(whole)
+
+    splits = bootstrap_splits(*_units(recipe), n_samples, recipe.options.seed or 0)
+    samples, failures = _refits(recipe, recipe.dataset, splits, measures)
+    if failures:
+        message = f"{len(failures):,} of {n_samples:,} bootstrap samples could not be fitted"
+        if 2 * len(failures) > n_samples:
+            raise InputError(f"{message}: {failures[0]} Merge rare classes, or simplify the model.")
+        warn(f"{message}, and were left out. In the first: {failures[0]}", DataWarning)
+    method = f"{len(samples):,} bootstrap samples, corrected for optimism"
+    return optimism.figures(model.classes, samples) | {"method": method}
 
 
-def _warn_of_heavy_rows(model: Model, rows: pl.DataFrame) -> None:
+def _refits(
+    recipe: Recipe, dataset: Dataset, splits: Sequence[Split], test: Callable[[Array, Array], Any]
+) -> tuple[list[Any], list[str]]:
+    """Return the `test` of each refit's weights and log-probabilities, and why any failed."""
+
+    def work(training: Dataset, held_out: HeldOut) -> tuple[str | None, Any]:
+        if held_out.absent.any():
+            return (
+                None,
+                f"It has no row of class {recipe.model.classes[held_out.absent.argmax()]!r}.",
+            )
+        weights = np.concatenate([block.frequencies for block in training.blocks])
+        try:
+            log_proba, status = recipe.refit(weights)
+        except InputError as error:
+            return None, str(error)
+        return status, test(weights, log_proba)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", LogitryWarning)
+        results = resample(work, dataset, splits, recipe.options.progress)
+    for status, count in Counter(status for status, _ in results).items():
+        if status not in ("converged", None):
+            warn(
+                f"{count} of {len(results)} refits for the out-of-sample figures ended as "
+                f"{status!r}, which may inflate the cross-entropy.",
+                SeparationWarning if status == "separated" else ConvergenceWarning,
+            )
+    tests = [result for status, result in results if status]
+    return tests, [why for status, why in results if not status]
+
+
+def _units(recipe: Recipe) -> tuple[Array, Array | None]:
+    """What a bootstrap draws: clusters, or the cases that weights count, or else rows."""
+    block = recipe.outcomes
+    if block.clusters is not None:
+        return block.clusters, None
+    if block.weights is not None:
+        totals = np.bincount(recipe.rows, block.weights)
+        if np.allclose(totals, totals.round(), rtol=1e-12, atol=0) and totals.sum() < 2**53:
+            return np.arange(len(block)), block.weights
+        _warn_of_heavy_rows(recipe)
+    return recipe.rows, None
+
+
+def _warn_of_heavy_rows(recipe: Recipe) -> None:
     """In a table of counts, holding out a row holds out a whole kind of case."""
-    if model.schema.weights is None:
-        return
-    weights = rows.get_column(model.schema.weights).to_numpy()
-    if weights.max() > max(1, _HEAVY_SHARE * weights.sum()):
+    weights = np.bincount(recipe.rows, recipe.block.weights)
+    if weights.max() > max(1 + 1e-9, _HEAVY_SHARE * weights.sum()):
         warn(
             f"One row has {weights.max() / weights.sum():.0%} of the weight, and rows are held out "
             "whole, so the out-of-sample figures may be far off. If the weights are counts, write "
-            "one row for each case.",
+            "one row for each case, or use a bootstrap.",
             DataWarning,
         )
 
 
-def _outcomes(model: Model, rows: pl.DataFrame) -> Dataset:
-    """The classes and clusters by which the rows are split, without any column."""
-    labels = _codes(rows[model.schema.outcome])
-    if labels.max() >= len(model.classes):  # Proportions have no classes to balance.
-        labels = np.zeros_like(labels)
-    clusters = None if model.schema.cluster is None else _codes(rows[model.schema.cluster])
-    block = Block(Dense(np.empty((len(rows), 0))), labels, clusters=clusters)
-    return MemoryDataset.of(block, int(labels.max()) + 1)
-
-
-def _splits(
-    outcomes: Dataset, share: float | None, n_folds: int | None, seed: int
-) -> tuple[Dataset, list[Split]]:
-    if n_folds is not None:
-        if (folds := Folds.of(outcomes, n_folds, seed)).count < n_folds:
-            units = "rows" if folds.of_cluster is None else "clusters"
-            raise InputError(
-                f"{folds.count:,} {units} cannot fill {n_folds:,} folds. Use fewer folds."
-            )
-        return folds.dealt(outcomes), folds.splits()
-    most = Folds.of(outcomes, _MOST_PARTS, seed).count
-    held, parts = Fraction(share or 0).limit_denominator(most).as_integer_ratio()
+def _holdout(dataset: Dataset, share: float, seed: int) -> tuple[Folds, list[Split]]:
+    most = Folds.of(dataset, _MOST_PARTS, seed).count
+    held, parts = Fraction(float(share)).limit_denominator(most).as_integer_ratio()
     if not 0 < held < parts:
         raise InputError(f"There are too few rows or clusters to hold out a share of {share:g}.")
     # Evenly spaced parts, since a small class fills only some neighbouring ones.
-    is_held = np.arange(parts) * held % parts < held
-    return Folds.of(outcomes, parts, seed).dealt(outcomes), [partial(holding_out, is_held)]
-
-
-def _refit(model: Model, rows: pl.DataFrame, options: dict[str, Any]) -> Model:
-    advice = "Use more --folds or a smaller --holdout, or merge rare classes."
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", LogitryWarning)
-        try:
-            refit = fit(rows, **options)
-        except InputError as error:
-            raise InputError(
-                f"A refit without the held-out rows failed: {error} {advice}"
-            ) from None
-    if absent := [label for label in model.classes if label not in refit.classes]:
-        raise InputError(f"Every row of class {absent[0]!r} was held out. {advice}")
-    return refit
-
-
-def _codes(column: pl.Series) -> np.ndarray:
-    return column.alias("").rank("dense").to_numpy().astype(np.int32) - 1
+    chosen = np.flatnonzero(np.arange(parts) * held % parts < held)
+    return Folds.of(dataset, parts, seed), [partial(holding_out, chosen)]

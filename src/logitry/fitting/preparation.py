@@ -49,6 +49,8 @@ class Problem:
     """What a solver needs, and what its estimate needs to become a model."""
 
     schema: Schema
+    request: Request
+    source: Source
     dataset: Dataset
     settings: Settings
     facts: Mapping[str, Any]
@@ -68,7 +70,7 @@ class Problem:
 @contextmanager
 def prepared(data: Any, options: Options) -> Iterator[Problem]:
     """Hold the threads, and record the warnings, for as long as the problem is worked on."""
-    _refuse_formula_as_data(data, options)
+    refuse_formula_as_data(data, options)
     with recorded_warnings() as notices:
         rows = located(data, {**options.read_options, "memory_limit": options.memory_limit})
         with rows.resources.claimed(options.threads) as resources:
@@ -113,10 +115,10 @@ def _prepare(data: Any, resources: Resources, options: Options, notices: list[st
         "groups": census.kept if census.proportional else None,
     }
     dataset = source.dataset(partial(schema.encode, clusters=clusters), len(schema.classes))
-    return Problem(schema, dataset, settings, facts, notices)
+    return Problem(schema, request, source, dataset, settings, facts, notices)
 
 
-def _refuse_formula_as_data(data: Any, options: Options) -> None:
+def refuse_formula_as_data(data: Any, options: Options) -> None:
     """R and statsmodels take the formula first. Here it would pass for the name of a file."""
     if not isinstance(data, str) or options.target is not None:
         return
@@ -176,7 +178,7 @@ def _clusters(census: Census, request: Request, options: Options) -> Clusters | 
     """The clusters are numbered for this fit alone: a model keeps no trace of them."""
     if request.cluster is None:
         # The successes and failures of one row must fall in the same fold.
-        return _row_numbers if census.proportional and options.is_validated else None
+        return row_numbers if census.proportional and options.is_validated else None
     clusters = census.clusters.in_order()
     if len(clusters) < 2:
         raise InputError(
@@ -185,5 +187,5 @@ def _clusters(census: Census, request: Request, options: Options) -> Clusters | 
     return Factor(request.cluster, tuple(clusters)).codes
 
 
-def _row_numbers(table: Table) -> np.ndarray:
+def row_numbers(table: Table) -> np.ndarray:
     return np.asarray(table.positions)

@@ -7,7 +7,7 @@ whatever a fit learns from weights, such as the scaling, is learned inside the f
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from itertools import count
 from typing import TypeVar
 
@@ -16,7 +16,7 @@ import numpy as np
 from logitry.datasets import Block, Dataset, pass_work
 from logitry.datasets.convoy import in_convoy
 from logitry.datasets.stored import StoredDataset
-from logitry.datasets.threads import ordered_map
+from logitry.datasets.threads import n_cores, ordered_map
 from logitry.families import logit
 from logitry.matrices import Array, to_numpy
 from logitry.objective import PLAN, Plan
@@ -72,6 +72,27 @@ def resample(
     size = pass_work(*dataset.totals[:2], logit(dataset.n_classes).width)
     threads = dataset.resources.threads if least <= size <= most else 1
     return list(ordered_map(lambda each: each(dataset), tasks, threads))
+
+
+def bootstrap_splits(units: Array, sizes: Array | None, n_samples: int, seed: int) -> list[Split]:
+    """Draw with replacement. `units` numbers the rows from 0, alike for those that stay together.
+
+    If `sizes` says how many cases each unit stands for, it is the cases that are drawn.
+    """
+    n_units = int(units.max()) + 1
+
+    @lru_cache(maxsize=n_cores())  # Each block asks in turn, and not every sample need be kept.
+    def draw(sample: int) -> Array:
+        random = np.random.default_rng([seed, sample])
+        if sizes is None:
+            return np.bincount(random.integers(n_units, size=n_units), minlength=n_units)[units]
+        return (random.multinomial(round(sizes.sum()), sizes / sizes.sum()) / sizes)[units]
+
+    def split(sample: int, block: Block) -> tuple[Array, Array]:
+        times = draw(sample)[block.first_row : block.first_row + len(block)]
+        return times, np.flatnonzero(times == 0)
+
+    return [partial(split, sample) for sample in range(n_samples)]
 
 
 def by_row_numbers(training: Array, held_out: Array, block: Block) -> tuple[Array, Array]:

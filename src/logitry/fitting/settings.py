@@ -57,6 +57,13 @@ def _require(name: str, value: Any, kind: type, holds: Callable[[Any], bool], wh
         raise InputError(f"{name} must be {what}, not {value!r}.")
 
 
+def require_count(name: str, value: Any, least: int, or_else: str = "") -> None:
+    """Check an option that may also be None."""
+    if value is not None:
+        what = f"a whole number of at least {least}{or_else}"
+        _require(name, value, Integral, lambda x: least <= x < 2**63, what)
+
+
 class Names(NamedTuple):
     """For warnings. `terms` has one name per column, without the intercept."""
 

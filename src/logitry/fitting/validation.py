@@ -19,11 +19,11 @@ from logitry.matrices import Array
 def validation_curve(
     dataset: Dataset,
     settings: Settings,
-    n_folds: int = 10,
-    seed: int = 0,
+    folds: Folds | int = 10,
     alphas: Array | None = None,
 ) -> ValidationCurve:
     """Return the weighted held-out loss along a descending grid of alphas."""
+    folds = folds if isinstance(folds, Folds) else Folds.of(dataset, folds, seed=0)
     grid = alpha_grid(dataset, settings) if alphas is None else np.asarray(alphas, dtype=float)
     quiet, family = replace(settings, progress=False), settings.family or logit(dataset.n_classes)
 
@@ -36,7 +36,6 @@ def validation_curve(
         summed = (partial(_summed_loss, family, judges, each.coefficients) for each in fits)
         return float(weight), [held_out.reduce(each) / weight for each in summed]
 
-    folds = Folds.of(dataset, n_folds, seed)
     by_fold = resample(
         losses, folds.dealt(dataset), folds.splits(), settings.progress, settings.plan
     )

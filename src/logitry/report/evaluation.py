@@ -7,15 +7,28 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from logitry.analysis.delong import auc_interval_of
 from logitry.analysis.evaluation import add_up
+from logitry.analysis.tables import _quantile
 from logitry.data.encoding.predictors import Unknown
 from logitry.data.source import Located
 from logitry.errors import DataWarning, warn
 from logitry.fitted.fitted import Fitted
 from logitry.fitted.prediction import Rule
+from logitry.fitted.rows import open_rows
 from logitry.report.layout import Grid, one_line
 
 _MOST_CLASSES_IN_CONFUSION = 12
+_NAMES = {
+    "error_rate": "Error rate",
+    "log_loss": "Cross-entropy",
+    "brier": "Brier score",
+    "auc": "AUC",
+    "ks": "KS",
+    "calibration_slope": "Calibration slope",
+    "calibration_intercept": "Calibration intercept",
+    "expected_cost": "Expected cost",
+}
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -28,12 +41,21 @@ class Evaluation:
     baseline_error_rate: of always predicting the commonest class in these rows.
     log_loss: the mean cross-entropy, in nats.
     brier: the mean squared error of the probability; summed over the classes if there are three.
+    auc_interval: DeLong's, as (low, high) at the confidence `level`.
+    calibration_intercept: 0 if probabilities are right on average, less if they are too high.
+        With more than two classes, it is only in `per_class`.
     calibration_slope: 1 if probabilities are as extreme as they should be, less if overconfident.
     expected_cost: the mean cost of the decisions, if costs were given.
     confusion: `actual`, then a column `predicted_<class>` for each class.
-    per_class: `class, weight, precision, recall, f1, auc, ks, calibration_slope`.
+    per_class: `class, weight, precision, recall, f1, auc, ks, calibration_slope,
+        calibration_intercept`.
     calibration: `class, predicted, observed, weight`, in up to ten groups for each class.
     roc: `class, threshold, false_positive_rate, true_positive_rate`.
+    net_benefit: `class, threshold, net_benefit, treat_all`, for thresholds from 0.01 to 0.99.
+    method: how `validate` kept the figures honest, in words.
+    optimism: after a bootstrap, `figure, apparent, training, test, optimism, corrected, n_samples`.
+        Everything else is then corrected. What cannot be is left empty: `confusion`, `roc` and
+        `auc_interval`.
     """
 
     classes: tuple[Any, ...]
@@ -54,6 +76,12 @@ class Evaluation:
     per_class: pl.DataFrame
     calibration: pl.DataFrame
     roc: pl.DataFrame
+    calibration_intercept: float | None
+    net_benefit: pl.DataFrame
+    auc_interval: tuple[float, float] | None = None
+    level: float = 0.95
+    method: str | None = None
+    optimism: pl.DataFrame | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Every field, with tables as lists of rows."""
@@ -65,17 +93,25 @@ class Evaluation:
 
 
 def evaluate(
-    model: Fitted, rows: Located, threshold: float | None, costs: Any, unknown: Unknown
+    model: Fitted,
+    rows: Located,
+    threshold: float | None,
+    costs: Any,
+    unknown: Unknown,
+    level: float = 0.95,
 ) -> Evaluation:
-    rule = Rule.of(model.classes, threshold, costs)
-    totals, caveats = add_up(model, rows, rule, unknown)
+    rule, z = Rule.of(model.classes, threshold, costs), _quantile(level)
+    source = open_rows(model.schema, rows)
+    totals, caveats = add_up(model, source, rule, unknown)
     caveats.warn(model.schema)
     if totals.n_dropped and totals.n_rows:
         warn(
             f"Evaluated {totals.n_rows:,} rows, without {totals.n_dropped:,} that miss a value.",
             DataWarning,
         )
-    return Evaluation(**totals.figures(model.classes, rule))
+    figures = totals.figures(model.classes, rule)
+    interval = auc_interval_of(model, source, unknown, totals.ordered, z)
+    return Evaluation(**figures, auc_interval=interval, level=level)
 
 
 def is_of_training_rows(evaluation: Evaluation, model: Fitted) -> bool:
@@ -90,23 +126,38 @@ def headline_figures(evaluation: Evaluation) -> list[tuple[str, str, str]]:
     """Each figure's name, its value, and what to compare it with."""
     e = evaluation
     mean = "" if len(e.classes) == 2 else "; mean over classes"
-    figures = [
-        ("Error rate", f"{e.error_rate:.1%}", f"majority baseline {e.baseline_error_rate:.1%}"),
-        ("Cross-entropy", decimal(e.log_loss, 4), "lower is better"),
-        ("Brier score", decimal(e.brier, 4), "lower is better"),
-        ("AUC", decimal(e.auc), f"0.5 is guessing{mean}"),
-        ("KS", decimal(e.ks), f"0 is guessing{mean}"),
-        ("Calibration slope", decimal(e.calibration_slope), f"1 is ideal{mean}"),
-    ]
+    auc = "0.5 is guessing"
+    if e.auc_interval:
+        auc = f"{100 * e.level:g}% CI {' to '.join(map(decimal, e.auc_interval))}; {auc}"
+    figures = {
+        "error_rate": (f"{e.error_rate:.1%}", f"majority baseline {e.baseline_error_rate:.1%}"),
+        "log_loss": (decimal(e.log_loss, 4), "lower is better"),
+        "brier": (decimal(e.brier, 4), "lower is better"),
+        "auc": (decimal(e.auc), auc + mean),
+        "ks": (decimal(e.ks), f"0 is guessing{mean}"),
+        "calibration_slope": (decimal(e.calibration_slope), f"1 is ideal{mean}"),
+    }
+    if len(e.classes) == 2:
+        figures["calibration_intercept"] = decimal(e.calibration_intercept), "0 is ideal"
     if e.expected_cost is not None:
-        figures.append(("Expected cost", f"{e.expected_cost:.4g}", "per row"))
-    return figures
+        figures["expected_cost"] = f"{e.expected_cost:.4g}", "per row"
+    return [(_NAMES[name], *words) for name, words in figures.items()]
 
 
 def figures_as_text(evaluation: Evaluation) -> str:
+    if evaluation.optimism is not None:
+        return _optimism_as_text(evaluation.optimism)
     figures = headline_figures(evaluation)
     names, values = (max(len(figure[k]) for figure in figures) for k in (0, 1))
     return "\n".join(f"{name:{names}}  {value:>{values}}  ({why})" for name, value, why in figures)
+
+
+def _optimism_as_text(optimism: pl.DataFrame) -> str:
+    rows = [
+        (_NAMES[name], *(decimal(each, 4) for each in values))
+        for name, *values, _ in optimism.rows()
+    ]
+    return _table([("", *map(str.capitalize, optimism.columns[1:-1])), *rows])
 
 
 def as_text(evaluation: Evaluation) -> str:
@@ -118,13 +169,15 @@ def as_text(evaluation: Evaluation) -> str:
         heading += f", predicting {e.classes[1]} above a probability of {e.threshold:g}"
     elif e.expected_cost is not None:
         heading += ", deciding for the least expected cost"
+    if e.method:
+        heading += f", from {e.method}"
     by_class = [
         (str(label), amount(weight), *map(decimal, figures))
         for label, weight, *figures in e.per_class[:, :6].rows()
     ]
     titles = ("Class", "Weight" if weighted else "Rows", "Precision", "Recall", "F1", "AUC")
     parts = [one_line(heading), figures_as_text(e), _table([titles, *by_class])]
-    if len(e.classes) <= _MOST_CLASSES_IN_CONFUSION:
+    if 0 < len(e.confusion) <= _MOST_CLASSES_IN_CONFUSION:
         confusion = [(str(label), *map(amount, row)) for label, *row in e.confusion.rows()]
         parts.append(_table([("Actual \\ predicted", *map(str, e.classes)), *confusion]))
     if len(e.classes) == 2:
@@ -138,7 +191,7 @@ def _table(rows: Sequence[tuple[str, ...]]) -> str:
 
 
 def decimal(value: float | None, places: int = 3) -> str:
-    return "-" if value is None else f"{value:.{places}f}"
+    return "-" if value is None else f"{value:z.{places}f}"
 
 
 def amount(weight: float) -> str:
