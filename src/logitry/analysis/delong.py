@@ -20,7 +20,7 @@ from logitry.data.tables.table import Table
 from logitry.datasets import Block
 from logitry.fitted.fitted import Fitted
 
-Interval = tuple[float, float] | None
+_ROUNDING = 1e-30  # Of a variance.
 
 
 @dataclass(frozen=True)
@@ -50,13 +50,13 @@ class Influences:
     def __init__(self, scores: Sequence[Scores]) -> None:
         self.scores = {k + (len(scores) == 1): s for k, s in enumerate(scores) if s.has_both}
 
-    def interval(self, spread: Spread, z: float) -> Interval:
-        """There is none without a spread to measure, as when the classes do not overlap."""
-        if not (self.scores and spread.variance > 1e-30):
-            return None
-        auc = np.mean([scores.auc_and_ks()[0] or 0 for scores in self.scores.values()])
-        margin = z * np.sqrt(spread.variance)
-        return float(max(auc - margin, 0)), float(min(auc + margin, 1))
+    def interval(self, spread: Spread, z: float) -> dict[str, Any]:
+        """The fields of an evaluation. Classes that do not overlap have no spread to measure."""
+        ends = None
+        if spread.variance > _ROUNDING:
+            auc = np.mean([scores.auc_and_ks()[0] or 0 for scores in self.scores.values()])
+            ends = tuple((auc + np.array([-z, z]) * np.sqrt(spread.variance)).clip(0, 1).tolist())
+        return {"auc_interval": ends, "is_clustered": bool(spread.by_cluster)}
 
     def of_two_classes(self) -> Spread:
         """The scores alone tell all, so this takes no pass over the rows."""
@@ -85,7 +85,7 @@ class Influences:
 
 def auc_interval_of(
     model: Fitted, source: Source, unknown: Unknown, scores: Sequence[Scores], z: float
-) -> Interval:
+) -> dict[str, Any]:
     influences = Influences(scores)
     if len(scores) == 1 and model.schema.cluster is None:
         return influences.interval(influences.of_two_classes(), z)

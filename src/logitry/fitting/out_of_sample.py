@@ -14,7 +14,7 @@ import numpy as np
 from logitry.analysis.delong import Influences
 from logitry.analysis.evaluation import Totals, log_proba_of
 from logitry.analysis.optimism import Optimism
-from logitry.analysis.tables import _quantile
+from logitry.analysis.tables import quantile
 from logitry.data.source import (
     MemorySource,
     column_names,
@@ -103,7 +103,7 @@ class Scheme:
             raise InputError(
                 f"holdout is a share between 0 and 1, such as 0.2, not {self.holdout!r}."
             )
-        _quantile(self.level)
+        quantile(self.level)
         if self.bootstrap and self.level != Scheme.level:
             raise InputError("level= is for the interval of the AUC, which a bootstrap lacks.")
 
@@ -153,11 +153,11 @@ def _hold_out(recipe: Recipe, scheme: Scheme, rule: Rule) -> dict[str, Any]:
     block, n_rows = recipe.outcomes.rows(places), len(np.unique(recipe.rows[places]))
     totals = Totals.of(block.labels, log_proba, block.weights, rule, n_rows, recipe.model.n_dropped)
     influences = Influences(totals.ordered)
-    interval = influences.interval(influences.of_rows(block, log_proba), _quantile(scheme.level))
+    interval = influences.interval(influences.of_rows(block, log_proba), quantile(scheme.level))
     method = f"{len(splits)}-fold cross-validation"
     if scheme.holdout:
         method = f"a holdout of {n_rows:,} rows and a refit on {recipe.table.n_rows - n_rows:,}"
-    return totals.figures(recipe.model.classes, rule) | {"auc_interval": interval, "method": method}
+    return totals.figures(recipe.model.classes, rule) | interval | {"method": method}
 
 
 def _bootstrap(recipe: Recipe, scheme: Scheme, rule: Rule) -> dict[str, Any]:

@@ -5,12 +5,12 @@ Levels, knots, scaling and a cross-validated penalty are all learned from the sa
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from logitry.analysis.evaluation import log_proba_of
-from logitry.data.encoding.design import PlainDesign
 from logitry.data.encoding.predictors import Factor
 from logitry.data.learning.census import Levels
 from logitry.data.source import MemorySource
@@ -21,7 +21,8 @@ from logitry.fitting.estimate import estimate
 from logitry.fitting.fit import with_alpha
 from logitry.fitting.options import Options
 from logitry.fitting.preparation import Problem, prepared, row_numbers
-from logitry.fitting.settings import Estimate
+from logitry.inference.collinearity import Basis
+from logitry.inference.existence import finish
 from logitry.matrices import Array, Dense
 from logitry.model import Model
 
@@ -61,49 +62,59 @@ class Recipe:
         )
         self.outcomes = replace(block, X=Dense(np.empty((len(block), 0))), clusters=clusters)
         self.learns_design = self._learns_design()
+        self.basis = self._basis()
 
     def refit(self, weights: Array) -> Refit:
         """Fit with these weights for the encoded rows, and predict all of them."""
-        problem, block, result = self.problem, self.block, None
-        if not self.learns_design:
-            result = self._estimate(problem, block, weights, self._start())
-        if result is None or self._depends_on_the_way(result):
-            if not isinstance(problem.schema.design, PlainDesign):
-                problem = self._learned(weights)
-                # A rare level may occur only outside the sample.
-                X = problem.schema.design.matrix(self.table.take(self.rows), "ignore")
-                block = replace(block, X=X)
-            result = self._estimate(problem, block, weights, None)
+        problem, block = self.problem, self.block
+        if self.basis and (coefficients := self._from_model(self.basis, weights)) is not None:
+            return Refit(log_proba_of(block, coefficients), "converged")
+        # Without a penalty, it matters to a level outside the sample which one is the reference.
+        if self.learns_design or (self._has_levels and not self.options.alpha):
+            problem = self._learned(weights)
+            X = problem.schema.design.matrix(self.table.take(self.rows), "ignore")
+            block = replace(block, X=X)
+        sample = self._dataset(replace(block, weights=weights).rows(np.flatnonzero(weights)))
+        settings = replace(problem.settings, cov="model", progress=False)
+        result = estimate(sample, with_alpha(sample, settings, self.options)[0], problem.names)
         return Refit(log_proba_of(block, result.coefficients), result.report.status)
 
+    @property
+    def _has_levels(self) -> bool:
+        return any(self.problem.schema.design.inputs.values())
+
     def _learns_design(self) -> bool:
-        """Otherwise the rows are encoded only once, and a level outside the sample stays idle."""
-        if isinstance(self.problem.schema.design, PlainDesign):
-            return False
+        """Whether the columns depend on the sample, other than by which levels it holds."""
         functions = {mention.function for mention in self.problem.request.formula.mentions}
-        return self.options.penalty_factor is not None or not functions <= {"", "C"}
+        has_exempt_levels = self._has_levels and self.options.penalty_factor is not None
+        return has_exempt_levels or not functions <= {"", "C"}
 
-    def _start(self) -> Array | None:
-        """The model saw the rows to be tested, so only a fit that forgets its start may use it."""
-        options = self.options
-        is_exact = not options.alpha and options.solver == "auto" and options.max_iter is None
-        return self.model._parameters if is_exact and self.model._redundant == () else None
+    def _basis(self) -> Basis | None:
+        """The likelihood of all rows, if a refit only has to find its maximum under new weights."""
+        settings = self.problem.settings
+        is_plain = not (settings.alpha or settings.firth or self.learns_design)
+        is_exact = settings.solver == "auto" and settings.max_iter is None
+        if not (is_plain and is_exact) or (
+            self.model.inference and self.model.inference.separation
+        ):
+            return None
+        # The last Hessian need not be sharpened for a covariance, however few the rows.
+        settings = replace(settings, plan=replace(settings.plan, few_rows=0))
+        objective = settings.objective(self.dataset)
+        return Basis.of(objective) if objective.costs.is_small else None
 
-    def _depends_on_the_way(self, result: Estimate) -> bool:
-        """Without one optimum, it matters where a fit began and which levels it was given."""
-        found = result.inference
-        if found is None:
-            return False
-        terms = [[each.term for each in side] for side in (found.redundant, self.model._redundant)]
-        return terms[0] != terms[1] or result.report.status != "converged"
+    def _from_model(self, basis: Basis, weights: Array) -> Array | None:
+        """Take a few Newton steps from the model's own estimate.
 
-    def _estimate(
-        self, problem: Problem, block: Block, weights: Array, start: Array | None
-    ) -> Estimate:
-        dataset = self._dataset(replace(block, weights=weights).rows(np.flatnonzero(weights)))
-        settings = replace(problem.settings, cov="model", progress=False)
-        settings = with_alpha(dataset, settings, self.options)[0]
-        return estimate(dataset, settings, problem.names, start)
+        That start saw the rows to be tested. It is forgotten only at a maximum that is proven to
+        be the only one.
+        """
+        rows = basis.objective.dataset.transform(partial(_weighted, weights))
+        objective = replace(basis.anchored, dataset=rows, totals=rows.totals)
+        start = objective.evaluate(objective.project(basis.theta(self.model._parameters)))
+        with np.errstate(all="ignore"):
+            step = finish(objective, start, basis.sizes, self.problem.settings.tol)
+        return basis.coefficients(step.theta) if step.proves_existence else None
 
     def _dataset(self, block: Block) -> MemoryDataset:
         return MemoryDataset.of(block, len(self.model.classes), self.problem.dataset.resources)
@@ -125,3 +136,7 @@ class Recipe:
         options = replace(options, read_options={}, memory_limit=None)
         with prepared(Table(columns, table.positions), options) as problem:
             return problem
+
+
+def _weighted(weights: Array, block: Block) -> Block:
+    return replace(block, weights=weights[block.first_row : block.first_row + len(block)])

@@ -9,7 +9,7 @@ import polars as pl
 
 from logitry.analysis.delong import auc_interval_of
 from logitry.analysis.evaluation import add_up
-from logitry.analysis.tables import _quantile
+from logitry.analysis.tables import quantile
 from logitry.data.encoding.predictors import Unknown
 from logitry.data.source import Located
 from logitry.errors import DataWarning, warn
@@ -42,6 +42,7 @@ class Evaluation:
     log_loss: the mean cross-entropy, in nats.
     brier: the mean squared error of the probability; summed over the classes if there are three.
     auc_interval: DeLong's, as (low, high) at the confidence `level`.
+    is_clustered: whether that interval allows for the model's clusters.
     calibration_intercept: 0 if probabilities are right on average, less if they are too high.
         With more than two classes, it is only in `per_class`.
     calibration_slope: 1 if probabilities are as extreme as they should be, less if overconfident.
@@ -80,6 +81,7 @@ class Evaluation:
     net_benefit: pl.DataFrame
     auc_interval: tuple[float, float] | None = None
     level: float = 0.95
+    is_clustered: bool = False
     method: str | None = None
     optimism: pl.DataFrame | None = None
 
@@ -100,7 +102,7 @@ def evaluate(
     unknown: Unknown,
     level: float = 0.95,
 ) -> Evaluation:
-    rule, z = Rule.of(model.classes, threshold, costs), _quantile(level)
+    rule, z = Rule.of(model.classes, threshold, costs), quantile(level)
     source = open_rows(model.schema, rows)
     totals, caveats = add_up(model, source, rule, unknown)
     caveats.warn(model.schema)
@@ -111,7 +113,7 @@ def evaluate(
         )
     figures = totals.figures(model.classes, rule)
     interval = auc_interval_of(model, source, unknown, totals.ordered, z)
-    return Evaluation(**figures, auc_interval=interval, level=level)
+    return Evaluation(**figures, **interval, level=level)
 
 
 def is_of_training_rows(evaluation: Evaluation, model: Fitted) -> bool:
