@@ -7,8 +7,8 @@ import pytest
 
 import logitry
 from logitry.data.encoding.bases import MAX_DISTINCT, Distribution
+from logitry.data.formulas.calls import parse_expression
 from logitry.data.formulas.formula import parse_formula
-from logitry.data.formulas.tokens import parse_expression
 from logitry.data.learning.census import Census
 from logitry.data.learning.learn import learn_schema
 from logitry.data.learning.request import Request

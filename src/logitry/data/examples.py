@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from logitry.data.encoding.outcomes import fractions, read_weights
 from logitry.data.encoding.predictors import Factor
-from logitry.data.encoding.schema import fractions, read_weights
 from logitry.data.tables.columns import Label
 from logitry.data.tables.frames import is_frame
 from logitry.data.tables.table import OUTCOME, WEIGHTS, as_table

@@ -15,8 +15,8 @@ import msgspec
 import numpy as np
 
 from logitry.data.encoding import bases, design, predictors, schema
+from logitry.data.formulas.calls import parse_expression
 from logitry.data.formulas.expressions import Expression
-from logitry.data.formulas.tokens import parse_expression
 from logitry.errors import InputError
 from logitry.fitted import fitted
 from logitry.inference import result
@@ -36,6 +36,10 @@ _MOST_SPELLED = 100_000
 
 class Real(float):
     """A float that may be written as text, if it is not finite."""
+
+
+class Spelled(str):
+    """An expression, as a formula would write it."""
 
 
 class Record(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
@@ -67,13 +71,14 @@ class Spline(Tagged):
 
 class Numeric(Tagged):
     name: str
-    expression: str
+    expression: Spelled
     basis: Polynomial | Spline | None
 
 
 class Factor(Tagged):
     column: str
     levels: tuple[Label, ...]
+    expression: Spelled | None = None
 
 
 class Features(Tagged):
@@ -110,6 +115,7 @@ class Schema(Record):
     na: tuple[str, ...] | None
     decimal: Literal[".", ","] | None
     percent_columns: tuple[str, ...]
+    response: tuple[Spelled, ...] = ()
 
 
 class Report(Record):
@@ -222,7 +228,7 @@ def read(record: Any, written_as: int) -> dict[str, Any]:
     try:
         for step in MIGRATIONS[written_as - 1 :]:
             record = step(record)
-        return _fields(msgspec.convert(record, Model, dec_hook=_real))
+        return _fields(msgspec.convert(record, Model, dec_hook=_scalar))
     except msgspec.ValidationError as error:
         raise InputError(f"{error!s:.200}") from None
 
@@ -260,9 +266,8 @@ def _built(value: Any) -> Any:
             return float(value)
         case Array():
             return _built_array(value)
-        case Numeric():
-            fields = _fields(value) | {"expression": parse_expression(value.expression)}
-            return CLASSES[Numeric](**fields)
+        case Spelled():
+            return parse_expression(str(value))
         case Record():
             return CLASSES[type(value)](**_fields(value))
         case tuple() if not _is_flat(value):
@@ -279,7 +284,9 @@ def _is_flat(values: Any) -> bool:
     return set(map(type, values)) <= {str, int}
 
 
-def _real(kind: type, value: Any) -> Real:
+def _scalar(kind: type, value: Any) -> Real | Spelled:
+    if kind is Spelled:
+        return Spelled(msgspec.convert(value, str))
     is_number = type(value) is float or (type(value) is int and abs(value) < 2**63)
     if is_number or value in get_args(NotFinite):
         return Real(value)

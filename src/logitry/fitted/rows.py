@@ -224,7 +224,7 @@ def _factors(schema: Schema) -> list[Factor]:
 
 
 def _is_unseen(factor: Factor, table: Table) -> np.ndarray:
-    return (factor.codes(table, "ignore") < 0) & (table[factor.column].labels.codes >= 0)
+    return (factor.codes(table, "ignore") < 0) & (factor.read(table).codes >= 0)
 
 
 def count_unseen(schema: Schema, table: Table) -> np.ndarray:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from logitry.data.formulas import foreign
+from logitry.data.formulas.expressions import Expression
 from logitry.data.learning.census import Census
 from logitry.data.learning.extents import CODES
 from logitry.data.learning.learn import QUANTITY_ADVICE
@@ -42,6 +43,8 @@ def warn_of_doubts(census: Census, request: Request, options: Options) -> None:
 
 
 def _about_outcome(census: Census, request: Request, options: Options) -> str | None:
+    if request.counts:
+        return _about_counts(census, request)
     if census.proportional or request.declares(request.formula.outcome):
         return None
     name, kept = request.outcome, census.kept
@@ -64,7 +67,18 @@ def _about_outcome(census: Census, request: Request, options: Options) -> str | 
         return None
     return (
         f"The outcome {name!r} is fitted as {len(sizes):,} classes, but {doubt} "
-        f"If these are the classes, say so {with_option('categorical', name)}."
+        f"If these are the classes, say so {request.how_to_declare_classes}."
+    )
+
+
+def _about_counts(census: Census, request: Request) -> str | None:
+    if not any(top <= 1 for top in census.top_shares.values()):
+        return None
+    failures, successes = request.counts.values()
+    return (
+        f"{request.outcome} takes {failures} for the failures, but it looks like the trials. If it "
+        f"is, write cbind({successes}, {Expression('-', (failures, successes))}). If not, name "
+        f"the classes, as in cbind(yes={successes}, no={failures})."
     )
 
 

@@ -91,5 +91,6 @@ def _members(key: str, mentions: set[Mention]) -> frozenset[str]:
 
 
 def _name(mention: Mention, mentions: set[Mention]) -> str:
-    is_used_both_ways = mention.function == "C" and Mention(mention.expression) in mentions
+    is_column = mention.function == "C" and mention.expression.column is not None
+    is_used_both_ways = is_column and Mention(mention.expression) in mentions
     return f"C({mention.name})" if is_used_both_ways else mention.name

@@ -71,7 +71,17 @@ class Distribution:
         counts = weights / min(1.0, weights.min())
         last = np.cumsum(counts) - 1
         ranks = np.column_stack([last - (counts - 1), last]).ravel()
-        return np.interp(shares * last[-1], ranks, values.repeat(2))
+        places = shares * last[-1]
+        # Just short of a whole rank, a value would fall on the other side of its own quantile.
+        places = np.where(np.abs(places - places.round()) <= 1e-15 * places, places.round(), places)
+        return np.interp(places, ranks, values.repeat(2))
+
+    def edges(self, n_bins: int, right: bool = True) -> np.ndarray:
+        """The quantiles between bins of equal weight, but for those that would leave one empty."""
+        edges = self.quantiles(np.arange(1, n_bins) / n_bins, self.low, self.high)
+        values = np.clip(self.values, self.low, self.high)
+        below, first = np.unique(values.searchsorted(edges, "right" if right else "left"), True)
+        return edges[first[(below > 0) & (below < len(values))]]
 
 
 @dataclass(frozen=True)

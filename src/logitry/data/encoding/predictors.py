@@ -10,7 +10,7 @@ import scipy
 from logitry.caching import cached_property
 from logitry.data.encoding.bases import Basis
 from logitry.data.formulas.expressions import Expression
-from logitry.data.tables.columns import Label, SparseRows, recode
+from logitry.data.tables.columns import Label, Labels, SparseRows, recode
 from logitry.data.tables.table import Table
 from logitry.errors import InputError, listing, suggestion
 
@@ -32,6 +32,8 @@ class Numeric:
     basis: Basis | None = None
 
     def __post_init__(self) -> None:
+        if self.expression.operation == "cut":
+            raise InputError(f"{self.name} holds bins, which are not numbers.")
         if not self.expression.columns:
             raise InputError(f"{self.name} uses no column.")
 
@@ -62,12 +64,18 @@ class Numeric:
 
 @dataclass(frozen=True)
 class Factor:
-    """A categorical column. Its first level is the reference."""
+    """A categorical column. Its first level is the reference.
+
+    With an `expression` it is computed from other columns, and `column` is only its name.
+    """
 
     column: str
     levels: tuple[Label, ...]
+    expression: Expression | None = None
 
     def __post_init__(self) -> None:
+        if self.expression and not self.expression.columns:
+            raise InputError(f"{self.column} uses no column.")
         if not self.levels or len(self._index) < len(self.levels):
             raise InputError(f"The levels of {self.column!r} must be distinct, and at least one.")
         if len({issubclass(kind, str) for kind in set(map(type, self.levels))}) > 1:
@@ -85,9 +93,12 @@ class Factor:
     def names(self) -> list[str]:
         return [f"{self.column}[{level}]" for level in self.levels]
 
+    def read(self, table: Table) -> Labels:
+        return (self.expression.as_column(table) if self.expression else table[self.column]).labels
+
     def codes(self, table: Table, unknown: Unknown = "error", remedy: str = "") -> np.ndarray:
         """Each row's place among the levels, or -1 for an unknown level that is ignored."""
-        labels = table[self.column].labels
+        labels = self.read(table)
         places = list(map(self._index.get, labels.levels, repeat(-1)))
         if -1 not in places:
             return recode(labels.codes, places)
@@ -106,7 +117,8 @@ class Factor:
         return codes
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Factor, (self.column, self.levels)  # Without the indexes, which would double it.
+        # Without the indexes, which would double it.
+        return Factor, (self.column, self.levels, self.expression)
 
     @cached_property
     def _index(self) -> dict[Label, int]:
@@ -162,4 +174,5 @@ Predictor = Numeric | Factor | Features
 
 
 def columns_used(predictor: Predictor) -> tuple[str, ...]:
-    return predictor.expression.columns if isinstance(predictor, Numeric) else (predictor.column,)
+    expression = None if isinstance(predictor, Features) else predictor.expression
+    return expression.columns if expression else (predictor.name,)

@@ -6,10 +6,11 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from logitry.caching import cached_property
 from logitry.data.encoding.design import Design, PlainDesign
+from logitry.data.encoding.outcomes import Outcome
 from logitry.data.encoding.predictors import Factor, Features, Unknown
-from logitry.data.tables.columns import Label, Numbers, as_label
+from logitry.data.formulas.expressions import Expression
+from logitry.data.tables.columns import Label, as_label
 from logitry.data.tables.table import OUTCOME, WEIGHTS, Table
 from logitry.datasets import Block
 from logitry.errors import InputError
@@ -30,6 +31,7 @@ class Schema:
     """A design, the classes with the reference first, and the columns that play the other roles.
 
     `offset` holds no name, one name for every class but the reference, or one name per class.
+    `response` computes the outcome, or the count of each class. `outcome` is then only a name.
     """
 
     design: Design | PlainDesign
@@ -45,6 +47,7 @@ class Schema:
     na: tuple[str, ...] | None = None
     decimal: Literal[".", ","] | None = None
     percent_columns: tuple[str, ...] = ()
+    response: tuple[Expression, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "classes", tuple(map(as_label, self.classes)))
@@ -53,6 +56,10 @@ class Schema:
             raise InputError("A model needs at least two classes, all different.")
         if len({isinstance(label, str) for label in self.classes}) > 1:
             raise InputError("The classes must be all text or all numbers.")
+        is_bins = len(self.response) > 1 and any(p.operation == "cut" for p in self.response)
+        is_constant = not all(part.columns for part in self.response)
+        if len(self.response) not in (0, 1, n_classes) or is_bins or is_constant:
+            raise InputError("The outcome must come from columns, with one count for each class.")
         if len(self.offset) not in (0, 1, n_classes):
             raise InputError(
                 f"offset= names {len(self.offset)} columns. Give one, or one for each of the "
@@ -67,15 +74,22 @@ class Schema:
     def width(self) -> int:
         return self.family.width
 
+    @property
+    def outcome_columns(self) -> tuple[str, ...]:
+        return Outcome(self.outcome, self.response).columns
+
     def kinds(self, labelled: bool = False) -> dict[str, Any]:
         """The columns that predictions need, or that fitting needs, and how to read each."""
         kinds = {name: _kind(levels) for name, levels in self.design.inputs.items()}
         if isinstance(self.design, Design):
             kinds |= {p.column: None for p in self.design.predictors if isinstance(p, Features)}
         kinds |= dict.fromkeys(self.offset, "number")
-        kinds |= dict.fromkeys(self.boolean_columns, "boolean")
-        if labelled:
+        if labelled and self.response:
+            kinds |= {name: "number" for name in self.outcome_columns if name not in kinds}
+        elif labelled:
             kinds[self.outcome] = _kind(self.classes)
+        kinds |= {name: "boolean" for name in self.boolean_columns if name in kinds}
+        if labelled:
             if self.weights is not None:
                 kinds.setdefault(self.weights, "number")
             if self.cluster is not None:
@@ -89,9 +103,10 @@ class Schema:
         )
 
     def rows(self, table: Table) -> Rows:
-        """The rows that count: those that miss nothing and whose weight is not zero."""
-        weights = read_weights(table, WEIGHTS if WEIGHTS in table.columns else self.weights)
-        roles = (self.outcome, self.cluster, OUTCOME)
+        """The rows that count: those that miss nothing, and stand for some cases."""
+        outcome = self._outcome_in(table)
+        weights = outcome.weights(table, WEIGHTS if WEIGHTS in table.columns else self.weights)
+        roles = (*outcome.columns, self.cluster)
         masks = (
             self.complete(table),
             table.complete(name for name in roles if name in table.columns),
@@ -111,59 +126,40 @@ class Schema:
             columns = columns * (np.arange(len(self.classes)) > 0)
         return columns[:, 1:] - columns[:, :1] if self.width == 1 else columns
 
+    def labels(self, table: Table) -> np.ndarray | None:
+        """The class of each complete row, or None if the rows hold counts or proportions."""
+        observed = self.observed(table)
+        return observed if observed.ndim == 1 else None
+
+    def observed(self, table: Table) -> np.ndarray:
+        """The class of each row that counts, or else each class's share of it, (n, K)."""
+        outcome = self._outcome_in(table)
+        table, shares = outcome.computed(table), None
+        if outcome.is_counts:
+            shares = outcome.shares(table)
+        elif set(self.classes) == {0, 1} and (self.weights or WEIGHTS in table.columns):
+            shares = outcome.shares(table)
+            shares = shares if shares is None or self.classes[0] == 0 else shares[:, ::-1]
+        return Factor(outcome.name, self.classes).codes(table) if shares is None else shares
+
     def encode(
         self, table: Table, clusters: Clusters | None = None, unknown: Unknown = "error"
     ) -> Block:
-        """Encode the rows that count. A proportion becomes two: its successes and failures."""
+        """Encode the rows that count. One with several classes becomes a weighted row for each."""
         table, weights, offset = self.rows(table)
-        outcome = self._outcome if OUTCOME not in table.columns else Factor(OUTCOME, self.classes)
-        share = proportions(table, outcome.column) if set(self.classes) == {0, 1} else None
-        if share is None or weights is None:
-            labels = outcome.codes(table)
-        else:
-            successes, failures = np.flatnonzero(share > 0), np.flatnonzero(share < 1)
-            rows = np.concatenate([successes, failures])
-            codes = np.array([self.classes.index(1), self.classes.index(0)], np.int32)
-            labels = codes.repeat([len(successes), len(failures)])
-            weights = weights[rows] * np.concatenate([share[successes], 1 - share[failures]])
+        labels = observed = self.observed(table)
+        if observed.ndim == 2:
+            from_last, rows = observed.T[::-1].nonzero()
+            labels = len(self.classes) - 1 - from_last
+            weights = observed[rows, labels] * (1 if weights is None else weights[rows])
             table, offset = table.take(rows), None if offset is None else offset[rows]
         groups = None if clusters is None else clusters(table)
         return Block(self.design.matrix(table, unknown), labels, weights, offset, groups)
 
-    @cached_property
-    def _outcome(self) -> Factor:
-        return Factor(self.outcome, self.classes)
-
-
-def read_weights(table: Table, name: str | None) -> np.ndarray | None:
-    """The weights, with NaN where missing, or None if the table has no such column."""
-    if name is None or name not in table.columns:
-        return None
-    weights = table.numbers(name)
-    if (negative := weights < 0).any():
-        raise InputError(
-            f"Weights cannot be negative, but column {name!r} is {weights[negative][0]:g} in "
-            f"{table.where(negative)}."
+    def _outcome_in(self, table: Table) -> Outcome:
+        return (
+            Outcome(OUTCOME) if OUTCOME in table.columns else Outcome(self.outcome, self.response)
         )
-    return weights
-
-
-def fractions(table: Table, name: str) -> np.ndarray | None:
-    """A mask of the rows in which a column of numbers is not whole, or None if there are none."""
-    column = table[name]
-    if not isinstance(column, Numbers) or column.values.dtype.kind != "f":
-        return None
-    values = table.numbers(name)
-    fractional = np.floor(values) < values
-    return fractional if fractional.any() else None
-
-
-def proportions(table: Table, name: str) -> np.ndarray | None:
-    """The column, if it lies from 0 to 1 and is not only whole numbers."""
-    if fractions(table, name) is None:
-        return None
-    values = table.numbers(name)
-    return None if ((values < 0) | (values > 1)).any() else values
 
 
 def _kind(levels: tuple[Label, ...] | None) -> Any:

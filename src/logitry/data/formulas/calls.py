@@ -1,15 +1,26 @@
-"""The variables that a formula can mention: a column, arithmetic, `C()`, `poly`, `bs` or `ns`."""
+"""The variables that a formula can mention: a column, arithmetic, categories, bins or curves."""
 
 from typing import Any, NamedTuple
 
-from logitry.data.formulas.expressions import Expression, spell_number
-from logitry.data.formulas.tokens import Tokens, read_call, read_expression, read_name, read_number
+from logitry.data.formulas.bins import MAX_BINS, Bins, spell_numbers
+from logitry.data.formulas.expressions import Expression
+from logitry.data.formulas.tokens import (
+    Tokens,
+    accept_infinity,
+    read_call,
+    read_expression,
+    read_keyword,
+    read_name,
+    read_number,
+    refuse_scale,
+)
 from logitry.data.tables.columns import as_label
-from logitry.errors import suggestion
+from logitry.errors import InputError, suggestion
 
 # The options of each function, in the order in which they may be given without names.
 _OPTIONS = {
     "C": ("ref",),
+    "cut": ("breaks", "right"),
     "poly": ("degree", "raw"),
     "bs": ("df", "knots", "degree", "boundary"),
     "ns": ("df", "knots", "boundary"),
@@ -19,6 +30,7 @@ _ALIASES = {
     "factor": "C",
     "as.factor": "C",
     "reference": "ref",
+    "bins": "breaks",
     "Boundary.knots": "boundary",
 }
 _TRUTH = {"True": True, "TRUE": True, "False": False, "FALSE": False}
@@ -38,10 +50,28 @@ class Mention(NamedTuple):
 
     @property
     def name(self) -> str:
-        if self.function in ("", "C"):
-            column = self.expression.column
-            return str(self.expression) if column is None else column
+        if self.function in ("", "C") and self.expression.column is not None:
+            return self.expression.column
+        if not self.function or self.expression.operation == "cut":
+            return str(self.expression)
+        if self.function == "C":
+            return f"C({self.expression})"
         return f"{self.function}({self.expression}{self.spelled_options})"
+
+
+def parse_expression(text: str) -> Expression:
+    """Read an expression as a fitted model spells it."""
+    tokens = Tokens(text)
+    expression = _read_values(tokens)
+    tokens.expect_end()
+    if any(expression.unlearned()):
+        raise InputError(f"{text[:60]} lacks what it should have learned")
+    return expression
+
+
+def is_call_with_options(tokens: Tokens) -> bool:
+    function = tokens.function() or ""
+    return _ALIASES.get(function, function) in _OPTIONS
 
 
 def read_mention(tokens: Tokens) -> Mention:
@@ -61,12 +91,13 @@ def read_mention(tokens: Tokens) -> Mention:
 def _read_with_options(tokens: Tokens, function: str) -> Mention:
     tokens.next()
     tokens.expect("(")
-    is_factor = function == "C"
-    expression = Expression.of_column(read_name(tokens)) if is_factor else read_expression(tokens)
+    with tokens.nested():
+        expression = _read_values(tokens) if function == "C" else read_expression(tokens)
+    refuse_scale(tokens, expression, f"{function}()")
     options: dict[str, Any] = {}
     spelled = ""
     while tokens.accept(","):
-        keyword = _read_keyword(tokens)
+        keyword = read_keyword(tokens)
         free = [name for name in _OPTIONS[function] if name not in options]
         name = _ALIASES.get(keyword, keyword) if keyword else next(iter(free), "")
         if name not in free:
@@ -74,27 +105,43 @@ def _read_with_options(tokens: Tokens, function: str) -> Mention:
                 f"{function}() takes only {', '.join(_OPTIONS[function])}, once each."
                 + suggestion(name, free)
             )
-        options[name] = _read_value(tokens)
+        options[name] = _read_value(tokens, open_ends=name == "breaks")
         spelled += f", {name + '=' if keyword else ''}{_spell(options[name])}"
+    if function == "cut":
+        mention = Mention(Expression("cut", (expression,), _bins(tokens, **options)), "C")
+    else:
+        mention = Mention(expression, function, tuple(sorted(options.items())), spelled)
     tokens.expect(")")
-    return Mention(expression, function, tuple(sorted(options.items())), spelled)
+    return mention
 
 
-def _read_keyword(tokens: Tokens) -> str:
-    if tokens.peek().kind != "name" or not tokens.at("=", ahead=1):
-        return ""
-    keyword = tokens.next().text
-    tokens.expect("=")
-    return keyword
+def _read_values(tokens: Tokens) -> Expression:
+    """Read whatever can be categories: arithmetic, or its bins."""
+    return (
+        read_mention(tokens).expression if tokens.function() == "cut" else read_expression(tokens)
+    )
 
 
-def _read_value(tokens: Tokens) -> Any:
+def _bins(tokens: Tokens, breaks: Any = None, right: Any = True) -> Bins:
+    if not isinstance(right, bool):
+        raise tokens.error("right must be True or False.")
+    is_edges = isinstance(breaks, tuple) and list(breaks) == sorted(set(breaks))
+    count = len(breaks) + 1 if is_edges else breaks
+    if type(count) is not int or not 2 <= count <= MAX_BINS:
+        raise tokens.error(
+            f"cut() needs from 2 to {MAX_BINS:,} bins: their number, as in cut(x, 5), or rising "
+            "edges, as in cut(x, [18, 40, 65])."
+        )
+    return Bins(breaks, right)
+
+
+def _read_value(tokens: Tokens, open_ends: bool) -> Any:
     """Read a number, a truth value, a level, or a list of numbers."""
     function = tokens.function()
     if function == "Treatment":
         tokens.next()
         tokens.expect("(")
-        if _read_keyword(tokens) not in ("", "reference"):
+        if read_keyword(tokens) not in ("", "reference"):
             raise tokens.error("Treatment() takes only a reference level.")
         level = _read_scalar(tokens)
         tokens.expect(")")
@@ -102,9 +149,12 @@ def _read_value(tokens: Tokens) -> Any:
     if function == "c":
         tokens.next()
     if opening := tokens.accept("(", "["):
-        numbers = [read_number(tokens)]
-        while tokens.accept(","):
-            numbers.append(read_number(tokens))
+        numbers = []
+        while True:
+            if not (open_ends and accept_infinity(tokens)):
+                numbers.append(read_number(tokens))
+            if not tokens.accept(","):
+                break
         tokens.expect(")" if opening == "(" else "]")
         return tuple(numbers)
     return _read_scalar(tokens)
@@ -118,4 +168,4 @@ def _read_scalar(tokens: Tokens) -> Any:
 
 
 def _spell(value: Any) -> str:
-    return f"[{', '.join(map(spell_number, value))}]" if isinstance(value, tuple) else repr(value)
+    return spell_numbers(value) if isinstance(value, tuple) else repr(value)

@@ -7,11 +7,13 @@ so the chain rule gives marginal effects exactly.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from logitry.data.formulas.bins import spell_number
+from logitry.data.tables.columns import Column, Labels, Numbers
 from logitry.data.tables.table import Table
 from logitry.errors import InputError
 
@@ -57,23 +59,26 @@ _OPERATIONS: dict[str, tuple[Function, ...]] = {
     ">=": _comparison(np.greater_equal),
     "==": _comparison(np.equal),
     "!=": _comparison(np.not_equal),
+    "&": _comparison(np.logical_and),
+    "|": _comparison(np.logical_or),
+    # At a bound the slope is the mean of its two sides, as for `abs`. Bounds are constants.
+    "clip": (np.clip, lambda x, low, high: (np.sign(x - low) + np.sign(high - x)) / 2, abs, abs),
 }
 
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+LOGIC = ("&", "|")
 # How tightly each operator binds, as in R.
-PRECEDENCE = dict.fromkeys(COMPARISONS, 1) | {
-    "+": 2,
-    "-": 2,
-    "*": 3,
-    "/": 3,
-    "negate": 4,
-    "^": 5,
-}
-_TIGHTEST = 6
+_LOOSEST_FIRST = [("|",), ("&",), COMPARISONS, ("+", "-"), ("*", "/"), ("negate",), ("^",)]
+PRECEDENCE = {each: level for level, group in enumerate(_LOOSEST_FIRST, 1) for each in group}
+_TIGHTEST = len(_LOOSEST_FIRST) + 1
 
 
 class Expression(NamedTuple):
-    """An operation on `arguments`, or else a "column" or a "number" with its `value`."""
+    """An operation on `arguments`, or else a "column" or a "number" with its `value`.
+
+    The `value` of "cut" is its `Bins`, and that of "cbind" the names given to its arguments. These
+    two stand only at the top.
+    """
 
     operation: str
     arguments: tuple[Expression, ...] = ()
@@ -96,7 +101,31 @@ class Expression(NamedTuple):
 
     @property
     def depth(self) -> int:
-        return 1 + max((part.depth for part in self.arguments), default=0)
+        own = 2 if self.operation == "scale" else 1  # It will be a difference and a quotient.
+        return own + max((part.depth for part in self.arguments), default=0)
+
+    @property
+    def is_logical(self) -> bool:
+        """Whether it is true or false."""
+        if self.operation == "I":
+            return self.arguments[0].is_logical
+        return self.operation in COMPARISONS or self.operation in LOGIC
+
+    def unlearned(self) -> Iterator[Expression]:
+        """The parts that need the training rows before they can be evaluated."""
+        is_quantiles = self.operation == "cut" and isinstance(self.value.breaks, int)
+        if is_quantiles or self.operation == "scale":
+            yield self
+        for part in self.arguments:
+            yield from part.unlearned()
+
+    def as_column(self, table: Table) -> Column:
+        """Bins, truth values or numbers, for rows that miss nothing."""
+        if self.operation == "cut":
+            return self.value.of(self.arguments[0].evaluate(table))
+        if self.is_logical:
+            return Labels(self.evaluate(table).astype(np.int32), [False, True], "boolean")
+        return Numbers(self.evaluate(table))
 
     def evaluate(self, table: Table) -> np.ndarray:
         """One finite number per row."""
@@ -114,7 +143,18 @@ class Expression(NamedTuple):
     def _value(self, table: Table) -> Any:
         if not self.arguments:
             return np.float64(self.value) if self.column is None else table.numbers(self.column)
-        return _OPERATIONS[self.operation][0](*(part._value(table) for part in self.arguments))
+        read = Expression._truth if self.operation in LOGIC else Expression._value
+        return _OPERATIONS[self.operation][0](*(read(part, table) for part in self.arguments))
+
+    def _truth(self, table: Table) -> Any:
+        """R takes any number but 0 for true, so that an answer coded 1 and 2 is always yes."""
+        values = self._value(table)
+        if not self.is_logical and (other := ~np.isin(values, (0, 1)) & ~np.isnan(values)).any():
+            raise InputError(
+                f"& and | need true or false, or 0 or 1, but {self} is {values[other][0]:g} in "
+                f"{table.where(other)}. Compare it, as in {self} > 0."
+            )
+        return values
 
     def _slope(self, table: Table, name: str) -> Any:
         if not self.arguments:
@@ -142,9 +182,9 @@ class Expression(NamedTuple):
         if self.column is not None:
             return quote(self.column)
         if self.operation == "number":
-            return spell_number(self.value)
-        if self.operation in FUNCTIONS:
-            return f"{self.operation}({self.arguments[0]})"
+            return "None" if np.isinf(self.value) else spell_number(self.value)
+        if self.operation not in PRECEDENCE:
+            return f"{self.operation}({', '.join(self._spelled_arguments())})"
         level = PRECEDENCE[self.operation]
         if self.operation == "negate":
             return f"-{self.arguments[0]._within(level)}"
@@ -154,6 +194,12 @@ class Expression(NamedTuple):
         symbol = "/" if self.operation == "/" else f" {self.operation} "
         return f"{left._within(level)}{symbol}{right._within(level + 1)}"
 
+    def _spelled_arguments(self) -> list[str]:
+        if self.operation == "cbind":
+            pairs = zip(self.value, self.arguments, strict=True)
+            return [f"{quote(name)}={part}" if name else f"{part}" for name, part in pairs]
+        return [*map(str, self.arguments), *([f"{self.value}"] if self.value else [])]
+
     def _within(self, level: int) -> str:
         return f"{self}" if PRECEDENCE.get(self.operation, _TIGHTEST) >= level else f"({self})"
 
@@ -161,7 +207,3 @@ class Expression(NamedTuple):
 def quote(name: str) -> str:
     """Spell a column's name so that a formula can hold it."""
     return name if re.fullmatch(NAME, name) else "`" + name.replace("`", "``") + "`"
-
-
-def spell_number(number: float) -> str:
-    return repr(float(number)).removesuffix(".0")

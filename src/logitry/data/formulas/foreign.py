@@ -8,8 +8,8 @@ GROUPS = (
     "allow for the groups in the standard errors with cluster=."
 )
 TRIALS = (
-    "For successes out of trials, add a column of their proportion, make it the outcome, and name "
-    "the trials with weights=."
+    "For k successes out of n trials, write cbind(k, n - k) as the outcome of a formula, or fit "
+    "their proportion and name the trials with weights=."
 )
 
 _ADVICE = {
@@ -27,25 +27,31 @@ _ADVICE = {
     "weights": "Name the weights with the option weights=, not in the formula.",
     "offset": "Give an offset with the option offset=, not in the formula.",
     "frailty re random Error": GROUPS,
-    "cbind trials": TRIALS,
+    "trials": TRIALS,
     "Surv": "Survival times are not modelled. The outcome can be whether the event happened.",
     "c i catg ordered as.ordered as.character": "For a categorical column, write C(x).",
     "relevel": "For another reference level, write C(x, ref='b').",
     "interaction": "For an interaction, write a:b.",
-    "scale center standardize zscore": "Write the numbers out, as in I((x - 50) / 10).",
-    "cut cut2 qcut ifelse where": (
-        "For a threshold, write I(x >= 65). For bins, add a column of labels to the data."
+    "center standardize zscore": "Write scale(x), or the numbers, as in I((x - 50) / 10).",
+    "cut2 qcut ntile ifelse where": (
+        "For a threshold, write I(x >= 65). For bins, write cut(x, 5) or cut(x, [18, 40, 65])."
     ),
-    "as.numeric as.integer is.na lag diff pmin pmax min max clip mean round floor logit": (
+    "pmin pmax min max minimum maximum": "To cap a number, write clip(x, low, high).",
+    "as.numeric as.integer is.na lag diff mean round floor logit": (
         "Compute it as a new column of the data."
     ),
 }
 FUNCTIONS = {name: advice for names, advice in _ADVICE.items() for name in names.split()}
 
+OUTERMOST = {
+    name: f"{name}() makes several terms, so it cannot be part of other arithmetic."
+    for name in ("C", "factor", "cut", "poly", "bs", "ns")
+} | {"cbind": "cbind() can only be the whole outcome, as in cbind(k, n - k) ~ x."}
+
 SYMBOLS = {
-    "&": "For an interaction, write a:b. For two conditions, write I((a > 0) * (b > 0)).",
+    "&": "For an interaction, write a:b. For two conditions, write I(a > 0 & b > 0).",
+    "|": f"{GROUPS} For either of two conditions, write I(a > 0 | b > 0).",
+    "!": "For the opposite of a condition, write x == 0 or x != 1.",
     "#": "For an interaction, write a:b, or a * b to have the main effects too.",
     "%": "For b within a, write a / b. There is no %in%, and no remainder.",
 }
-# After a comparison, a bar means "or".
-EITHER = "For either of two conditions, write I((a > 0) + (b > 0) > 0)."

@@ -12,11 +12,18 @@ from functools import lru_cache
 
 from logitry.caching import cached_property
 from logitry.data.formulas import foreign
-from logitry.data.formulas.calls import Mention, read_mention
-from logitry.data.formulas.expressions import COMPARISONS, Expression
-from logitry.data.formulas.tokens import Tokens, read_number
+from logitry.data.formulas.calls import Mention, is_call_with_options, read_mention
+from logitry.data.formulas.expressions import Expression
+from logitry.data.formulas.tokens import (
+    Tokens,
+    read_expression,
+    read_keyword,
+    read_number,
+    refuse_scale,
+)
+from logitry.data.tables.columns import Label
 from logitry.data.tables.table import require
-from logitry.errors import InputError
+from logitry.errors import InputError, listing
 
 MAX_INTERACTIONS = 20_000
 MAX_ORDER = 10
@@ -71,10 +78,10 @@ def _parsed(text: str, columns: tuple[str, ...], reserved: frozenset[str]) -> Fo
             "To predict one column from all the others, name it with target=."
         )
     outcome = _read_outcome(tokens)
-    require([outcome.name], columns)
+    require(outcome.expression.columns, columns)
     tokens.expect("~")
 
-    not_in_dot = {outcome.name, *reserved}
+    not_in_dot = {*outcome.expression.columns, *reserved}
     parser = _Parser(tokens, [name for name in columns if name not in not_in_dot])
     terms = parser.sum({_INTERCEPT: None})
     tokens.expect_end()
@@ -92,28 +99,60 @@ def _parsed(text: str, columns: tuple[str, ...], reserved: frozenset[str]) -> Fo
     spelled = tuple(tuple(mentions[number] for number in term) for term in ordered)
     written = (name for number in parser.written for name in mentions[number].expression.columns)
     formula = Formula(outcome, spelled, _INTERCEPT in terms, frozenset(written))
-    if outcome.name in formula.predictors:
-        raise InputError(f"The outcome {outcome.name!r} cannot also be a predictor.")
+    # Some of its columns may predict, as in `I(after > before) ~ before`.
+    if set(outcome.expression.columns).issubset(formula.predictors):
+        names = listing(outcome.expression.columns)
+        raise InputError(f"The outcome {names} cannot also be a predictor.")
     return formula
 
 
 def _read_outcome(tokens: Tokens) -> Mention:
-    computed = "To fit a comparison or other arithmetic, add it to the data as a new column."
-    if tokens.at("("):
-        raise tokens.error(f"The outcome must be a column. {computed}")
-    outcome = read_mention(tokens)
-    is_column = outcome.function in ("", "C") and outcome.expression.column is not None
-    if outcome.function == "C" and outcome.options:
-        advice = "Choose its reference with reference=."
-    elif tokens.at("/") or tokens.peek()[:2] == ("stray", "|"):
-        advice = foreign.TRIALS
-    elif tokens.at("+"):
-        advice = f"Fit one outcome at a time. {foreign.TRIALS}"
-    elif not is_column or tokens.at(*COMPARISONS, "[", "*"):
-        advice = computed
+    if tokens.function() == "cbind":
+        outcome = Mention(_read_counts(tokens))
+    else:
+        is_call = is_call_with_options(tokens)
+        outcome = read_mention(tokens) if is_call else Mention(read_expression(tokens))
+    expression = outcome.expression
+    refuse_scale(tokens, expression, "the outcome")
+    is_trials = expression.operation == "|" and not any(p.is_logical for p in expression.arguments)
+    if outcome.function not in ("", "C") or not expression.columns:
+        problem = "The outcome must be a column, arithmetic on columns, or cbind() of counts."
+    elif outcome.options:
+        problem = "Choose the outcome's reference with reference=."
+    elif any(expression.unlearned()):
+        problem = "The bins of an outcome need their edges, as in cut(score, [40, 70])."
+    elif not outcome.function and (is_trials or expression.operation in ("+", "-", "*")):
+        problem = f"Fit one outcome at a time, and put arithmetic inside I(...). {foreign.TRIALS}"
     else:
         return outcome
-    raise tokens.error(f"The outcome must be a column. {advice}")
+    raise tokens.error(problem)
+
+
+def _read_counts(tokens: Tokens) -> Expression:
+    """Read `cbind(k, n - k)`, or `cbind(low=a, middle=b + c, high=d)`."""
+    tokens.next()
+    tokens.expect("(")
+    names, parts = [read_keyword(tokens)], [read_expression(tokens)]
+    while tokens.accept(","):
+        names.append(read_keyword(tokens))
+        parts.append(read_expression(tokens))
+    counts = Expression("cbind", tuple(parts), tuple(names))
+    if len(parts) < 2 or not all(part.columns for part in parts):
+        raise tokens.error(f"cbind() needs a column of counts for each class. {foreign.TRIALS}")
+    if len(set(parts)) < len(parts) or len(counts_by_class(counts)) < len(parts):
+        raise tokens.error("cbind() lists one class twice.")
+    tokens.expect(")")
+    return counts
+
+
+def counts_by_class(counts: Expression) -> dict[Label, Expression]:
+    """The arguments of `cbind`, reference first. Of two, the first is the success, as in R."""
+    pairs = zip(counts.value, counts.arguments, strict=True)
+    names: Sequence[Label] = [name or part.column or str(part) for name, part in pairs]
+    if len(names) > 2:
+        return dict(zip(names, counts.arguments, strict=True))
+    names = names[::-1] if any(counts.value) else (0, 1)
+    return dict(zip(names, counts.arguments[::-1], strict=True))
 
 
 class _Parser:

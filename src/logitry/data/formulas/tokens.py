@@ -7,7 +7,14 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from logitry.data.formulas import foreign
-from logitry.data.formulas.expressions import COMPARISONS, FUNCTIONS, NAME, PRECEDENCE, Expression
+from logitry.data.formulas.expressions import (
+    COMPARISONS,
+    FUNCTIONS,
+    LOGIC,
+    NAME,
+    PRECEDENCE,
+    Expression,
+)
 from logitry.errors import InputError, suggestion
 
 MAX_LENGTH = 1_000_000
@@ -18,10 +25,12 @@ _TOKEN = re.compile(
        | (?P<name>{NAME})
        | (?P<quoted>`(?:[^`]|``)*+`)
        | (?P<text>"(?:[^"]|"")*+"|'(?:[^']|'')*+')
-       | (?P<symbol>\*\*|[<>=!]=|[-+*/:^~(),=.<>\[\]])
+       | (?P<symbol>\*\*|[<>=!]=|&&|\|\||[-+*/:^~(),=.<>\[\]&|])
        | (?P<stray>\S)""",
     re.VERBOSE,
 )
+_SAME_SYMBOL = {"**": "^", "&&": "&", "||": "|"}
+_NO_BOUND = ("None", "NULL", "Inf", "inf", "np.inf")
 _QUOTE_IT = "Put a column name with unusual characters in backticks, as in `blood pressure`."
 
 
@@ -44,8 +53,8 @@ class Tokens:
         self._index = 0
         self._nesting = 0
 
-    def peek(self) -> Token:
-        return self._tokens[self._index]
+    def peek(self, ahead: int = 0) -> Token:
+        return self._tokens[self._index + ahead]
 
     def next(self) -> Token:
         self._index += 1
@@ -91,11 +100,8 @@ class Tokens:
         hint = f" {_QUOTE_IT}" if token.kind in ("name", "number", "stray") else ""
         if self.at(*COMPARISONS):
             hint = " A comparison goes inside I(...), as in I(age >= 65)."
-        elif token.kind == "stray" and token.text == "|":
-            is_logic = any(symbol in COMPARISONS for symbol in self._symbols[: self._index][-4:])
-            hint = f" {foreign.EITHER if is_logic else foreign.GROUPS}"
-        elif token.kind == "stray" and token.text in foreign.SYMBOLS:
-            hint = f" {foreign.SYMBOLS[token.text]}{hint}"  # It may also be part of a name.
+        elif token.kind in ("stray", "symbol") and token.text in foreign.SYMBOLS:
+            hint = f" {foreign.SYMBOLS[token.text]} {_QUOTE_IT}"  # It may be part of a name.
         return self.error(f"Expected {wanted} but found {found}.{hint}")
 
     def error(self, problem: str) -> InputError:
@@ -108,16 +114,9 @@ def _token(match: re.Match[str]) -> Token:
     kind, text = match.lastgroup or "", match.group()
     if kind in ("quoted", "text"):
         text = text[1:-1].replace(text[0] * 2, text[0])
-    elif text == "**":
-        text = "^"
+    elif kind == "symbol":
+        text = _SAME_SYMBOL.get(text, text)
     return Token(kind, text, match.start())
-
-
-def parse_expression(text: str) -> Expression:
-    tokens = Tokens(text)
-    expression = read_expression(tokens)
-    tokens.expect_end()
-    return expression
 
 
 def read_expression(tokens: Tokens, level: int = 1) -> Expression:
@@ -128,6 +127,10 @@ def read_expression(tokens: Tokens, level: int = 1) -> Expression:
         while tokens.peek().kind == "symbol" and PRECEDENCE.get(tokens.peek().text, 0) >= level:
             symbol = tokens.next().text
             right = read_expression(tokens, PRECEDENCE[symbol] + (symbol != "^"))
+            if symbol in LOGIC and not (left.columns and right.columns):
+                raise tokens.error(
+                    f"Each side of {symbol} must be a condition, as in x == 1 {symbol} z == 2."
+                )
             left = Expression(symbol, (left, right))
             # Spelling may add a bracket per level, and the spelling must parse again.
             tokens.check_nesting(2 * left.depth)
@@ -141,16 +144,70 @@ def read_call(tokens: Tokens, other_functions: tuple[str, ...] = ()) -> Expressi
         tokens.next()
         tokens.expect("(")
         expression = Expression.of_column(read_name(tokens))
-    elif name in FUNCTIONS:
+    elif name in (*FUNCTIONS, "clip", "scale"):
         tokens.next()
         tokens.expect("(")
-        expression = Expression(name, (read_expression(tokens),))
+        inner = read_expression(tokens)
+        expression = Expression(name, (inner, *(_read_bounds(tokens) if name == "clip" else ())))
         tokens.check_nesting(2 * expression.depth)
+        if name == "scale":
+            _check_scale(tokens, inner)
     else:
-        known = [*FUNCTIONS, *other_functions]
+        known = [*FUNCTIONS, "clip", "scale", *other_functions]
+        if name in foreign.OUTERMOST:
+            raise tokens.error(foreign.OUTERMOST[name])
         raise tokens.error(f"There is no function {name[:40]!r}.{_in_place_of(name, known)}")
     tokens.expect(")")
     return expression
+
+
+def _read_bounds(tokens: Tokens) -> list[Expression]:
+    """Read the rest of `clip(x, 0, 10)`, `clip(x, None, 10)` or `clip(x, high=10)`."""
+    bounds, free = {"low": -math.inf, "high": math.inf}, ["low", "high"]
+    usage = "Write clip(x, low, high) with low below high, or None for a side without a bound."
+    while tokens.accept(","):
+        name = read_keyword(tokens) or next(iter(free), "")
+        if name not in free:
+            raise tokens.error(usage)
+        free.remove(name)
+        if not accept_infinity(tokens):
+            bounds[name] = read_number(tokens)
+    if not bounds["low"] < bounds["high"] or all(map(math.isinf, bounds.values())):
+        raise tokens.error(usage)
+    return [Expression("number", value=bound) for bound in bounds.values()]
+
+
+def _check_scale(tokens: Tokens, inner: Expression) -> None:
+    if tokens.at(","):
+        raise tokens.error("scale() takes no options. For a centre of your own, write I(x - 50).")
+    if not inner.columns:
+        raise tokens.error(f"scale({inner}) uses no column.")
+    refuse_scale(tokens, inner, "scale()")
+
+
+def refuse_scale(tokens: Tokens, expression: Expression, place: str) -> None:
+    """One pass over the rows cannot learn a scale, and also what depends on that scale."""
+    if scaled := next((each for each in expression.unlearned() if each.operation == "scale"), None):
+        raise tokens.error(
+            f"scale() cannot be used in {place}. Use {scaled.arguments[0]} in its own units."
+        )
+
+
+def accept_infinity(tokens: Tokens) -> bool:
+    is_signed = tokens.at("-")
+    token = tokens.peek(is_signed)
+    if token.kind != "name" or token.text not in _NO_BOUND:
+        return False
+    tokens.accept("-")
+    return bool(tokens.next())
+
+
+def read_keyword(tokens: Tokens) -> str:
+    if tokens.peek().kind not in ("name", "quoted", "text") or not tokens.at("=", ahead=1):
+        return ""
+    keyword = tokens.next().text
+    tokens.expect("=")
+    return keyword
 
 
 def _in_place_of(function: str, known: list[str]) -> str:

@@ -15,11 +15,13 @@ from typing import Any, TypeVar
 import numpy as np
 
 from logitry.data.encoding.bases import Distribution
-from logitry.data.encoding.schema import fractions, proportions, read_weights
+from logitry.data.encoding.outcomes import fractions
 from logitry.data.formulas.calls import Mention
+from logitry.data.formulas.expressions import Expression
 from logitry.data.learning.extents import Extent
 from logitry.data.learning.request import Request
-from logitry.data.tables.columns import Kind, Label, Numbers, SparseRows
+from logitry.data.learning.transforms import Moments
+from logitry.data.tables.columns import Column, Kind, Label, Numbers, SparseRows
 from logitry.data.tables.table import Table
 from logitry.errors import InputError
 
@@ -39,8 +41,8 @@ class Levels:
     order: Sequence[Label] | None = None
 
     @staticmethod
-    def of(table: Table, name: str) -> Levels:
-        labels = table[name].labels
+    def of(column: Column, name: str) -> Levels:
+        labels = column.labels
         seen = labels.present()
         if labels.kind == "number" and (np.inf in seen or -np.inf in seen):
             raise InputError(f"Column {name!r} holds an infinity, which cannot be a category.")
@@ -64,7 +66,7 @@ class Levels:
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
-    """The weight and rows of each class. Proportions add weight to the classes 0 and 1."""
+    """The weight and rows of each class. Counts and proportions add only weight."""
 
     count: int
     weights: dict[Label, float]
@@ -84,6 +86,8 @@ class Variables:
     categories: frozenset[str]
     levels: dict[str, Levels]
     distributions: dict[Mention, Distribution]
+    computed_levels: dict[Mention, Levels]
+    moments: dict[Expression, Moments]
 
     @staticmethod
     def of(
@@ -91,18 +95,35 @@ class Variables:
     ) -> Variables:
         """Look at the picked `rows`, whose `weights` these are."""
         if not table.n_rows or (rows is not None and not rows.any()):
-            return Variables({}, frozenset(), {}, {})
-        kinds = {name: table[name].kind for name in request.formula.predictors}
-        categories = frozenset(name for name in kinds if not isinstance(table[name], Numbers))
-        levels, distributions = {}, {}
+            return Variables({}, frozenset(), {}, {}, {}, {})
+        predictors = request.formula.predictors
+        categories = frozenset(name for name in predictors if not isinstance(table[name], Numbers))
+        computed_from = request.response.columns if request.response.parts else ()
+        kinds = {name: table[name].kind for name in (*predictors, *computed_from)}
+        found = Variables(kinds, categories, {}, {}, {}, {})
         for mention in request.formula.mentions:
-            name, names = mention.expression.column, mention.expression.columns
-            if mention.function not in ("", "C"):
-                values = mention.expression.evaluate(table.select(names).take(rows))
-                distributions[mention] = Distribution.of(values, weights)
-            elif name is not None and (name in categories or request.declares(mention)):
-                levels[name] = _levels(table.select(names).take(rows), name)
-        return Variables(kinds, categories, levels, distributions)
+            name = mention.expression.column
+            if name is None or mention.function not in ("", "C"):
+                found._look_at(mention, table, rows, weights)
+            elif name in categories or request.declares(mention):
+                found.levels[name] = _levels(table.select([name]).take(rows), name)
+        return found
+
+    def _look_at(
+        self, mention: Mention, table: Table, rows: np.ndarray | None, weights: np.ndarray | None
+    ) -> None:
+        expression, unlearned = mention.expression, list(mention.expression.unlearned())
+        if not (mention.function or unlearned):
+            return
+        table = table.select(expression.columns).take(rows)
+        if not mention.function:
+            for scaled in unlearned:
+                self.moments[scaled] = Moments.of(scaled.arguments[0].evaluate(table), weights)
+        elif mention.function == "C" and not unlearned:
+            self.computed_levels[mention] = Levels.of(expression.as_column(table), mention.name)
+        else:
+            values = (expression.arguments[0] if unlearned else expression).evaluate(table)
+            self.distributions[mention] = Distribution.of(values, weights)
 
     def __add__(self, other: Variables) -> Variables:
         for name in self.kinds.keys() & other.kinds.keys():
@@ -116,6 +137,8 @@ class Variables:
             self.categories | other.categories,
             _add(self.levels, other.levels),
             _add(self.distributions, other.distributions),
+            _add(self.computed_levels, other.computed_levels),
+            _add(self.moments, other.moments),
         )
 
 
@@ -138,7 +161,8 @@ class Census:
 
     @staticmethod
     def of(table: Table, request: Request) -> Census:
-        weights = read_weights(table, request.weights)
+        response = request.response
+        weights = response.weights(table, request.weights)
         n_rows = table.n_rows
         if weights is not None and not weights.all():
             table, weights = table.take(weights != 0), weights[weights != 0]
@@ -148,24 +172,28 @@ class Census:
         missing = {name: int(mask.sum()) for name, mask in masks.items() if mask is not None}
         complete = table.complete(missing)
 
-        names = (request.outcome, request.weights, request.cluster)
+        names = (*response.columns, request.weights, request.cluster)
         roles = table.select(name for name in names if name is not None)
-        kept = roles.take(complete)
+        kept, cluster = response.computed(roles.take(complete)), request.cluster
+        weights = weights if weights is None or complete is None else weights[complete]
         proportional = _is_proportional(kept, request)
-        classes = Levels([0, 1]) if proportional else Levels.of(kept, request.outcome)
-        is_numeric = kept.n_rows > 0 and isinstance(kept[request.outcome], Numbers)
+        if proportional:
+            classes = Levels(list(request.counts) or [0, 1], list(request.counts) or None)
+        else:
+            classes = Levels.of(kept[request.outcome], request.outcome)
+        is_numeric = kept.n_rows > 0 and isinstance(kept.columns.get(request.outcome), Numbers)
         return Census(
             n_rows=n_rows - (table.n_rows - kept.n_rows),
             n_dropped=table.n_rows - kept.n_rows,
             missing=missing,
-            kept=_outcomes(kept, request, proportional),
+            kept=_outcomes(kept, request, weights, proportional),
             dropped=Outcomes(0, {}) if complete is None else _dropped(roles, ~complete, request),
             classes=classes,
             proportional=proportional,
-            clusters=Levels([]) if request.cluster is None else Levels.of(kept, request.cluster),
-            variables=Variables.of(table, request, complete, read_weights(kept, request.weights)),
+            clusters=Levels([]) if cluster is None else Levels.of(kept[cluster], cluster),
+            variables=Variables.of(table, request, complete, weights),
             has_numeric_outcome=is_numeric,
-            top_shares=_top_shares(table, request, complete) if is_numeric else {},
+            top_shares=_top_shares(table, request, complete, is_numeric) if kept.n_rows else {},
             extents=_extents(table, request),
         )
 
@@ -195,15 +223,22 @@ def _extents(table: Table, request: Request) -> dict[str, Extent]:
     }
 
 
-def _top_shares(table: Table, request: Request, rows: np.ndarray | None) -> dict[str, float]:
+def _top_shares(
+    table: Table, request: Request, rows: np.ndarray | None, is_numeric: bool
+) -> dict[str, float]:
     """A column that cannot hold the trials gets infinity."""
+    outcome, candidates = request.formula.outcome.expression, request.columns[1:]
+    if list(request.counts) == [0, 1]:  # As in cbind(k, n), where cbind(k, n - k) was meant.
+        outcome, candidates = request.counts[1], [request.counts[0].column or ""]
+    elif request.response.parts or not is_numeric:
+        return {}
     shares = {}
-    for name in request.columns[1:]:
+    for name in candidates:
         if name == request.weights or _TRIALS_NAME.fullmatch(name):
             shares[name] = np.inf
             if table[name].kind == "number":
-                pair = table.select((request.outcome, name)).take(rows)
-                successes, trials = pair.numbers(request.outcome), pair.numbers(name)
+                pair = table.select((*outcome.columns, name)).take(rows)
+                successes, trials = outcome.evaluate(pair), pair.numbers(name)
                 if successes.min() >= 0 and trials.min() > 0 and (np.floor(trials) == trials).all():
                     shares[name] = float((successes / trials).max())
     return shares
@@ -213,20 +248,23 @@ def _levels(table: Table, name: str) -> Levels:
     column = table[name]
     if isinstance(column, SparseRows):
         return Levels(np.unique(column.matrix.indices).tolist())
-    return Levels.of(table, name)
+    return Levels.of(column, name)
 
 
 def _is_proportional(table: Table, request: Request) -> bool:
-    """Whether the outcome holds proportions. Any other continuous outcome is refused."""
+    """Whether the outcome holds counts or proportions. Any other continuous outcome is refused."""
+    if request.counts:
+        return True
     name = request.outcome
     fractional = None if request.declares(request.formula.outcome) else fractions(table, name)
     if fractional is None:
         return False
-    in_range = proportions(table, name) is not None
+    in_range = request.response.shares(table) is not None
     if in_range and request.weights is not None:
         return True
     remedy = (
-        "If it is a proportion, name the column that holds the number of trials with weights=."
+        "If it is a proportion, name the column that holds the number of trials with weights=. "
+        "For soft labels p, write the outcome of a formula as cbind(p, 1 - p)."
         if in_range
         else "Logistic regression predicts classes, or proportions from 0 to 1 with weights=, and "
         "not a quantity."
@@ -234,24 +272,28 @@ def _is_proportional(table: Table, request: Request) -> bool:
     raise InputError(
         f"The outcome {name!r} is continuous: it is {table.numbers(name)[fractional][0]:g} in "
         f"{table.where(fractional)}. {remedy} "
-        "If its values are classes, list it in categorical=."
+        f"If its values are classes, say so {request.how_to_declare_classes}."
     )
 
 
 def _dropped(roles: Table, rows: np.ndarray, request: Request) -> Outcomes:
     """Those of some incomplete rows that still have an outcome and a weight."""
     table = roles.take(rows)
-    table = table.take(table.complete(roles.columns.keys() - {request.cluster}))
-    return _outcomes(table, request, _is_proportional(table, request))
+    needed = {*request.response.columns, request.weights}
+    table = table.take(table.complete(name for name in roles.columns if name in needed))
+    table = request.response.computed(table)
+    weights = request.response.weights(table, request.weights)
+    return _outcomes(table, request, weights, _is_proportional(table, request))
 
 
-def _outcomes(table: Table, request: Request, proportional: bool) -> Outcomes:
-    weights = read_weights(table, request.weights)
-    if proportional and weights is not None:
-        share = table.numbers(request.outcome)
-        shares = np.column_stack([1 - share, share])
+def _outcomes(
+    table: Table, request: Request, weights: np.ndarray | None, proportional: bool
+) -> Outcomes:
+    shares = request.response.shares(table) if proportional else None
+    if shares is not None and weights is not None:
+        totals = dict(zip(request.counts or (0, 1), (weights @ shares).tolist(), strict=True))
         saturated = weights @ (shares * np.log(np.where(shares > 0, shares, 1))).sum(axis=1)
-        return Outcomes(table.n_rows, dict(enumerate((weights @ shares).tolist())), {}, saturated)
+        return Outcomes(table.n_rows, totals, saturated=float(saturated))
     labels = table[request.outcome].labels
     totals, rows = (
         {label: total for label, total in zip(labels.levels, each.tolist(), strict=True) if total}

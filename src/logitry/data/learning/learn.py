@@ -14,19 +14,20 @@ from logitry.data.encoding.bases import learn_basis
 from logitry.data.encoding.design import Design, Effect, PlainDesign, effect_names
 from logitry.data.encoding.predictors import Factor, Features, Numeric, Predictor, columns_used
 from logitry.data.encoding.products import MAX_CELLS, cells_in
-from logitry.data.encoding.schema import Schema, read_weights
+from logitry.data.encoding.schema import Schema
 from logitry.data.formulas import foreign
 from logitry.data.formulas.calls import Mention
 from logitry.data.formulas.formula import main_effects
 from logitry.data.learning.census import Census, Variables
 from logitry.data.learning.request import Request
+from logitry.data.learning.transforms import with_edges, with_scales
 from logitry.data.tables.columns import Label, as_label
 from logitry.data.tables.table import OUTCOME, Table, reads_as_number
 from logitry.errors import InputError, listing, suggestion
 
 MAX_CLASSES = 10_000
 QUANTITY_ADVICE = (
-    f"To fit whether a quantity passes some value, add a true/false column. {foreign.TRIALS}"
+    f"To fit whether a quantity passes some value, write I(x > 0) ~ in a formula. {foreign.TRIALS}"
 )
 
 # Given an effect's name and the columns it uses, says whether a penalty applies to it.
@@ -64,7 +65,10 @@ def learn_schema(
         offset,
         request.cluster,
         text,
-        tuple(name for name in booleans if not design.inputs[name]),
+        tuple(name for name in booleans if not design.inputs.get(name)),
+        response=tuple(map(request.counts.__getitem__, ordered))
+        if request.counts
+        else request.response.parts,
     )
 
 
@@ -80,7 +84,7 @@ def learn_design(
 
 def _classes(census: Census, request: Request) -> list[Label]:
     name, classes = request.outcome, census.classes.in_order()
-    if not classes:
+    if not census.kept.count:
         raise InputError(_why_no_rows(census, request))
     if len(classes) == 1:
         raise InputError(
@@ -89,6 +93,14 @@ def _classes(census: Census, request: Request) -> list[Label]:
         )
     if not sum(census.kept.weights.values()) < 1e300:
         raise InputError(f"The weights in {request.weights!r} are too large. Scale them down.")
+    if request.counts:
+        for label, count in request.counts.items():
+            if not census.kept.weights[label]:
+                raise InputError(
+                    f"{count} is 0 in every row used, so its class has no cases. A fit needs some "
+                    f"of each class in {name}."
+                )
+        return classes
     if census.proportional and classes != [0, 1]:
         raise InputError(f"The outcome {name!r} holds proportions, but also values outside 0 to 1.")
     if len(classes) > MAX_CLASSES:
@@ -102,7 +114,7 @@ def _classes(census: Census, request: Request) -> list[Label]:
         raise InputError(
             f"The outcome {name!r} has {len(classes):,} different values in {census.kept.count:,} "
             f"rows, so it looks continuous or like an identifier. {advice}"
-            "If its values are classes, list it in categorical=."
+            f"If its values are classes, say so {request.how_to_declare_classes}."
         )
     return classes
 
@@ -114,7 +126,8 @@ def _why_no_rows(census: Census, request: Request) -> str:
             f"No rows are left to fit: all {census.n_dropped:,} miss a value, and "
             f"{census.missing[worst]:,} of them miss {worst!r}. {request.remedy_for_gaps(worst)}"
         )
-    return "There are no rows to fit" + (": every weight is zero." if census.n_rows else ".")
+    cause = f": every {'count or ' * bool(request.counts)}weight is zero" * bool(census.n_rows)
+    return f"There are no rows to fit{cause}."
 
 
 def _with_first(levels: list[Label], first: Any, complaint: str) -> list[Label]:
@@ -196,7 +209,7 @@ class _Cells:
     @classmethod
     def of(cls, request: Request, crossed: list[list[Factor]], table: Table) -> "_Cells":
         table = table.take(table.complete(request.columns))
-        if (weights := read_weights(table, request.weights)) is not None:
+        if (weights := request.response.weights(table, request.weights)) is not None:
             table = table.take(weights > 0)
         return cls([cells_in(table, factors) for factors in crossed])
 
@@ -245,12 +258,14 @@ def _references(mentions: list[Mention]) -> dict[str, Any]:
 def _predictor(
     mention: Mention, variables: Variables, request: Request, references: dict[str, Any]
 ) -> Predictor:
+    if mention.function == "C" and mention.expression.column is None:
+        return _computed_factor(mention, variables, references.get(mention.name))
     if mention in variables.distributions:
         basis = learn_basis(mention, variables.distributions[mention])
         return Numeric(mention.name, mention.expression, basis)
     name, declared = mention.expression.column, request.declares(mention)
     if name is None or not (declared or name in variables.categories):
-        return Numeric(mention.name, mention.expression)
+        return Numeric(mention.name, with_scales(mention.expression, variables.moments))
     kind, levels = variables.kinds[name], variables.levels[name].in_order()
     if kind == "sparse":
         return Features(name, tuple(map(int, levels)))
@@ -263,6 +278,16 @@ def _predictor(
         _refuse_numbers_as_text(name, levels)
     levels = _with_first(levels, references.get(name), f"Column {name!r} has no level")
     return Factor(name, tuple(levels))
+
+
+def _computed_factor(mention: Mention, variables: Variables, reference: Any) -> Factor:
+    name, expression = mention.name, mention.expression
+    if mention in variables.distributions:
+        expression = with_edges(expression, variables.distributions[mention])
+        levels = list(expression.value.of(np.empty(0)).levels)
+    else:
+        levels = variables.computed_levels[mention].in_order()
+    return Factor(name, tuple(_with_first(levels, reference, f"{name} has no level")), expression)
 
 
 def _refuse_numbers_as_text(name: str, levels: list[Any]) -> None:

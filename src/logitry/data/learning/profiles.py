@@ -14,7 +14,7 @@ from functools import partial
 
 import numpy as np
 
-from logitry.data.encoding.schema import read_weights
+from logitry.data.encoding.outcomes import read_weights
 from logitry.data.tables.columns import Column, Kind, Labels, Numbers
 from logitry.data.tables.table import Table
 

@@ -9,8 +9,11 @@ from numbers import Integral
 from typing import Any
 
 from logitry.caching import cached_property
+from logitry.data.encoding.outcomes import Outcome
 from logitry.data.formulas.calls import Mention
-from logitry.data.formulas.formula import Formula, main_effects, parse_formula
+from logitry.data.formulas.expressions import Expression
+from logitry.data.formulas.formula import Formula, counts_by_class, main_effects, parse_formula
+from logitry.data.tables.columns import Label
 from logitry.data.tables.table import require
 from logitry.errors import InputError
 
@@ -58,9 +61,21 @@ class Request:
         return self.formula.outcome.name
 
     @cached_property
+    def counts(self) -> dict[Label, Expression]:
+        """What counts each class, if the outcome is `cbind`."""
+        expression = self.formula.outcome.expression
+        return counts_by_class(expression) if expression.operation == "cbind" else {}
+
+    @cached_property
+    def response(self) -> Outcome:
+        expression = self.formula.outcome.expression
+        computed = () if expression.column is not None else (expression,)
+        return Outcome(self.outcome, tuple(self.counts.values()) or computed)
+
+    @cached_property
     def columns(self) -> list[str]:
         roles = [name for name in (self.weights, *self.offset, self.cluster) if name is not None]
-        return list(dict.fromkeys([self.outcome, *self.formula.predictors, *roles]))
+        return list(dict.fromkeys([*self.response.columns, *self.formula.predictors, *roles]))
 
     def declares(self, mention: Mention) -> bool:
         """Whether the user said that this variable is categorical."""
@@ -71,7 +86,14 @@ class Request:
     def declared(self) -> frozenset[str]:
         """The columns that the user said are categorical."""
         mentions = (self.formula.outcome, *self.formula.mentions)
-        return frozenset(mention.name for mention in mentions if self.declares(mention))
+        columns = (mention.expression.column for mention in mentions if self.declares(mention))
+        return frozenset(name for name in columns if name is not None)
+
+    @property
+    def how_to_declare_classes(self) -> str:
+        if self.response.parts:
+            return f"with C({self.outcome}) as the outcome"
+        return with_option("categorical", self.outcome)
 
     def how_to_leave_out(self, predictor: str) -> str:
         is_written = predictor in self.formula.written
