@@ -1,75 +1,137 @@
 """A forest plot: each odds ratio and its interval, on a logarithmic axis."""
 
+import textwrap
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 
-from logitry.errors import InputError
+from logitry.errors import InputError, some
 from logitry.matrices import Array
 from logitry.model import Model
 from logitry.plot import style
 from logitry.plot.fits import model_of, places_of
 from logitry.plot.style import FAINT, GREY, INK, Axes
+from logitry.report import outline
+from logitry.report.outline import Labels, Row, Variable
+from logitry.report.tables import REFERENCE, in_figures, log_odds_ratios
 
 MOST_INTERVALS = 150
 # One wild interval must not squeeze all the others into a dot.
 WIDEST_LOG_ODDS = np.log(1e4)
-_LIMITS = {0.0: "0", np.inf: "∞"}
 
 
 def odds_ratios(
-    model: Any, level: float = 0.95, *, terms: Any = None, ax: Axes | None = None
+    model: Any,
+    level: float = 0.95,
+    *,
+    terms: Any = None,
+    labels: Labels | None = None,
+    per: Mapping[str, float] | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw a forest plot: each term's odds ratio and Wald interval, on a logarithmic axis.
 
     An arrow stands for what runs off the axis, such as an infinite estimate. A penalised model
-    has no intervals. `terms` picks the rows, which by default are all but the intercept.
+    has no intervals. The columns of a spline are left out: `effect` draws its curve.
+
+    terms: the terms or whole variables to show. By default, all but the intercept.
+    labels, per: as in `logitry.table`.
     """
     model = model_of(model)
-    shown = list(
-        model.terms if terms is None else np.take(model.terms, places_of(terms, model.terms))
-    )
-    table = model.coefficients(level)
-    table = table.filter(table["term"].is_in(shown))
-    if not 0 < table.height <= MOST_INTERVALS:
+    labels, per = outline.checked_labels(labels, outline.names_in([model])), dict(per or {})
+    ratios = log_odds_ratios(model, level, per)
+    every = outline.outline(model, labels, per)
+    variables = _chosen(model, every, terms)
+    columns = [row.column for each in variables for row in each.rows if row.column is not None]
+    if not 0 < len(columns) * len(ratios) <= MOST_INTERVALS:
         raise InputError(
-            f"A forest plot holds from 1 to {MOST_INTERVALS} odds ratios, not {table.height:,}. "
-            "Choose some with terms=."
+            f"A forest plot holds from 1 to {MOST_INTERVALS} odds ratios, not "
+            f"{len(columns) * len(ratios):,}. Choose some with terms=."
         )
-    classes = table["class"].unique(maintain_order=True).to_list()
-    values = table.select("ci_low", "estimate", "ci_high").to_numpy().astype(float)
-    for i in np.flatnonzero(np.isinf(values[:, 1])):
-        if _has_no_sign(model, table[int(i), "class"], table[int(i), "term"]):
-            values[i] = -np.inf, np.nan, np.inf
+    values = np.array([each[columns, :3] for each in ratios.values()])
     seen = np.append(np.clip(values[np.isfinite(values)], -WIDEST_LOG_ODDS, WIDEST_LOG_ODDS), 0)
-    ends = style.padded(seen if np.isfinite(values[:, 1]).all() else np.append(seen, [-2, 2]), 0.06)
+    is_finite = np.isfinite(values[..., 1]).all()
+    ends = style.padded(seen if is_finite else np.append(seen, [-2, 2]), 0.06)
 
-    ax = style.axes(ax, (7.2, 1.2 + 0.22 * table.height + 0.1 * len(shown)))
+    n_headings = sum(not each.is_one_row for each in variables)
+    n_rows = n_headings + sum(len(each.rows) for each in variables)
+    ax = style.axes(ax, (7.2, 1.1 + 0.25 * n_rows + 0.2 * len(columns) * (len(ratios) - 1)))
     ax.axvline(1, color=GREY, linewidth=0.8)
-    heights = []
-    for name, term, interval in zip(table["class"], table["term"], values, strict=True):
-        k = classes.index(name)
-        heights.append(shown.index(term) + 0.8 * ((k + 0.5) / len(classes) - 0.5))
-        _draw_interval(ax, interval, heights[-1], ends, k)
-    for row in range(0, len(shown), 2):
-        ax.axhspan(row - 0.5, row + 0.5, color=FAINT, alpha=0.3, linewidth=0, zorder=0)
+    names, figures, y = {}, {}, 0.0
+    for i, variable in enumerate(variables):
+        top = y
+        if not variable.is_one_row:
+            names[y + 0.5], y = style.text(variable.label), y + 1
+        for row in variable.rows:
+            height = 1 if row.column is None else 0.2 + 0.8 * len(ratios)
+            name = f"    {row.label}" if row.label else variable.label
+            names[y + height / 2] = style.text(name)
+            figures |= _draw_row(ax, row, [*ratios.values()], y, ends)
+            y += height
+        if i % 2 == 0:
+            ax.axhspan(top, y, color=FAINT, alpha=0.3, linewidth=0, zorder=0)
+    ax.set_ylim(y, 0)
     _odds_axis(ax, ends)
-    ax.set_yticks(range(len(shown)), map(style.text, shown))
-    ax.set_ylim(len(shown) - 0.5, -0.5)
-    figures = ax.secondary_yaxis("right")
-    figures.set_yticks(heights, [_in_figures(interval) for interval in values])
-    for side, spine in ((ax, "left"), (figures, "right")):
-        side.spines[spine].set_visible(False)
-        side.tick_params(axis="y", length=0, labelsize="small")
-    _describe(ax, model, classes, level)
+    _name_rows(ax, names, figures)
+    _describe(ax, model, [*ratios], level, labels)
+    curves = [each.label for each in every if not each.rows]
+    if terms is None and 0 < len(curves) < len(every):
+        note = style.text(f"Also adjusted for a curve in {some(curves, 3)}")
+        below: dict[str, Any] = {"xycoords": ax.xaxis.label, "textcoords": "offset points"}
+        ax.annotate(note, (0.5, 0), (0, -4), ha="center", va="top", **below, **style.NOTE)
     return ax
 
 
-def _has_no_sign(model: Model, label: str, term: str) -> bool:
-    """Say whether an infinite estimate could as well be infinite the other way."""
-    assert model.inference and model.inference.separation
-    k = list(map(str, model.classes)).index(label) if len(model.classes) > 2 else 0
-    return bool(model.inference.separation.undetermined[1 + model.terms.index(term), k])
+def _chosen(model: Model, every: list[Variable], terms: Any) -> list[Variable]:
+    """A curve's columns are drawn only if they are asked for by name, or there is nothing else."""
+    if terms is None and (shown := [each for each in every if each.rows]):
+        return shown
+    spans = {name: range(j, j + 1) for j, name in enumerate(model.terms)}
+    spans = model.schema.design.variables | spans
+    known = list(spans)
+    wanted = model.terms if terms is None else [known[i] for i in places_of(terms, known)]
+    owners = {j: each for each in every for j in each.columns}
+    chosen: list[Variable] = []
+    for owner, group in groupby((j for name in wanted for j in spans[name]), owners.__getitem__):
+        columns = [*group]
+        if rows := {row.column: row for row in owner.rows}:
+            chosen.append(
+                replace(owner, rows=tuple(rows[j] for j in (None, *columns) if j in rows))
+            )
+        else:
+            bare = ((model.terms[j], j) for j in columns)
+            chosen += [Variable(t, t, (Row(t, "", j),), range(j, j + 1)) for t, j in bare]
+    return chosen
+
+
+def _draw_row(
+    ax: Axes, row: Row, ratios: list[Array], top: float, ends: tuple[float, float]
+) -> dict[float, str]:
+    """Return the figures that go beside it, by their heights."""
+    if row.column is None:
+        ax.plot(1, top + 0.5, "o", color=GREY, markerfacecolor="white", markersize=5)
+        return {top + 0.5: REFERENCE}
+    figures = {}
+    for k, values in enumerate(ratios):
+        y, interval = top + 0.5 + 0.8 * k, values[row.column, :3]
+        _draw_interval(ax, interval, y, ends, k)
+        figures[y] = in_figures(interval)
+    return figures
+
+
+def _name_rows(ax: Axes, names: dict[float, str], figures: dict[float, str]) -> None:
+    right = ax.secondary_yaxis("right")
+    right.set_yticks(list(figures), figures.values())
+    ax.set_yticks(list(names), names.values(), horizontalalignment="left")
+    for side, spine in ((ax, "left"), (right, "right")):
+        side.spines[spine].set_visible(False)
+        side.tick_params(axis="y", length=0, labelsize="small")
+    # Names that start at the left, so that levels can be indented, need room for the longest.
+    widest = max(label.get_window_extent().width for label in ax.get_yticklabels())
+    ax.tick_params(axis="y", pad=widest * 72 / ax.figure.dpi + 6)
 
 
 def _draw_interval(ax: Axes, interval: Array, y: float, ends: tuple[float, float], k: int) -> None:
@@ -93,25 +155,14 @@ def _odds_axis(ax: Axes, ends: tuple[float, float]) -> None:
     ax.xaxis.set_minor_formatter(NullFormatter())
 
 
-def _in_figures(interval: Array) -> str:
-    """Give three digits, and more where a column in small units would show only as 1.00."""
-    size = np.abs(interval[~np.isnan(interval)]).max(initial=0)
-    digits = min(2 - int(np.floor(np.log10(size))), 10) if 0 < size < 0.1 else 3
-    with np.errstate(over="ignore"):
-        ratios = np.exp(interval)
-    low, estimate, high = (_LIMITS.get(v, f"{v:#.{digits}g}".rstrip(".")) for v in ratios)
-    if estimate == "nan":
-        return "not estimable" if low == "nan" else "undetermined"
-    return estimate if low == "nan" else f"{estimate}  ({low} to {high})"
-
-
-def _describe(ax: Axes, model: Model, classes: list[str], level: float) -> None:
-    against = "" if model.alpha and len(classes) > 1 else f" against {model.classes[0]}"
-    subject = f" of {classes[0]}" if len(classes) == 1 else ""
-    interval = ", penalised" if model.alpha else f", with {100 * level:g}% interval"
-    ax.set_xlabel(style.text(f"odds ratio{subject}{against}{interval}"), color=INK)
+def _describe(ax: Axes, model: Model, classes: list[int], level: float, labels: Labels) -> None:
+    errors = model.inference and model.inference.covariance_factor is not None
+    interval = f", with {100 * level:g}% interval" if errors else ", penalised" * bool(model.alpha)
+    subject = f"odds ratio for {outline.event(model, labels)}{interval}"
+    ax.set_xlabel(style.text(textwrap.fill(subject, 64)), color=INK)
     if len(classes) > 1:
-        for k, name in enumerate(classes):
-            ax.plot([], [], style.marker(k) + "-", color=style.colour(k), label=style.text(name))
+        for i, k in enumerate(classes):
+            name = style.text(outline.class_name(model, k, labels))
+            ax.plot([], [], style.marker(i) + "-", color=style.colour(i), label=name)
         place: dict[str, Any] = {"loc": "lower center", "bbox_to_anchor": (0.5, 1)}
         ax.legend(ncols=min(len(classes), 4), frameon=False, fontsize="small", **place)

@@ -11,6 +11,7 @@ from logitry.geometry.decisions import undecided
 from logitry.matrices import Array
 from logitry.plot import style
 from logitry.plot.planes import InputPlane, Limits, held_note
+from logitry.plot.points import drawing_order, nudged
 from logitry.plot.style import GREY, INK, Axes
 
 LEVELS = (0.7, 0.9, 0.99)
@@ -149,19 +150,26 @@ def _clear_spots(lines: Any, plane: InputPlane) -> list[Array]:
 
 def _finish(ax: Axes, plane: InputPlane, classifier: Classifier) -> Axes:
     n_rows = len(plane.points)
-    shown = np.random.default_rng(0).permutation(n_rows)[:MOST_POINTS]
-    look: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.4, "zorder": 3}
-    look["s"] = float(np.clip(400 / np.sqrt(len(shown) + 1), 9, 80))
-    x, y = plane.points.T
-    if plane.labels is None:
-        ax.scatter(x[shown], y[shown], color=GREY, **look)
-    for k, label in enumerate(classifier.classes):
-        rows = shown[:0] if plane.labels is None else shown[plane.labels[shown] == k]
-        kind: dict[str, Any] = {"color": style.colour(k), "marker": style.marker(k)}
-        ax.scatter(x[rows], y[rows], label=style.text(label), **kind, **look)
+    n_shown = min(n_rows, MOST_POINTS)
+    look: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.4, "alpha": 0.85, "zorder": 3}
+    look["s"] = float(np.clip(400 / np.sqrt(n_shown + 1), 9, 80))
+    keys = [
+        ax.scatter([], [], color=style.colour(k), marker=style.marker(k), **look)
+        for k in range(len(classifier.classes))
+    ]
+    for key, label in zip(keys, classifier.classes, strict=True):
+        key.set_label(style.text(label))
+    if n_rows:
+        labels = np.zeros(n_rows, int) if plane.labels is None else plane.labels
+        shown = drawing_order(labels, MOST_POINTS)
+        points = nudged(plane.points[shown], labels[shown], np.ptp(plane.grid, axis=1))
+        dots = ax.scatter(*points.T, color=GREY, **look)
+        if plane.labels is not None:  # One collection, since a second would lie wholly above it.
+            dots.set_facecolor([style.colour(k) for k in labels[shown]])
+            dots.set_paths([keys[k].get_paths()[0] for k in labels[shown]])
     across, up = plane.grid
     ax.set(xlim=across[[0, -1]], ylim=up[[0, -1]])
     ax.set(xlabel=style.text(plane.names[0]), ylabel=style.text(plane.names[1]))
-    ax.set_title(style.text(held_note(plane.held)), loc="left", fontsize="small", color=GREY)
-    style.legend(ax, f"{len(shown):,} of {n_rows:,} rows" if len(shown) < n_rows else None)
+    ax.set_title(style.text(held_note(plane.held)), loc="left", **style.NOTE)
+    style.legend(ax, f"{n_shown:,} of {n_rows:,} rows" if n_shown < n_rows else None)
     return ax

@@ -18,6 +18,7 @@ COLOURS = (*_PALETTE, "#882255", "#332288")  # Two darker ones, so that ten clas
 MARKERS = "o^sDvPX"
 DASHES = ("-", (0, (5, 1.5)), (0, (1, 1.2)), (0, (6, 1.5, 1, 1.5)), (0, (2.5, 1.5)))
 INK, GREY, FAINT = "#222222", "#777777", "#dddddd"
+NOTE: dict[str, Any] = {"fontsize": "small", "color": GREY}
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (6.0, 4.2)) -> Axes:

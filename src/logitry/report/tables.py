@@ -20,6 +20,7 @@ from logitry.report.layout import Grid
 from logitry.report.outline import Labels, Variable
 
 MOST_TERMS = 2000
+REFERENCE = "1 (reference)"
 _CURVES = "A curve has no one odds ratio. Its p-value tests all of its terms together."
 _INTERACTIONS = (
     "An interaction's rows are ratios of odds ratios. The odds ratio of a variable in it holds "
@@ -223,7 +224,7 @@ def _entry(model: Fitted, k: int, variable: Variable, values: Array) -> _Entry:
     if not variable.rows:
         return _Entry(variable, ("curve", layout.p_value(_joint_test(model, k, variable), 3)), {})
     cells = {
-        row.term: ("1 (reference)", "")
+        row.term: (REFERENCE, "")
         if row.column is None
         else (in_figures(values[row.column, :3]), layout.p_value(values[row.column, 3], 3))
         for row in variable.rows
