@@ -20,6 +20,7 @@ def test_text():
 
 Formula         ill ~ dose
 Rows            4, with a total weight of 102
+Events          40 (39.2%)
 Method          maximum likelihood; converged
 Log-likelihood  -59.34
 Deviance        118.68 (null 136.62)

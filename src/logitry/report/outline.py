@@ -4,7 +4,7 @@ The table of odds ratios and the forest plot both follow this outline.
 """
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
@@ -17,6 +17,7 @@ from logitry.fitted.fitted import Fitted
 
 Labels = Mapping[str, str]
 
+_NO_AND_YES = (("0", "1"), ("False", "True"))
 _ALIKE = 0.75  # Short names such as "low" and "lwt" are 0.67 alike by chance.
 
 
@@ -104,6 +105,12 @@ def names_in(models: Iterable[Fitted]) -> dict[str, None]:
     return dict.fromkeys(names)
 
 
+def level_name(column: str, value: Any, labels: Labels) -> str:
+    if isinstance(value, float):  # A column of numbers holds the level 1 as 1.0.
+        value = int(value) if value.is_integer() else f"{value:.6g}"
+    return labels.get(f"{column}[{value}]", "missing" if value is None else str(value))
+
+
 def class_name(model: Fitted, k: int, labels: Labels) -> str:
     label = model.classes[k]
     return labels.get(f"{model.schema.outcome}[{label}]", str(label))
@@ -121,11 +128,21 @@ def event(model: Fitted, labels: Labels) -> str:
     if len(model.classes) > 2:
         against = "the geometric mean of all" if model.inference is None else first
         classes = f"each class against {against}"
-    elif outcome and (first, last) in (("0", "1"), ("False", "True")):
+    elif outcome and (first, last) in _NO_AND_YES:
         return outcome
     else:
         classes = f"{last} against {first}"
     return f"{outcome}: {classes}" if outcome else classes
+
+
+def probability(model: Fitted, classes: Sequence[int], labels: Labels) -> str:
+    """Name an axis of the probabilities of these classes."""
+    if len(classes) > 1:
+        return "probability"
+    outcome, name = outcome_name(model, labels), class_name(model, classes[0], labels)
+    if outcome and classes[0] == 1 and event(model, labels) == outcome:
+        return f"probability of {outcome}"
+    return f"probability of {outcome} = {name}" if outcome else f"probability of {name}"
 
 
 @dataclass(frozen=True)

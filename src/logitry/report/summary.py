@@ -6,7 +6,9 @@ import numpy as np
 import polars as pl
 
 from logitry.analysis.tables import PENALISED, coefficients
+from logitry.data.encoding.predictors import Factor
 from logitry.data.tables.table import OUTCOME
+from logitry.errors import some
 from logitry.fitted.fitted import Fitted
 from logitry.inference import FEW_CLUSTERS, MAX_COEFFICIENTS, Inference, wording
 from logitry.report.document import Summary, latex_pages
@@ -102,14 +104,24 @@ def _facts(model: Fitted) -> dict[str, str]:
         facts["Rows"] += f", with a total weight of {count(model.total_weight)}"
     if model.n_dropped:
         facts["Rows"] += f" ({model.n_dropped:,} more dropped for missing values)"
+    facts |= _events(model)
     facts["Method"] = f"{method(model)}; {report.status}"
     facts["Log-likelihood"] = f"{model.log_likelihood:z,.2f}"
     facts |= _likelihood_facts(model, model.inference) if model.inference else {}
     return facts | ({"Standard errors": kind} if (kind := standard_errors(model)) else {})
 
 
+def _events(model: Fitted) -> dict[str, str]:
+    if not (totals := model.class_totals):
+        return {}
+    if len(totals) == 2:
+        return {"Events": f"{count(totals[1])} ({100 * totals[1] / sum(totals):.3g}%)"}
+    pairs = zip(model.classes, totals, strict=True)
+    return {"Events": some((f"{count(n)} of {label!r}" for label, n in pairs), 8, len(totals))}
+
+
 def count(weight: float) -> str:
-    return f"{weight:,.10g}"
+    return f"{weight:,.0f}" if weight >= 1e5 else f"{weight:,.6g}"
 
 
 def method(model: Fitted) -> str:
@@ -125,7 +137,11 @@ def _likelihood_facts(model: Fitted, inference: Inference) -> dict[str, str]:
     if inference.class_weighted:
         return {}
     fitted, null = model.log_likelihood or 0.0, inference.null_log_likelihood
-    facts = {"Deviance": f"{-2 * fitted:z,.2f} (null {-2 * null:z,.2f})"}
+    if (residual := model.residual_deviance) is None:
+        facts = {"Deviance": f"{-2 * fitted:z,.2f} (null {-2 * null:z,.2f})"}
+    else:
+        at_null = f"null {residual + 2 * (fitted - null):z,.2f}"
+        facts = {"Residual deviance": f"{residual:z,.2f} on {model.residual_df:,} df ({at_null})"}
     if inference.penalized_log_likelihood is not None:
         facts["Log-likelihood"] = (
             f"{fitted:z,.2f} (penalised {inference.penalized_log_likelihood:z,.2f})"
@@ -171,7 +187,8 @@ def caveats(model: Fitted) -> list[str]:
 def _reference_levels(model: Fitted) -> str:
     if model.inference is None:
         return ""
-    factors = [(name, own) for name, own in model.schema.design.inputs.items() if own]
-    terms = set(model.terms) if factors else set()
-    names = [name for column, own in factors if (name := f"{column}[{own[0]}]") not in terms]
+    predictors = getattr(model.schema.design, "predictors", ())
+    firsts = [f"{each.name}[{each.levels[0]}]" for each in predictors if isinstance(each, Factor)]
+    terms = set(model.terms) if firsts else set()
+    names = [name for name in firsts if name not in terms]
     return ", ".join(names[:20]) + ", ..." * bool(names[20:])

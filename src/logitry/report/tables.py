@@ -242,6 +242,10 @@ def _totals(columns: list[_Column]) -> list[tuple[str, list[str]]]:
     counts: dict[str, list[list[float | None]]] = {
         "Rows": [[model.n_rows or None for model in column.models] for column in columns],
         "Total weight": [[m.total_weight or None for m in column.models] for column in columns],
+        "Events": [
+            [m.class_totals[column.k] if m.class_totals else None for m in column.models]
+            for column in columns
+        ],
     }
     if counts["Total weight"] == counts["Rows"]:
         del counts["Total weight"]
