@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from logitry.analysis.grid import Grid
 from logitry.analysis.margins import margins
-from logitry.data.encoding.schema import Schema
 from logitry.data.source import Located
 from logitry.data.tables.table import Table
 from logitry.errors import InputError, listing, suggestion
@@ -47,18 +47,23 @@ def curves(
 ) -> Curves:
     """A second variable that is in the model is set in every row. Any other splits the rows."""
     inputs = model.schema.design.inputs
-    fixed = _fixed(inputs, variable, by, at)
+    _check(inputs, variable, by)
+    given = Grid.of(model.schema, at, variable, 1)
+    fixed = dict(given.at)
+    for name, values in fixed.items():
+        if name not in (variable, by) and len(values) > 1:
+            raise InputError(f"at gives {name!r} several values. To draw each, add by={name!r}.")
     moved = [name for name in (variable, by) if name is not None and name in inputs]
     numbers = [name for name in moved if inputs[name] is None]
-    source = open_rows_to_average(model.schema, rows)
-    n_rows, *sketches = source.reduce(partial(_sketches, model.schema, numbers))
+    source = open_rows_to_average(model.schema, rows, (), fixed)
+    n_rows, *sketches = source.reduce(partial(_spreads, given, numbers))
     if not n_rows:
         raise InputError("There is no complete row to average the probabilities over.")
     spreads = dict(zip(numbers, sketches, strict=True))
     grid: dict[str, list[Any]] = {}
     for name in moved:
         if name in fixed:
-            grid[name] = _listed(name, fixed.pop(name))
+            grid[name] = fixed.pop(name)
         elif name not in spreads:
             grid[name] = [*(inputs[name] or ())]
         else:
@@ -89,24 +94,12 @@ def curves(
     )
 
 
-def _fixed(inputs: Mapping[str, Any], variable: Any, by: Any, at: Any) -> dict[str, Any]:
+def _check(inputs: Mapping[str, Any], variable: Any, by: Any) -> None:
     if not isinstance(variable, str) or variable not in inputs:
         hint = suggestion(str(variable), inputs) or f" Its inputs are {listing(inputs)}."
         raise InputError(f"The model has no input {variable!r}.{hint}")
     if by is not None and (not isinstance(by, str) or by == variable):
         raise InputError(f"by names one column other than {variable!r}, not {by!r}.")
-    if not isinstance(at, Mapping | None):
-        raise InputError(f"at is a dict from columns to values, not {at!r}.")
-    for name, value in (at or {}).items():
-        if name not in (variable, by) and len(_listed(name, value)) > 1:
-            raise InputError(f"at= gives {name!r} several values. To draw each, add by={name!r}.")
-    return dict(at or {})
-
-
-def _listed(name: str, value: Any) -> list[Any]:
-    if not (values := np.ravel(np.array(value, object)).tolist()):
-        raise InputError(f"at= gives {name!r} no value.")
-    return values
 
 
 def _too_many(name: str, count: int, most: int) -> str:
@@ -155,14 +148,8 @@ class _Spread:
         return np.unique(found if np.ptp(found) else np.append(found, self.ends)).tolist()
 
 
-def _sketches(schema: Schema, names: list[str], table: Table) -> tuple:
-    table, weights, _ = schema.rows(table)
+def _spreads(given: Grid, names: list[str], table: Table) -> tuple:
+    table, weights, _ = given.schema.rows(given._with_columns(table))
     weights = np.ones(table.n_rows) if weights is None else weights
-
-    def column(name: str) -> Array:
-        if table.matrix is None:
-            return table.numbers(name)
-        unit = np.array([[float(term == name)] for term in schema.design.terms])
-        return schema.design.matrix(table).dot(unit)[:, 0]
-
-    return table.n_rows, *(_Spread.of(values, weights, values) for values in map(column, names))
+    columns = map(table.numbers, names)
+    return table.n_rows, *(_Spread.of(values, weights, values) for values in columns)

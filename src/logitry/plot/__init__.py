@@ -3,7 +3,9 @@
 They need Matplotlib, from the "plot" extra, and change none of its settings.
 """
 
+from logitry.plot.effects import effect
 from logitry.plot.forest import odds_ratios
+from logitry.plot.outliers import influence
 from logitry.plot.penalties import coefficient_path, validation_curve
 from logitry.plot.regions import ambiguous_regions, decision_regions
 from logitry.plot.training import convergence, losses, solver_paths
@@ -14,6 +16,8 @@ __all__ = [
     "coefficient_path",
     "convergence",
     "decision_regions",
+    "effect",
+    "influence",
     "losses",
     "odds_ratios",
     "solver_paths",

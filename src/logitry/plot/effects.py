@@ -46,7 +46,9 @@ def effect(
     if label is not None and label not in model.classes:
         raise InputError(f"label is one of the classes {listing(model.classes)}, not {label!r}.")
     found = curves(model, located(data, read_options), variable, by, at, level)
-    known = [*outline.names_in([model]), by or "", *(f"{by}[{each}]" for each in found.groups)]
+    shown = {variable: found.values} | ({by: found.groups} if by else {})
+    levels = (f"{name}[{level_name(name, v, {})}]" for name, own in shown.items() for v in own)
+    known = [*outline.names_in([model]), *shown, *levels]
     labels = outline.checked_labels(labels, known)
     estimates = _by_class(model, found, label)
     ax = style.axes(ax)

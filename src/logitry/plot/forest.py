@@ -1,7 +1,6 @@
 """A forest plot: each odds ratio and its interval, on a logarithmic axis."""
 
 import textwrap
-from collections.abc import Mapping
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -15,8 +14,8 @@ from logitry.plot import style
 from logitry.plot.fits import model_of, places_of
 from logitry.plot.style import FAINT, GREY, INK, Axes
 from logitry.report import outline
-from logitry.report.outline import Labels, Row, Variable
-from logitry.report.tables import REFERENCE, in_figures, log_odds_ratios
+from logitry.report.outline import Labels, Row, Steps, Variable
+from logitry.report.ratios import REFERENCE, in_figures, log_odds_ratios
 
 MOST_INTERVALS = 150
 # One wild interval must not squeeze all the others into a dot.
@@ -29,7 +28,7 @@ def odds_ratios(
     *,
     terms: Any = None,
     labels: Labels | None = None,
-    per: Mapping[str, float] | None = None,
+    per: Steps | None = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw a forest plot: each term's odds ratio and Wald interval, on a logarithmic axis.
@@ -41,9 +40,9 @@ def odds_ratios(
     labels, per: as in `logitry.table`.
     """
     model = model_of(model)
-    labels, per = outline.checked_labels(labels, outline.names_in([model])), dict(per or {})
+    labels = outline.checked_labels(labels, outline.names_in([model]))
     ratios = log_odds_ratios(model, level, per)
-    every = outline.outline(model, labels, per)
+    every = outline.outline(model, labels, per or {})
     variables = _chosen(model, every, terms)
     columns = [row.column for each in variables for row in each.rows if row.column is not None]
     if not 0 < len(columns) * len(ratios) <= MOST_INTERVALS:

@@ -16,6 +16,7 @@ from logitry.errors import DataWarning, InputError, listing, suggestion, warn
 from logitry.fitted.fitted import Fitted
 
 Labels = Mapping[str, str]
+Steps = Mapping[str, float]
 
 _NO_AND_YES = (("0", "1"), ("False", "True"))
 _ALIKE = 0.75  # Short names such as "low" and "lwt" are 0.67 alike by chance.
@@ -48,7 +49,7 @@ class Variable:
         return len(self.rows) == 1 and not self.rows[0].label
 
 
-def outline(model: Fitted, labels: Labels, per: Mapping[str, float]) -> list[Variable]:
+def outline(model: Fitted, labels: Labels, per: Steps) -> list[Variable]:
     design, words = model.schema.design, _Words(labels, per)
     if not isinstance(design, Design):
         return [
@@ -84,7 +85,9 @@ def checked_labels(labels: Any, known: Collection[str]) -> dict[str, str]:
     labels = {str(name): text for name, text in labels.items()}
     unused = [name for name in labels if name not in known]
     bare = [name for name in known if name not in labels][:1000] if unused else []
-    for name in unused:
+    factors = {name.partition("[")[0] for name in known if "[" in name}
+    # The values of a number may have labels too, for the pictures that show them.
+    for name in (name for name in unused if "[" not in name or name.partition("[")[0] in factors):
         if near := get_close_matches(name.casefold(), map(str.casefold, bare), 1, _ALIKE):
             hint = suggestion(near[0], bare)
             warn(f"The label of {name!r} was not used: nothing has that name.{hint}", DataWarning)
@@ -148,7 +151,7 @@ def probability(model: Fitted, classes: Sequence[int], labels: Labels) -> str:
 @dataclass(frozen=True)
 class _Words:
     labels: Labels
-    per: Mapping[str, float]
+    per: Steps
 
     def number(self, name: str) -> str:
         unit = self.per.get(name, 1)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from logitry.analysis.tables import coefficients
+from logitry.analysis.contrasts import contrast, units
 from logitry.errors import InputError, some
 from logitry.fitted.fitted import Fitted
 from logitry.matrices import Array
@@ -17,10 +18,10 @@ from logitry.report import layout, outline, summary
 from logitry.report.document import Summary
 from logitry.report.frames import grid_of
 from logitry.report.layout import Grid
-from logitry.report.outline import Labels, Variable
+from logitry.report.outline import Labels, Steps, Variable
+from logitry.report.ratios import REFERENCE, in_figures, log_odds_ratios
 
 MOST_TERMS = 2000
-REFERENCE = "1 (reference)"
 _CURVES = "A curve has no one odds ratio. Its p-value tests all of its terms together."
 _INTERACTIONS = (
     "An interaction's rows are ratios of odds ratios. The odds ratio of a variable in it holds "
@@ -32,7 +33,7 @@ def table(
     x: Any,
     labels: Labels | None = None,
     *,
-    per: Mapping[str, float] | None = None,
+    per: Steps | None = None,
     level: float | None = None,
     title: str | None = None,
 ) -> Summary:
@@ -57,28 +58,6 @@ def table(
     cells = (map(str, column.to_list()) for column in x if not column.dtype.is_float())
     known = dict.fromkeys(chain(x.columns, *cells)) if labels else {}
     return Summary(title or "", (), grid_of(x, outline.checked_labels(labels, known)), ())
-
-
-def log_odds_ratios(model: Fitted, level: float, per: Mapping[str, float]) -> dict[int, Array]:
-    """For each class that has them, (p, 4): the low end, estimate, high end and p-value.
-
-    NaN is no value. An estimate that could be infinite either way has only its two infinite ends.
-    """
-    found = coefficients(model, level)["ci_low", "estimate", "ci_high", "p_value"].to_numpy()
-    first, n_terms = int(model.schema.intercept), len(model.terms)
-    found = np.array(found, float).reshape(-1, first + n_terms, 4)[:, first:]
-    found[..., :3] *= np.array([per.get(term, 1) for term in model.terms])[:, None]
-    if model.inference and (separation := model.inference.separation):
-        found[separation.undetermined[1:, -len(found) :].T] = -np.inf, np.nan, np.inf, np.nan
-    return dict(enumerate(found, len(model.classes) - len(found)))
-
-
-def in_figures(interval: Array) -> str:
-    """An odds ratio and its interval, from the logarithms of the low end, itself and the high."""
-    low, estimate, high = layout.short_ratios(interval.tolist())
-    if not estimate:
-        return "undetermined" if low else "not estimable"
-    return f"{estimate} ({low} to {high})" if low else estimate
 
 
 class _Entry(NamedTuple):
@@ -113,11 +92,11 @@ def _side_by_side(
 ) -> Summary:
     models = [*chain(*named.values())]
     labels = outline.checked_labels(labels, outline.names_in(models))
-    per = dict(per or {})
+    steps = _steps(models, per)
     columns = [
         column
         for name, group in named.items()
-        for column in _columns(name, group, labels, per, level)
+        for column in _columns(name, group, labels, steps, level)
     ]
     entries = [entry for column in columns for entry in column.entries.values()]
     variables = {entry.variable.name: entry.variable for entry in entries}
@@ -135,7 +114,8 @@ def _side_by_side(
     indented = set()
     for name in sorted(variables, key=lambda name: variables[name].is_interaction):
         own = [entry.variable for entry in entries if entry.variable.name == name]
-        rows.append(line(own[0].label, [column.cells(name, None) for column in columns]))
+        label = max(own, key=lambda each: each.is_one_row).label  # It alone tells the step.
+        rows.append(line(label, [column.cells(name, None) for column in columns]))
         levels = {row.term: row.label for each in own for row in each.rows if row.label}
         for term, label in levels.items():
             indented.add(len(rows))
@@ -199,13 +179,29 @@ def _model(given: Any) -> Fitted:
     return model
 
 
+def _steps(models: list[Fitted], per: Any) -> dict[Fitted, Steps]:
+    """Give each model the steps that it can take. One that none can take is refused."""
+    widest = max(models, key=lambda model: len(model.terms))
+    if not isinstance(per, Mapping):
+        units(widest, per)
+    steps: dict[Fitted, Any] = {model: {} for model in models}
+    for name, step in (per or {}).items():
+        for model in models:
+            with suppress(InputError):
+                units(model, {name: step})
+                steps[model][name] = step
+        if not any(name in own for own in steps.values()):
+            units(next((m for m in models if name in m.schema.design.inputs), widest), {name: step})
+    return steps
+
+
 def _columns(
-    name: str, models: list[Fitted], labels: Labels, per: Mapping[str, float], level: float
+    name: str, models: list[Fitted], labels: Labels, steps: dict[Fitted, Steps], level: float
 ) -> list[_Column]:
     entries: dict[int, dict[str, _Entry]] = {}
     for model in models:
-        variables = outline.outline(model, labels, per)
-        for k, values in log_odds_ratios(model, level, per).items():
+        variables = outline.outline(model, labels, steps[model])
+        for k, values in log_odds_ratios(model, level, steps[model]).items():
             found = entries.setdefault(k, {})
             for variable in variables:
                 found.setdefault(variable.name, _entry(model, k, variable, values))
@@ -222,7 +218,11 @@ def _columns(
 
 def _entry(model: Fitted, k: int, variable: Variable, values: Array) -> _Entry:
     if not variable.rows:
-        return _Entry(variable, ("curve", layout.p_value(_joint_test(model, k, variable), 3)), {})
+        p_value = None
+        if not np.isnan(values[variable.columns, 3]).any():
+            each = [{(model.classes[k], model.terms[j]): 1} for j in variable.columns]
+            p_value = contrast(model, each, 0.95, joint=True)["p_value"].item()
+        return _Entry(variable, ("curve", layout.p_value(p_value, 3)), {})
     cells = {
         row.term: (REFERENCE, "")
         if row.column is None
@@ -232,10 +232,6 @@ def _entry(model: Fitted, k: int, variable: Variable, values: Array) -> _Entry:
     return _Entry(
         variable, cells[variable.rows[0].term] if variable.is_one_row else ("", ""), cells
     )
-
-
-def _joint_test(model: Fitted, k: int, variable: Variable) -> float | None:
-    return None
 
 
 def _totals(columns: list[_Column]) -> list[tuple[str, list[str]]]:
