@@ -73,6 +73,11 @@ def curves(model: Fitted) -> dict[str, range]:
     )
 
 
+def without_odds_ratio(model: Fitted) -> list[str]:
+    """Neither the intercept nor one column of a curve compares the odds of two rows."""
+    return ["Intercept", *(model.terms[j] for span in curves(model).values() for j in span)]
+
+
 def checked_labels(labels: Any, known: Collection[str]) -> dict[str, str]:
     """One dict may serve a whole paper, so only keys that look like mistakes are pointed out."""
     if labels is None:

@@ -13,7 +13,7 @@ from logitry.fitted.fitted import Fitted
 from logitry.inference import FEW_CLUSTERS, MAX_COEFFICIENTS, Inference, wording
 from logitry.report.document import Summary, latex_pages
 from logitry.report.frames import grid_of
-from logitry.report.outline import curves
+from logitry.report.outline import without_odds_ratio
 
 MAX_ROWS = 500
 
@@ -57,9 +57,7 @@ def render_table(frame: pl.DataFrame, style: str) -> str:
 
 
 def _odds_ratios(model: Fitted, columns: dict[str, pl.Series]) -> dict[str, pl.Series]:
-    """Neither the intercept nor one column of a curve compares the odds of two rows."""
-    terms = (model.terms[j] for span in curves(model).values() for j in span)
-    has_none = np.isin(columns["term"].to_list(), ["Intercept", *terms])
+    has_none = np.isin(columns["term"].to_list(), without_odds_ratio(model))
     logs = {"odds_ratio": "estimate", "or_low": "ci_low", "or_high": "ci_high"}
     with np.errstate(over="ignore"):
         ratios = np.exp([columns[name].to_numpy() for name in logs.values()])

@@ -10,13 +10,16 @@ import polars as pl
 import logitry
 from logitry.cli.console import as_flags
 from logitry.cli.page import charts
+from logitry.cli.page.checks import run_checks
+from logitry.cli.page.effects import draw_effects, has_effects
 from logitry.cli.page.regions import draw_regions
+from logitry.cli.page.sample import sample
 from logitry.data.files import Files
 from logitry.errors import recorded_warnings, some
 from logitry.model import Model
-from logitry.report import layout
+from logitry.report import layout, outline
+from logitry.report.document import Summary
 from logitry.report.evaluation import amount, headline_figures, is_of_training_rows
-from logitry.report.summary import Summary
 
 _MOST_NAMED = 30
 _MOST_TERMS = 200
@@ -34,10 +37,11 @@ def render(model: Model, files: Files, level: float, **decision: Any) -> str:
     # A rare outcome would crowd its whole calibration curve into one corner.
     highest = evaluation.calibration["predicted", "observed"].to_numpy().max()
     top = 1 if highest > 0.5 else max(1.1 * highest, 1e-9)
+    rows = sample(model, files) if has_effects(model) else None
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"figure": _figure, "amount": amount, "p_value": _p_value}
+    environment.filters |= {"figure": _figure, "amount": amount, "p_value": _p_value, "some": some}
     template = (package_files(__name__) / "report.html").read_text(encoding="utf-8")
     return environment.from_string(template).render(
         version=logitry.__version__,
@@ -50,13 +54,17 @@ def render(model: Model, files: Files, level: float, **decision: Any) -> str:
         level=level,
         evaluation=evaluation,
         figures=headline_figures(evaluation),
-        forest=charts.forest(_terms_to_show(summary, coefficients)),
+        forest=charts.forest(_terms_to_show(model, summary, coefficients)),
         most_terms=_MOST_TERMS,
         most_classes=_MOST_CLASSES,
         roc=charts.lines(evaluation.roc, "false_positive_rate", "true_positive_rate"),
         calibration=charts.lines(evaluation.calibration, "predicted", "observed", top),
         calibration_ticks=charts.ticks(0, top),
-        regions=draw_regions(model, files, decision["threshold"], decision["costs"]),
+        regions=rows and draw_regions(model, rows, decision["threshold"], decision["costs"]),
+        sample=rows,
+        effects=rows and draw_effects(model, rows, level),
+        splines=some(outline.curves(model), _MOST_NAMED),
+        checks=run_checks(model, files, training),
         colours=charts.COLOURS,
     )
 
@@ -76,15 +84,14 @@ def _facts(model: Model, summary: Summary) -> list[tuple[str, str]]:
     return [(name, value) for name, value in facts.items() if value]
 
 
-def _terms_to_show(summary: Summary, coefficients: pl.DataFrame) -> pl.DataFrame:
+def _terms_to_show(model: Model, summary: Summary, coefficients: pl.DataFrame) -> pl.DataFrame:
     """The terms in their own order; of very many, those with the largest estimates."""
     # Where the summary has words in place of an estimate, so has the report.
     cells = [row[2 if "Class" in summary.header else 1] for row in summary.rows]
     shown = [_REMARKS.get(cell, "") for cell in cells]
     shown += [""] * (len(coefficients) - len(shown))
-    terms = coefficients.with_columns(remark=pl.Series(shown, dtype=pl.String)).filter(
-        pl.col("term") != "Intercept"
-    )
+    terms = coefficients.with_columns(remark=pl.Series(shown, dtype=pl.String))
+    terms = terms.filter(~pl.col("term").is_in(outline.without_odds_ratio(model)))
     rank = pl.col("estimate").abs().fill_null(0).rank("ordinal", descending=True)
     return terms.with_columns(total=pl.len()).filter(rank <= _MOST_TERMS)
 

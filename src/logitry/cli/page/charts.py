@@ -55,9 +55,9 @@ def lines(
     }
 
 
-def ticks(low: float, high: float) -> list[tuple[float, str]]:
+def ticks(low: float, high: float, most: int = 7) -> list[tuple[float, str]]:
     """A few round values between two ends, each with its position."""
-    rough = (high - low) / 7
+    rough = (high - low) / most
     magnitude = 10.0 ** math.floor(math.log10(rough))
     step = next(magnitude * k for k in (1, 2, 5, 10) if magnitude * k >= rough)
     values = (k * step for k in range(math.ceil(low / step), math.floor(high / step) + 1))

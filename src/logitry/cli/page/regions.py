@@ -13,10 +13,12 @@ import numpy as np
 import polars as pl
 
 from logitry.cli.page.charts import COLOURS, ticks
-from logitry.data.files import Files
+from logitry.cli.page.sample import Sample
+from logitry.data.tables.table import as_table
 from logitry.errors import InputError
 from logitry.fitted.prediction import Rule
 from logitry.model import Model
+from logitry.plot.points import drawing_order, nudged
 
 _CELLS = 200
 _MOST_PANELS = 6
@@ -38,14 +40,14 @@ class Regions:
     sampled: bool
 
 
-def draw_regions(model: Model, files: Files, threshold: float | None, costs: Any) -> Regions | None:
+def draw_regions(model: Model, sample: Sample, threshold: float | None, costs: Any) -> Regions | None:
     inputs = model.schema.design.inputs
     names = [name for name, levels in inputs.items() if levels is None]
     factors = {name: levels for name, levels in inputs.items() if levels is not None}
     too_many = math.prod(map(len, factors.values())) > _MOST_PANELS
     if len(names) != 2 or too_many or len(model.classes) > len(COLOURS) or model.schema.offset:
         return None
-    rows, n_rows = _sample(model, files)
+    rows, n_rows = sample
     if not all(rows[name].dtype.is_numeric() and rows[name].n_unique() > 1 for name in names):
         return None
     ends = [(rows[name].to_numpy().min(), rows[name].to_numpy().max()) for name in names]
@@ -61,23 +63,11 @@ def draw_regions(model: Model, files: Files, threshold: float | None, costs: Any
             return None
         title = ", ".join(f"{name} = {level}" for name, level in levels.items())
         areas = _areas(winners.reshape(_CELLS, _CELLS), len(model.classes))
-        panels.append(Panel(title, areas, _points(model, rows, levels, names, ends)))
-    return Regions(names, [ticks(low, high) for low, high in ends], panels, n_rows > rows.height)
-
-
-def _sample(model: Model, files: Files) -> tuple[pl.DataFrame, int]:
-    """A uniform sample of the complete rows: those that draw the lowest random numbers."""
-    kinds = model.schema.kinds()
-    kinds[model.schema.outcome] = model.schema.kinds(labelled=True)[model.schema.outcome]
-    random, sample, draws, n_rows = np.random.default_rng(0), None, np.empty(0), 0
-    for chunk in files.chunks(list(kinds), kinds):
-        chunk = chunk.drop_nulls()
-        sample = chunk if sample is None else pl.concat([sample, chunk])
-        draws = np.concatenate([draws, random.random(chunk.height)])
-        lowest = np.argsort(draws)[:_MOST_POINTS]
-        sample, draws, n_rows = sample[lowest], draws[lowest], n_rows + chunk.height
-    assert sample is not None
-    return sample, n_rows
+        own = rows.filter(True, *(rows[name] == level for name, level in levels.items()))
+        points = _points(model, own, names, np.array(ends, float))
+        panels.append(Panel(title, areas, points))
+    is_sampled = n_rows > sum(len(panel.points) for panel in panels) > 0
+    return Regions(names, [ticks(low, high) for low, high in ends], panels, is_sampled)
 
 
 def _areas(winners: np.ndarray, n_classes: int) -> list[str]:
@@ -91,19 +81,11 @@ def _areas(winners: np.ndarray, n_classes: int) -> list[str]:
 
 
 def _points(
-    model: Model,
-    rows: pl.DataFrame,
-    levels: dict[str, Any],
-    names: list[str],
-    ends: list[tuple[float, float]],
+    model: Model, rows: pl.DataFrame, names: list[str], ends: np.ndarray
 ) -> list[tuple[float, float, int]]:
-    points = []
-    for row in rows.iter_rows(named=True):
-        outcome = row[model.schema.outcome]
-        if outcome in model.classes and all(row[name] == level for name, level in levels.items()):
-            x, y = (
-                100 * (row[n] - low) / (high - low)
-                for n, (low, high) in zip(names, ends, strict=True)
-            )
-            points.append((round(x, 1), round(100 - y, 1), model.classes.index(outcome)))
-    return points
+    outcome = rows[model.schema.outcome].to_list()
+    labels = np.array([model.classes.index(y) if y in model.classes else -1 for y in outcome])
+    places = 100 * (rows[names].to_numpy() - ends[:, 0]) / np.ptp(ends, axis=1)
+    shown = drawing_order(labels, _MOST_POINTS)
+    x, y = nudged(places[shown], labels[shown], np.array([100, 100])).round(1).T
+    return list(zip(x, (100 - y).round(1), labels[shown], strict=True))

@@ -1,0 +1,31 @@
+"""The rows that the report's pictures are drawn from, which do not grow with the file."""
+
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from logitry.data.files import Files
+from logitry.model import Model
+
+_MOST_ROWS = 5000
+
+
+class Sample(NamedTuple):
+    rows: pl.DataFrame
+    n_complete: int
+
+
+def sample(model: Model, files: Files) -> Sample:
+    """A uniform sample of the complete rows: those that draw the lowest random numbers."""
+    kinds = model.schema.kinds(labelled=True)
+    kinds = {name: kind for name, kind in kinds.items() if name in files.columns}
+    random, rows, draws, n_rows = np.random.default_rng(0), None, np.empty(0), 0
+    for chunk in files.chunks(list(kinds), kinds):
+        chunk = chunk.drop_nulls()
+        rows = chunk if rows is None else pl.concat([rows, chunk])
+        draws = np.concatenate([draws, random.random(chunk.height)])
+        lowest = np.argsort(draws)[:_MOST_ROWS]
+        rows, draws, n_rows = rows[lowest], draws[lowest], n_rows + chunk.height
+    assert rows is not None
+    return Sample(rows, n_rows)
