@@ -79,7 +79,7 @@ def test_an_odds_ratio_near_one_keeps_its_digits(ax):
     (figures,) = plot.odds_ratios(model, ax=ax).child_axes
     assert [text.get_text() for text in figures.get_yticklabels()] == [
         "1.000031",
-        "0.99570",
+        "0.9957",
         "1.25",
     ]
 
@@ -175,7 +175,7 @@ def test_a_forest_plot_shows_the_table(ax, penguins):
     _, interval, point = ax.lines
     assert_allclose(interval.get_xdata(), np.exp([row["ci_low"], row["ci_high"]]))
     assert_allclose(point.get_xdata(), row["odds_ratio"])
-    assert ax.get_xlabel() == "odds ratio of male against female, with 90% interval"
+    assert ax.get_xlabel() == "odds ratio for sex: male against female, with 90% interval"
 
 
 def test_a_forest_plot_says_what_is_infinite_or_redundant(ax):
@@ -184,7 +184,8 @@ def test_a_forest_plot_says_what_is_infinite_or_redundant(ax):
     with pytest.warns(logitry.LogitryWarning):
         model = logitry.fit(rows, "y ~ x + twice + g")
     (figures,) = plot.odds_ratios(model, ax=ax).child_axes
-    assert [label.get_text() for label in figures.get_yticklabels()][1:] == ["not estimable", "∞"]
+    shown = [label.get_text() for label in figures.get_yticklabels()]
+    assert shown[1:] == ["not estimable", "1 (reference)", "∞"]
 
 
 @pytest.mark.parametrize(

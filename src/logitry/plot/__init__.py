@@ -8,11 +8,13 @@ from logitry.plot.forest import odds_ratios
 from logitry.plot.outliers import influence
 from logitry.plot.penalties import coefficient_path, validation_curve
 from logitry.plot.regions import ambiguous_regions, decision_regions
+from logitry.plot.scores import calibration, roc
 from logitry.plot.training import convergence, losses, solver_paths
 from logitry.plot.weights import weight_space
 
 __all__ = [
     "ambiguous_regions",
+    "calibration",
     "coefficient_path",
     "convergence",
     "decision_regions",
@@ -20,6 +22,7 @@ __all__ = [
     "influence",
     "losses",
     "odds_ratios",
+    "roc",
     "solver_paths",
     "validation_curve",
     "weight_space",

@@ -67,6 +67,8 @@ def _name_rows(ax: Axes, rows: pl.DataFrame, sizes: np.ndarray) -> None:
         near = (j for j in names if (abs(points[i] - points[j]) < 0.035 * spans).all())
         names.setdefault(next(near, i), []).append(str(row))
     for i, own in names.items():
-        beside: dict[str, Any] = {"xytext": (sizes[i] ** 0.5 / 2 + 2, 0), "va": "center"}
+        gap = sizes[i] ** 0.5 / 2 + 2
+        above: dict[str, Any] = {"xytext": (0, gap), "ha": "center", "va": "bottom"}
+        beside = above if own[1:] else {"xytext": (gap, 0), "va": "center"}
         look: dict[str, Any] = {"textcoords": "offset points", "fontsize": "small", "color": INK}
         ax.annotate(", ".join(own), points[i], **beside, **look)

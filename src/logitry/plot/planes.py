@@ -107,16 +107,16 @@ def _rows(classifier: Classifier, X: Any, y: Any) -> tuple[Table | None, Array |
             raise InputError("y gives the classes of the rows of X, so it needs X.")
         return None, None
     design, schema = classifier.design, getattr(classifier.fitted, "schema", None)
-    X, outcome = locate_as_fitted(schema, X) if schema else locate(X), OUTCOME
+    X, has_outcome = locate_as_fitted(schema, X) if schema else locate(X), False
     columns = column_names(X)
     if columns is None or (schema is None and design == PlainDesign(design.n_columns)):
         values = design.matrix(as_table(X if columns is None else np.asarray(X))).to_dense()
         table = as_table(dict(zip(design.terms, values.T, strict=True)))
     else:
         kinds = schema.kinds() if schema else dict.fromkeys(design.inputs)
-        if y is None and schema and schema.outcome in columns:
-            outcome = schema.outcome
-            kinds[outcome] = schema.kinds(labelled=True)[outcome]
+        if y is None and schema and set(schema.outcome_columns) <= set(columns):
+            has_outcome, labelled = True, schema.kinds(labelled=True)
+            kinds |= {name: labelled[name] for name in schema.outcome_columns}
         table, *more = islice(open_source(X, kinds).tables(), 2)
         if more:
             raise InputError("X comes in several chunks. Pass a sample that fits in memory.")
@@ -126,8 +126,9 @@ def _rows(classifier: Classifier, X: Any, y: Any) -> tuple[Table | None, Array |
     table = table.take(table.complete(table.columns))
     if not table.n_rows:
         raise InputError("X has no complete row to draw.")
-    has_classes = outcome in table.columns
-    return table, Factor(outcome, classifier.classes).codes(table) if has_classes else None
+    if y is not None:
+        return table, Factor(OUTCOME, classifier.classes).codes(table)
+    return table, schema.labels(table) if schema and has_outcome else None
 
 
 def _held(

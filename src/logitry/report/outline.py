@@ -108,6 +108,7 @@ def names_in(models: Iterable[Fitted]) -> dict[str, None]:
     for model in models:
         design, outcome = model.schema.design, model.schema.outcome
         names += [*design.inputs, *design.variables, *design.terms, outcome]
+        names += model.schema.outcome_columns
         names += [name for each in getattr(design, "predictors", ()) for name in each.names]
         names += [f"{outcome}[{label}]" for label in model.classes]
     return dict.fromkeys(names)
@@ -125,7 +126,9 @@ def class_name(model: Fitted, k: int, labels: Labels) -> str:
 
 
 def outcome_name(model: Fitted, labels: Labels) -> str:
-    outcome = model.schema.outcome
+    outcome, counts = model.schema.outcome, model.schema.response
+    if len(counts) == 2 and outcome not in labels:
+        outcome = str(counts[1])  # The successes of cbind(k, n - k).
     return labels.get(outcome, "" if outcome == OUTCOME else outcome)
 
 
@@ -143,14 +146,17 @@ def event(model: Fitted, labels: Labels) -> str:
     return f"{outcome}: {classes}" if outcome else classes
 
 
+def subject(model: Fitted, k: int, labels: Labels) -> str:
+    """Say what happens in a class, as in "low" or "sex = male"."""
+    outcome, name = outcome_name(model, labels), class_name(model, k, labels)
+    if k == 1 and event(model, labels) == outcome:
+        return outcome
+    return f"{outcome} = {name}" if outcome else name
+
+
 def probability(model: Fitted, classes: Sequence[int], labels: Labels) -> str:
     """Name an axis of the probabilities of these classes."""
-    if len(classes) > 1:
-        return "probability"
-    outcome, name = outcome_name(model, labels), class_name(model, classes[0], labels)
-    if outcome and classes[0] == 1 and event(model, labels) == outcome:
-        return f"probability of {outcome}"
-    return f"probability of {outcome} = {name}" if outcome else f"probability of {name}"
+    return "probability" + f" of {subject(model, classes[0], labels)}" * (len(classes) == 1)
 
 
 @dataclass(frozen=True)
@@ -164,10 +170,13 @@ class _Words:
 
     def predictor(self, predictor: Predictor) -> str:
         name = predictor.name
-        if name in self.labels or not (isinstance(predictor, Numeric) and predictor.basis):
-            return self.number(name)
-        column = predictor.expression.column or name
-        return self.labels.get(column, column)
+        expression = getattr(predictor, "expression", None)
+        if name not in self.labels and expression:  # Curves and bins go by their column's name.
+            if expression.operation == "cut":
+                name = expression.arguments[0].column or name
+            elif _is_curve(predictor):
+                name = expression.column or name
+        return self.number(name) if name == predictor.name else self.labels.get(name, name)
 
     def level(self, predictor: Predictor, term: str) -> str:
         return self.labels.get(term, term[len(predictor.name) + 1 : -1] or '""')

@@ -63,6 +63,7 @@ def render(model: Model, files: Files, level: float, **decision: Any) -> str:
         regions=rows and draw_regions(model, rows, decision["threshold"], decision["costs"]),
         sample=rows,
         effects=rows and draw_effects(model, rows, level),
+        event=outline.subject(model, 1, {}),
         splines=some(outline.curves(model), _MOST_NAMED),
         checks=run_checks(model, files, training),
         colours=charts.COLOURS,

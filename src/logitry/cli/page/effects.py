@@ -81,7 +81,9 @@ def _chart(name: str, by: str | None, found: Curves, top: float) -> Chart:
         x = np.linspace(0, 100, len(found.values))
         lines = [_path(x, series[:, :1]) for series in heights]
         bands = [_path(x, series[:, 1:]) for series in heights]
-        return Chart(name, legend, ticks(found.values[0], found.values[-1], 5), lines, bands, [], [])
+        return Chart(
+            name, legend, ticks(found.values[0], found.values[-1], 5), lines, bands, [], []
+        )
     room = 100 / len(found.values)
     step = min(3, 0.4 * room / len(heights))
     firsts = room * (np.arange(len(found.values)) + 0.5) + 2.5 - step * (len(heights) - 1) / 2

@@ -40,7 +40,9 @@ class Regions:
     sampled: bool
 
 
-def draw_regions(model: Model, sample: Sample, threshold: float | None, costs: Any) -> Regions | None:
+def draw_regions(
+    model: Model, sample: Sample, threshold: float | None, costs: Any
+) -> Regions | None:
     inputs = model.schema.design.inputs
     names = [name for name, levels in inputs.items() if levels is None]
     factors = {name: levels for name, levels in inputs.items() if levels is not None}
@@ -83,9 +85,13 @@ def _areas(winners: np.ndarray, n_classes: int) -> list[str]:
 def _points(
     model: Model, rows: pl.DataFrame, names: list[str], ends: np.ndarray
 ) -> list[tuple[float, float, int]]:
-    outcome = rows[model.schema.outcome].to_list()
-    labels = np.array([model.classes.index(y) if y in model.classes else -1 for y in outcome])
-    places = 100 * (rows[names].to_numpy() - ends[:, 0]) / np.ptp(ends, axis=1)
+    """A row of counts or proportions has no one class, and gets -1."""
+    table = model.schema.rows(as_table(rows)).table
+    if not table.n_rows:
+        return []
+    labels = model.schema.labels(table)
+    labels = np.full(table.n_rows, -1) if labels is None else labels
+    places = 100 * (table.side_by_side(names) - ends[:, 0]) / np.ptp(ends, axis=1)
     shown = drawing_order(labels, _MOST_POINTS)
     x, y = nudged(places[shown], labels[shown], np.array([100, 100])).round(1).T
     return list(zip(x, (100 - y).round(1), labels[shown], strict=True))
