@@ -14,6 +14,7 @@ from logitry.cli.assess import evaluate, report
 from logitry.cli.console import plain_failures
 from logitry.cli.fit import fit
 from logitry.cli.predict import predict
+from logitry.cli.several import compare, pool, table
 from logitry.cli.summary import summary
 
 _EXAMPLES = """\b
@@ -55,7 +56,7 @@ def _tune_process(ctx: click.Context) -> None:
 @click.group(
     "logitry",
     cls=_Program,
-    commands=[fit, summary, predict, evaluate, report],
+    commands=[fit, summary, predict, evaluate, report, table, compare, pool],
     epilog=_EXAMPLES,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )

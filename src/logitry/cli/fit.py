@@ -27,6 +27,7 @@ Examples:
   logitry fit penguins.csv --target sex
   logitry fit loans.xlsx --formula 'default ~ log(income) + age * job' -o model.json
   logitry fit loans.csv --target default --alpha cv --l1-ratio 1 --holdout 0.2
+  logitry fit loans.csv --target default --bootstrap 200 --wald-tests --goodness-of-fit
   logitry fit 'logs/*.csv.gz' --target clicked --memory-limit 500MB --json
 """
 # Each flag for out-of-sample figures, with their name in JSON.
@@ -50,30 +51,25 @@ def fit(sources: Sequence[str], output: str | None, **given: Any) -> None:
     """Fit a model to a table, and print its coefficients."""
     presentation = Presentation.take(given)
     scheme = {name: value for name in _SCHEMES if (value := given.pop(name))}
-    _check_usage(given, output, scheme)
+    _check_usage(given, output, scheme, presentation)
     if given["threads"] and "polars" not in sys.modules:
         os.environ["POLARS_MAX_THREADS"] = str(given["threads"])  # It reads this once, as it loads.
     files = options.open_files(sources, given)
     options.check_output(output, files)
     options.refuse_table_name(output, "a model in JSON")
-    model, tested = _fit(files, given, scheme)
-    if presentation.as_json:
-        extra = {_SCHEMES[name]: tested.to_dict() for name in scheme if tested}
-        result = console.as_json(presentation.as_dict(model, files) | extra)
-    else:
-        result = presentation.as_text(model, files)
-        if tested:
-            result += "\n\n" + presentation.remark(_describe(tested))
+    model, tested = _fit(files, given, scheme, presentation.level)
+    tests = {_SCHEMES[name]: tested for name in scheme if tested}
+    show = presentation.prepare(model, files, **tests)
     # After all that can fail, so that a failed command leaves an older model in place.
     if output:
         model.save(output)
-    console.show(result)
+    show()
     if output:
         console.tell(f"Saved the model to {output}.")
 
 
 def _fit(
-    files: "Files", given: dict[str, Any], scheme: dict[str, Any]
+    files: "Files", given: dict[str, Any], scheme: dict[str, Any], level: float
 ) -> tuple["Model", "Evaluation | None"]:
     from logitry.data.source import fits_in_memory
 
@@ -90,7 +86,8 @@ def _fit(
     if scheme:
         from logitry.fitting.out_of_sample import Scheme, fit_and_validate
 
-        return fit_and_validate(files, Scheme(**scheme), **keywords)
+        interval = {} if "bootstrap" in scheme else {"level": level}
+        return fit_and_validate(files, Scheme(**scheme | interval), **keywords)
     from logitry import fitting
     from logitry.datasets.cluster import connect
 
@@ -112,7 +109,9 @@ def _read_while_importing(files: "Files", keywords: dict[str, Any]) -> None:
     files.read_ahead(Request.of(files.columns, keywords).kinds(), meanwhile=load)
 
 
-def _check_usage(given: dict[str, Any], output: str | None, scheme: dict[str, Any]) -> None:
+def _check_usage(
+    given: dict[str, Any], output: str | None, scheme: dict[str, Any], presentation: Presentation
+) -> None:
     mistakes = {
         "Give the outcome with --target COLUMN, or a --formula; exactly one of them.": (
             (given["target"] is None) == (given["formula"] is None)
@@ -120,6 +119,9 @@ def _check_usage(given: dict[str, Any], output: str | None, scheme: dict[str, An
         f"Give --{' or --'.join(list(scheme)[:2])}, not both.": len(scheme) > 1,
         "--seed draws the rows for --holdout, --folds, --bootstrap or --alpha cv; give one.": (
             given["seed"] is not None and not scheme and not isinstance(given["alpha"], str)
+        ),
+        "--format csv holds one table, and no out-of-sample figures. Use --json.": (
+            scheme and presentation.style.name == "csv"
         ),
         "A model is saved to a file, not to standard output. --json prints its figures.": (
             output in ("-", "")
@@ -138,9 +140,3 @@ def _keywords(given: dict[str, Any], files: "Files") -> dict[str, Any]:
         keywords["cv"] = int(keywords["cv"])
     keywords.setdefault("progress", sys.stderr.isatty() and files.size > _PROGRESS_BYTES)
     return keywords
-
-
-def _describe(tested: "Evaluation") -> str:
-    from logitry.report.evaluation import figures_as_text
-
-    return f"Out of sample, from {tested.method}:\n{figures_as_text(tested)}"

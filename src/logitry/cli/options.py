@@ -4,7 +4,7 @@ import math
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import fields
 from pathlib import Path
@@ -99,6 +99,12 @@ model_argument = click.argument("model_path", metavar="MODEL")
 files_argument = click.argument("sources", metavar="FILE...", nargs=-1, required=True)
 SHARE = Number(0, 1, min_open=True, max_open=True)
 LEVEL = option("Confidence level of intervals (default 0.95).", "L", type=SHARE, default=0.95)
+PER = option(
+    "Give the odds ratio of this step in a number. Repeatable.",
+    "VARIABLE STEP",
+    type=(str, Number()),
+    multiple=True,
+)
 
 reading = group(
     "Reading files",
@@ -152,6 +158,21 @@ deciding = group(
         | {"default": "error"},
     },
 )
+
+
+def as_lists(pairs: Iterable[tuple[str, Any]]) -> dict[str, list[Any]]:
+    lists: dict[str, list[Any]] = {}
+    for name, value in pairs:
+        lists.setdefault(name, []).append(value)
+    return lists
+
+
+def as_dict(subject: str, pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """A plain dict would keep only the last value of a name, in silence."""
+    lists = as_lists(pairs)
+    if repeated := [name for name, values in lists.items() if len(values) > 1]:
+        raise click.UsageError(f"{subject} names {repeated[0]!r} twice.")
+    return {name: value for name, (value,) in lists.items()}
 
 
 def decision(options: dict[str, Any]) -> dict[str, Any]:

@@ -1,109 +1,111 @@
 """`logitry summary`, and the presentation of a model that it shares with `logitry fit`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from logitry.cli import console, options
+from logitry.cli import console, options, tables
+from logitry.cli.styles import Style, styling
+from logitry.cli.tables import Tables
 
 if TYPE_CHECKING:
     import polars as pl
 
     from logitry.data.files import Files
     from logitry.model import Model
+    from logitry.report.evaluation import Evaluation
 
 _EXAMPLES = """\b
 Examples:
-  logitry summary model.json
   logitry summary model.json --format latex > table.tex
-  logitry summary model.json train.csv --lr-tests --marginal-effects
+  logitry summary model.json --odds-ratios --per age 10 --contrast 'job[a] - job[b]'
+  logitry summary model.json train.csv --lr-tests --margins --at age 30 --at age 60 --by job
+  logitry summary model.json train.csv --diagnostics --format csv > rows.csv
 """
-_TITLES = {
-    "profile_intervals": "Profile-likelihood intervals",
-    "lr_tests": "Likelihood-ratio tests",
-    "marginal_effects": "Average marginal effects",
-}
-
-presenting = options.group(
-    "What to print",
-    {
-        "--json as_json": options.flag("Print strict JSON."),
-        "--format style": options.choice("How to print tables.", "text", "markdown", "latex"),
-        "--level": options.LEVEL,
-        "--profile-intervals": options.flag("Add profile-likelihood intervals."),
-        "--lr-tests": options.flag("Add a likelihood-ratio test of each variable."),
-        "--marginal-effects": options.flag("Add the average marginal effects."),
-    },
+_FACTS = (
+    *("n_rows", "n_dropped", "dropped", "left_out", "class_totals"),
+    *("log_likelihood", "residual_deviance", "residual_df", "aic", "bic"),
+    *("alpha", "l1_ratio", "firth", "training_error_rate", "baseline_error_rate"),
 )
+
+
+def presenting(command: Callable[..., None]) -> Callable[..., None]:
+    level = options.group("What to print", {"--level": options.LEVEL})
+    return styling(level(tables.from_model(tables.from_rows(command))))
 
 
 @dataclass(frozen=True)
 class Presentation:
-    """What the user asked to see of a model. `extras` are the tables that need rows."""
+    """What the user asked to see of a model."""
 
-    as_json: bool
-    style: str
+    style: Style
     level: float
-    extras: list[str]
+    tables: Tables
 
     @classmethod
     def take(cls, given: dict[str, Any]) -> "Presentation":
-        as_json, style = given.pop("as_json"), given.pop("style")
-        if as_json and style:
-            raise click.UsageError("Give --json or --format, not both.")
-        extras = [name for name in _TITLES if given.pop(name)]
-        return cls(as_json, style or "text", given.pop("level"), extras)
+        style, wanted = Style.take(given), Tables.take(given)
+        if style.name == "csv" and len(wanted.names) > 1:
+            raise click.UsageError("--format csv holds one table. Ask for one, or use --json.")
+        return cls(style, given.pop("level"), wanted)
 
-    def as_dict(self, model: "Model", files: "Files | None") -> dict[str, Any]:
+    def prepare(
+        self, model: "Model", files: "Files | None", **tests: "Evaluation"
+    ) -> Callable[[], None]:
+        """Do all that can fail, and return what prints it. `tests` are out of sample, by name."""
+        has_interval = any(tested.optimism is None for tested in tests.values())
+        level = self.level if has_interval else options.check_level(self.level, model)
+        extras = self.tables.of(model, files, level)
+        if self.style.name == "csv":
+            (table,) = extras.values() or [model.coefficients(level)]
+            return partial(self.style.show, table)
+        if self.style.name == "json":
+            result = self._as_dict(model) | {name: each.to_dicts() for name, each in extras.items()}
+            result |= {name: each.to_dict() for name, each in tests.items()}
+            return partial(console.show, console.as_json(result))
+        return partial(console.show, self._as_text(model, extras, tests))
+
+    def _as_dict(self, model: "Model") -> dict[str, Any]:
         report = asdict(model.report) if model.report else {}
         report.pop("history", None)
-        facts = ("n_rows", "n_dropped", "dropped", "left_out", "log_likelihood", "aic", "bic")
-        settings = ("alpha", "l1_ratio", "firth", "training_error_rate", "baseline_error_rate")
         return {
             "outcome": model.schema.outcome,
             "classes": model.classes,
             "status": report.get("status"),
-            **{name: getattr(model, name) for name in (*facts, *settings)},
+            **{name: getattr(model, name) for name in _FACTS},
             "report": report or None,
             "warnings": [console.as_flags(notice) for notice in model.notices],
-            "coefficients": model.coefficients(options.check_level(self.level, model)).to_dicts(),
-            **{name: table.to_dicts() for name, table in self._extras(model, files).items()},
+            "coefficients": model.coefficients(self.level).to_dicts(),
         }
 
-    def as_text(self, model: "Model", files: "Files | None") -> str:
-        from logitry.report.summary import render_table
-
-        summary = model.summary(options.check_level(self.level, model))
+    def _as_text(
+        self, model: "Model", extras: dict[str, "pl.DataFrame"], tests: dict[str, "Evaluation"]
+    ) -> str:
+        style, summary = self.style, model.summary(self.level)
         # Standard error has the warnings already, but a table for a document must carry its own.
         notes = (
-            note for note in summary.notes if self.style != "text" or note not in model.notices
+            note for note in summary.notes if style.name != "text" or note not in model.notices
         )
-        summary = replace(summary, notes=tuple(map(console.as_flags, notes)))
-        parts = [str(summary) if self.style == "text" else getattr(summary, f"to_{self.style}")()]
-        for name, table in self._extras(model, files).items():
-            parts += [self.remark(_TITLES[name]), render_table(table, self.style)]
+        parts = [style.document(replace(summary, notes=tuple(notes)))]
+        for name, table in extras.items():
+            parts += [style.remark(self.tables.title(name)), style.table(table)]
         if model.training_error_rate is not None:
             parts.append(
-                self.remark(
+                style.remark(
                     f"Training error rate: {model.training_error_rate:.1%} "
                     f"(majority baseline {model.baseline_error_rate:.1%})"
                 )
             )
+        for tested in tests.values():
+            from logitry.report.evaluation import figures_as_text
+
+            parts.append(
+                style.remark(f"Out of sample, from {tested.method}:\n{figures_as_text(tested)}")
+            )
         return "\n\n".join(part.rstrip() for part in parts)
-
-    def remark(self, text: str) -> str:
-        """Our own words beside the tables, in a form that cannot break the document."""
-        if self.style == "latex":
-            return "\n".join(f"% {line}" for line in text.splitlines())
-        return f"```text\n{text}\n```" if self.style == "markdown" and "\n" in text else text
-
-    def _extras(self, model: "Model", files: "Files | None") -> dict[str, "pl.DataFrame"]:
-        return {
-            name: getattr(model, name)(files, *([] if name == "lr_tests" else [self.level]))
-            for name in self.extras
-        }
 
 
 @click.command(cls=options.Command, epilog=_EXAMPLES)
@@ -112,27 +114,23 @@ class Presentation:
 @presenting
 @options.reading
 def summary(model_path: str, sources: Sequence[str], **given: Any) -> None:
-    """Print the coefficients of a saved model.
+    """Print the coefficients of a saved model, and further tables.
 
-    Profile intervals, likelihood-ratio tests and marginal effects also need the training FILE.
+    A model holds no rows, so some tables also need the training FILE.
     """
-
     presentation = Presentation.take(given)
     reads = any(value not in (None, (), False) for value in given.values())
-    if presentation.extras and not sources:
-        flag = presentation.extras[0].replace("_", "-")
-        raise click.UsageError(f"--{flag} needs the training data: name its file after MODEL.")
-    if (sources or reads) and not presentation.extras:
-        raise click.UsageError(
-            "Data is read only for --profile-intervals, --lr-tests or --marginal-effects."
-        )
+    readers = presentation.tables.needing_rows
+    if readers and not sources:
+        flag = tables.as_flag(readers[0])
+        raise click.UsageError(f"{flag} needs the training data: name its file after MODEL.")
+    if (sources or reads) and not readers:
+        flags = (tables.as_flag(name) for name, kind in tables.KINDS.items() if kind.needs_rows)
+        raise click.UsageError(f"Data is read only for one of {', '.join(flags)}.")
     model = options.open_model(model_path)
     files = options.open_files(sources, given) if sources else None
-    if presentation.as_json:
-        console.show(console.as_json(presentation.as_dict(model, files)))
-        return
-    text = presentation.as_text(model, files)
-    for notice in model.notices:
+    show = presentation.prepare(model, files)
+    for notice in () if presentation.style.name == "json" else model.notices:
         if files is None or notice not in files.notices:
             console.tell(console.as_flags(notice), "When fitted:", "cyan")
-    console.show(text)
+    show()

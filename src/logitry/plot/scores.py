@@ -77,7 +77,7 @@ def calibration(
 def _curves(
     given: Any, data: Any, label: Any, options: dict[str, Any], field: str
 ) -> Iterator[tuple[str, "Evaluation", dict[str, Any], Any]]:
-    """For each line: the start of its legend, its evaluation, its class's figures and its points."""
+    """For each line: the start of its legend, its evaluation, its class's figures, its points."""
     for name, evaluation in _evaluations(given, data, options).items():
         table = getattr(evaluation, field)
         if table.is_empty():
