@@ -43,8 +43,8 @@ _COLUMNS = ("probability", "residual", "pearson", "leverage", "cooks_distance")
 _ALONE = 1e-7
 # Under separation, a row that is predicted perfectly has at least this probability.
 _CERTAIN = 1 - 1e-4
-# A correlation matrix is singular if a pivot of its root is under this.
-_SINGULAR = 1e-14
+# The root of a sandwich has half the digits, so a pivot under this may well be zero.
+_SINGULAR = 1e-7
 
 
 class Cases(NamedTuple):
@@ -196,7 +196,8 @@ def vif(model: Fitted) -> pl.DataFrame:
     errors = lengths(factor)
     is_free = errors > 0
     root = np.linalg.qr((factor[is_free] / errors[is_free, None]).T, mode="r")
-    if len(root) < root.shape[1] or not (np.abs(root.diagonal()) > _SINGULAR).all():
+    rank = np.sum(np.abs(root.diagonal()) > _SINGULAR * (inference.cov != "model"))
+    if min(rank, (inference.n_clusters or np.inf) - 1) < is_free.sum():
         raise InputError(
             f"The covariance of the slopes is singular, as cov={inference.cov!r} is with too few "
             "clusters or rows. For variance inflation factors, fit with the default covariance."

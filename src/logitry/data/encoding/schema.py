@@ -85,7 +85,9 @@ class Schema:
             kinds |= {p.column: None for p in self.design.predictors if isinstance(p, Features)}
         kinds |= dict.fromkeys(self.offset, "number")
         if labelled and self.response:
-            kinds |= {name: "number" for name in self.outcome_columns if name not in kinds}
+            texts = {name for part in self.response for name, _ in part.tested_labels}
+            for name in self.outcome_columns:
+                kinds.setdefault(name, "category" if name in texts else "number")
         elif labelled:
             kinds[self.outcome] = _kind(self.classes)
         kinds |= {name: "boolean" for name in self.boolean_columns if name in kinds}

@@ -1,12 +1,12 @@
 """The variables that a formula can mention: a column, arithmetic, categories, bins or curves."""
 
+import math
 from typing import Any, NamedTuple
 
 from logitry.data.formulas.bins import MAX_BINS, Bins, spell_numbers
 from logitry.data.formulas.expressions import Expression
 from logitry.data.formulas.tokens import (
     Tokens,
-    accept_infinity,
     read_call,
     read_expression,
     read_keyword,
@@ -62,9 +62,10 @@ class Mention(NamedTuple):
 def parse_expression(text: str) -> Expression:
     """Read an expression as a fitted model spells it."""
     tokens = Tokens(text)
+    tokens.in_outcome = True
     expression = _read_values(tokens)
     tokens.expect_end()
-    if any(expression.unlearned()):
+    if expression.unlearned:
         raise InputError(f"{text[:60]} lacks what it should have learned")
     return expression
 
@@ -126,6 +127,8 @@ def _bins(tokens: Tokens, breaks: Any = None, right: Any = True) -> Bins:
     if not isinstance(right, bool):
         raise tokens.error("right must be True or False.")
     is_edges = isinstance(breaks, tuple) and list(breaks) == sorted(set(breaks))
+    if is_edges:  # The ends are open in any case.
+        breaks = tuple(filter(math.isfinite, breaks))
     count = len(breaks) + 1 if is_edges else breaks
     if type(count) is not int or not 2 <= count <= MAX_BINS:
         raise tokens.error(
@@ -149,12 +152,9 @@ def _read_value(tokens: Tokens, open_ends: bool) -> Any:
     if function == "c":
         tokens.next()
     if opening := tokens.accept("(", "["):
-        numbers = []
-        while True:
-            if not (open_ends and accept_infinity(tokens)):
-                numbers.append(read_number(tokens))
-            if not tokens.accept(","):
-                break
+        numbers = [read_number(tokens, open_ends)]
+        while tokens.accept(","):
+            numbers.append(read_number(tokens, open_ends))
         tokens.expect(")" if opening == "(" else "]")
         return tuple(numbers)
     return _read_scalar(tokens)

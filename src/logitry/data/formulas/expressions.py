@@ -7,7 +7,7 @@ so the chain rule gives marginal effects exactly.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,7 +74,7 @@ _TIGHTEST = len(_LOOSEST_FIRST) + 1
 
 
 class Expression(NamedTuple):
-    """An operation on `arguments`, or else a "column" or a "number" with its `value`.
+    """An operation on `arguments`, or else a "column", "number" or "text" with its `value`.
 
     The `value` of "cut" is its `Bins`, and that of "cbind" the names given to its arguments. These
     two stand only at the top.
@@ -111,13 +111,24 @@ class Expression(NamedTuple):
             return self.arguments[0].is_logical
         return self.operation in COMPARISONS or self.operation in LOGIC
 
-    def unlearned(self) -> Iterator[Expression]:
+    @property
+    def unlearned(self) -> list[Expression]:
         """The parts that need the training rows before they can be evaluated."""
-        is_quantiles = self.operation == "cut" and isinstance(self.value.breaks, int)
-        if is_quantiles or self.operation == "scale":
-            yield self
-        for part in self.arguments:
-            yield from part.unlearned()
+        own = self.operation == "scale" or (
+            self.operation == "cut" and isinstance(self.value.breaks, int)
+        )
+        return [self] * own + [each for part in self.arguments for each in part.unlearned]
+
+    @property
+    def tested_labels(self) -> list[tuple[str, str]]:
+        """The column and the label of each part such as `status == "dead"`."""
+        if self._tests_label:
+            return [(self.arguments[0].value, self.arguments[1].value)]
+        return [each for part in self.arguments for each in part.tested_labels]
+
+    @property
+    def _tests_label(self) -> bool:
+        return bool(self.arguments) and self.arguments[-1].operation == "text"
 
     def as_column(self, table: Table) -> Column:
         """Bins, truth values or numbers, for rows that miss nothing."""
@@ -143,6 +154,8 @@ class Expression(NamedTuple):
     def _value(self, table: Table) -> Any:
         if not self.arguments:
             return np.float64(self.value) if self.column is None else table.numbers(self.column)
+        if self._tests_label:
+            return 1.0 * (_holds(table, *self.tested_labels[0]) == (self.operation == "=="))
         read = Expression._truth if self.operation in LOGIC else Expression._value
         return _OPERATIONS[self.operation][0](*(read(part, table) for part in self.arguments))
 
@@ -170,7 +183,8 @@ class Expression(NamedTuple):
         undefined = ~np.isfinite(values)
         if undefined.any():
             row = undefined.argmax()
-            cause = " and ".join(f"{name} is {table.numbers(name)[row]:g}" for name in self.columns)
+            names = [name for name in self.columns if name not in dict(self.tested_labels)]
+            cause = " and ".join(f"{name} is {table.numbers(name)[row]:g}" for name in names)
             raise InputError(
                 f"{subject} is not a finite number in {table.where(undefined)}, where {cause}. "
                 "Remove such rows or choose another transform."
@@ -181,6 +195,8 @@ class Expression(NamedTuple):
         """Spell it as a formula would, so that parsing the text gives this expression again."""
         if self.column is not None:
             return quote(self.column)
+        if self.operation == "text":
+            return '"' + self.value.replace('"', '""') + '"'
         if self.operation == "number":
             return "None" if np.isinf(self.value) else spell_number(self.value)
         if self.operation not in PRECEDENCE:
@@ -202,6 +218,22 @@ class Expression(NamedTuple):
 
     def _within(self, level: int) -> str:
         return f"{self}" if PRECEDENCE.get(self.operation, _TIGHTEST) >= level else f"({self})"
+
+
+def _holds(table: Table, name: str, label: str) -> np.ndarray:
+    """A mask of the rows with this label. Another spelling of it must not pass for its opposite."""
+    labels, plain = table[name].labels, label.strip().casefold()
+    for level in labels.present():
+        if not isinstance(level, str):
+            raise InputError(
+                f"Column {name!r} holds values such as {level!r}, and no text to compare with "
+                f"{label!r}. Write a number without quotes, and a column's name in backticks."
+            )
+        if level != label and level.strip().casefold() == plain:
+            raise InputError(
+                f"Column {name!r} holds {level!r}, but the formula has {label!r}. Spell them alike."
+            )
+    return np.array([level == label for level in labels.levels], dtype=bool)[labels.codes]
 
 
 def quote(name: str) -> str:

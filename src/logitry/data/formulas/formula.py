@@ -77,7 +77,8 @@ def _parsed(text: str, columns: tuple[str, ...], reserved: frozenset[str]) -> Fo
             f"A formula needs the form 'outcome ~ predictors', unlike {text[:60]!r}. "
             "To predict one column from all the others, name it with target=."
         )
-    outcome = _read_outcome(tokens)
+    tokens.in_outcome = True
+    outcome, tokens.in_outcome = _read_outcome(tokens), False
     require(outcome.expression.columns, columns)
     tokens.expect("~")
 
@@ -119,7 +120,7 @@ def _read_outcome(tokens: Tokens) -> Mention:
         problem = "The outcome must be a column, arithmetic on columns, or cbind() of counts."
     elif outcome.options:
         problem = "Choose the outcome's reference with reference=."
-    elif any(expression.unlearned()):
+    elif expression.unlearned:
         problem = "The bins of an outcome need their edges, as in cut(score, [40, 70])."
     elif not outcome.function and (is_trials or expression.operation in ("+", "-", "*")):
         problem = f"Fit one outcome at a time, and put arithmetic inside I(...). {foreign.TRIALS}"

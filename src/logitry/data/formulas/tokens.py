@@ -30,7 +30,7 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _SAME_SYMBOL = {"**": "^", "&&": "&", "||": "|"}
-_NO_BOUND = ("None", "NULL", "Inf", "inf", "np.inf")
+_INFINITY = [("name", text) for text in ("Inf", "inf", "np.inf")]
 _QUOTE_IT = "Put a column name with unusual characters in backticks, as in `blood pressure`."
 
 
@@ -52,9 +52,10 @@ class Tokens:
         self._symbols = [text if kind == "symbol" else None for kind, text, _ in self._tokens]
         self._index = 0
         self._nesting = 0
+        self.in_outcome = False  # Only there can a column be compared with text.
 
-    def peek(self, ahead: int = 0) -> Token:
-        return self._tokens[self._index + ahead]
+    def peek(self) -> Token:
+        return self._tokens[self._index]
 
     def next(self) -> Token:
         self._index += 1
@@ -126,7 +127,11 @@ def read_expression(tokens: Tokens, level: int = 1) -> Expression:
         left = _read_operand(tokens)
         while tokens.peek().kind == "symbol" and PRECEDENCE.get(tokens.peek().text, 0) >= level:
             symbol = tokens.next().text
-            right = read_expression(tokens, PRECEDENCE[symbol] + (symbol != "^"))
+            takes_text = tokens.in_outcome and symbol in ("==", "!=") and left.column is not None
+            if takes_text and tokens.peek().kind == "text":
+                right = Expression("text", value=tokens.next().text)
+            else:
+                right = read_expression(tokens, PRECEDENCE[symbol] + (symbol != "^"))
             if symbol in LOGIC and not (left.columns and right.columns):
                 raise tokens.error(
                     f"Each side of {symbol} must be a condition, as in x == 1 {symbol} z == 2."
@@ -170,8 +175,10 @@ def _read_bounds(tokens: Tokens) -> list[Expression]:
         if name not in free:
             raise tokens.error(usage)
         free.remove(name)
-        if not accept_infinity(tokens):
-            bounds[name] = read_number(tokens)
+        if tokens.peek()[:2] in (("name", "None"), ("name", "NULL")):
+            tokens.next()
+        else:
+            bounds[name] = read_number(tokens, or_infinity=True)
     if not bounds["low"] < bounds["high"] or all(map(math.isinf, bounds.values())):
         raise tokens.error(usage)
     return [Expression("number", value=bound) for bound in bounds.values()]
@@ -187,19 +194,10 @@ def _check_scale(tokens: Tokens, inner: Expression) -> None:
 
 def refuse_scale(tokens: Tokens, expression: Expression, place: str) -> None:
     """One pass over the rows cannot learn a scale, and also what depends on that scale."""
-    if scaled := next((each for each in expression.unlearned() if each.operation == "scale"), None):
+    if scaled := next((each for each in expression.unlearned if each.operation == "scale"), None):
         raise tokens.error(
             f"scale() cannot be used in {place}. Use {scaled.arguments[0]} in its own units."
         )
-
-
-def accept_infinity(tokens: Tokens) -> bool:
-    is_signed = tokens.at("-")
-    token = tokens.peek(is_signed)
-    if token.kind != "name" or token.text not in _NO_BOUND:
-        return False
-    tokens.accept("-")
-    return bool(tokens.next())
 
 
 def read_keyword(tokens: Tokens) -> str:
@@ -227,8 +225,11 @@ def read_name(tokens: Tokens) -> str:
     return tokens.next().text
 
 
-def read_number(tokens: Tokens) -> float:
+def read_number(tokens: Tokens, or_infinity: bool = False) -> float:
     sign = -1 if tokens.accept("-") else 1
+    if or_infinity and tokens.peek()[:2] in _INFINITY:
+        tokens.next()
+        return sign * math.inf
     if tokens.peek().kind != "number" or not math.isfinite(float(tokens.peek().text)):
         raise tokens.unexpected("a finite number")
     return sign * float(tokens.next().text)
@@ -241,6 +242,7 @@ def _refuse_compared_text(tokens: Tokens) -> None:
         raise tokens.error(
             f"Only numbers can be compared, not the text {token.text[:40]!r}. Use the column of "
             "labels itself, which gives each level a term, or add a true/false column to the data. "
+            "Only an outcome can test a label, as in I(status == 'dead') ~ age. "
             "To compare with a column of this name, put it in backticks."
         )
 

@@ -112,7 +112,7 @@ class Variables:
     def _look_at(
         self, mention: Mention, table: Table, rows: np.ndarray | None, weights: np.ndarray | None
     ) -> None:
-        expression, unlearned = mention.expression, list(mention.expression.unlearned())
+        expression, unlearned = mention.expression, mention.expression.unlearned
         if not (mention.function or unlearned):
             return
         table = table.select(expression.columns).take(rows)
@@ -158,6 +158,7 @@ class Census:
     has_numeric_outcome: bool
     top_shares: dict[str, float]
     extents: dict[str, Extent]
+    tested: dict[str, Levels]  # The columns whose labels the outcome tests.
 
     @staticmethod
     def of(table: Table, request: Request) -> Census:
@@ -195,6 +196,10 @@ class Census:
             has_numeric_outcome=is_numeric,
             top_shares=_top_shares(table, request, complete, is_numeric) if kept.n_rows else {},
             extents=_extents(table, request),
+            tested={
+                name: Levels.of(table[name], name)
+                for name, _ in request.formula.outcome.expression.tested_labels
+            },
         )
 
     def __add__(self, other: Census) -> Census:
@@ -211,6 +216,7 @@ class Census:
             self.has_numeric_outcome or other.has_numeric_outcome,
             _add(self.top_shares, other.top_shares, max),
             _add(self.extents, other.extents),
+            _add(self.tested, other.tested),
         )
 
 

@@ -86,6 +86,8 @@ def _classes(census: Census, request: Request) -> list[Label]:
     name, classes = request.outcome, census.classes.in_order()
     if not census.kept.count:
         raise InputError(_why_no_rows(census, request))
+    for column, tested in request.formula.outcome.expression.tested_labels:
+        _with_first(census.tested[column].in_order(), tested, f"Column {column!r} has no level")
     if len(classes) == 1:
         raise InputError(
             f"The outcome {name!r} has only one class, {classes[0]!r}. "
