@@ -11,6 +11,7 @@ from pytest import approx
 
 import logitry
 from logitry import DataWarning, InputError
+from logitry.data.encoding import bases
 from logitry.fitted import file
 
 _rng = np.random.default_rng(0)
@@ -147,6 +148,13 @@ def test_a_bin_without_rows_has_no_term():
         model.predict({"age": 101})
     with pytest.warns(DataWarning, match="never seen"):
         assert model.activations({"age": 101}, unknown="ignore") == approx(model.intercept)
+
+
+def test_an_edge_falls_on_a_tie_even_among_very_many_values(monkeypatch):
+    monkeypatch.setattr(bases, "MAX_DISTINCT", 70)
+    rows = ROWS.assign(x=np.r_[np.zeros(80), np.full(40, 0.1), np.linspace(1, 2, 80)])
+    model = logitry.fit(rows, "y ~ cut(x, 4)")
+    assert model.terms[0] == "cut(x, 4)[(0, 0.1]]"
 
 
 def test_tied_quantiles_make_fewer_bins():

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.learning.learn import MAX_CLASSES
+from logitry.data.learning.classes import MAX_CLASSES
 from logitry.errors import InputError, listing, warn
 from logitry.estimators.errors import DataConversionWarning, as_input_errors
 from logitry.matrices import Array, is_device_array, to_numpy

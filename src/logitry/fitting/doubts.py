@@ -11,8 +11,8 @@ from typing import cast
 from logitry.data.formulas import foreign
 from logitry.data.formulas.expressions import Expression
 from logitry.data.learning.census import Census
+from logitry.data.learning.classes import QUANTITY_ADVICE
 from logitry.data.learning.extents import CODES
-from logitry.data.learning.learn import QUANTITY_ADVICE
 from logitry.data.learning.request import Request, with_option
 from logitry.data.tables.columns import Label
 from logitry.errors import DataWarning, counted, listing, some, warn

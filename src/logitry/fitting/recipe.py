@@ -12,7 +12,7 @@ import numpy as np
 
 from logitry.analysis.evaluation import log_proba_of
 from logitry.data.encoding.predictors import Factor
-from logitry.data.learning.census import Levels
+from logitry.data.learning.variables import Levels
 from logitry.data.source import MemorySource
 from logitry.data.tables.columns import Numbers
 from logitry.data.tables.table import Table

@@ -81,7 +81,14 @@ class Distribution:
         edges = self.quantiles(np.arange(1, n_bins) / n_bins, self.low, self.high)
         values = np.clip(self.values, self.low, self.high)
         below, first = np.unique(values.searchsorted(edges, "right" if right else "left"), True)
-        return edges[first[(below > 0) & (below < len(values))]]
+        edges = edges[first[(below > 0) & (below < len(values))]]
+        return np.unique([*map(self._roundest, edges)]) if self.lost_bits else edges
+
+    def _roundest(self, value: float) -> float:
+        """The shortest number in the same cell of the grid. Tied rows are likely to hold it."""
+        options = np.array([0.0, *(float(f"{value:.{digits}e}") for digits in range(17))])
+        cells = options.view(np.int64) >> self.lost_bits
+        return options[(cells == cells[-1]).argmax()]
 
 
 @dataclass(frozen=True)

@@ -52,4 +52,5 @@ def _shortened(edge: float, digits: int) -> float:
     typed = float(f"{edge:.{max(digits, _TYPED_DIGITS)}g}")
     if abs(typed - edge) <= 4 * np.spacing(abs(edge)) and digits < _TYPED_DIGITS:
         return typed
-    return float(f"{edge:.{max(digits, len(f'{abs(edge):.0f}'))}g}")
+    with_decimals = len(f"{abs(edge):.0f}") + 2
+    return float(f"{edge:.{max(digits, with_decimals)}g}")

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import prod
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -15,20 +14,15 @@ from logitry.data.encoding.design import Design, Effect, PlainDesign, effect_nam
 from logitry.data.encoding.predictors import Factor, Features, Numeric, Predictor, columns_used
 from logitry.data.encoding.products import MAX_CELLS, cells_in
 from logitry.data.encoding.schema import Schema
-from logitry.data.formulas import foreign
 from logitry.data.formulas.calls import Mention
 from logitry.data.formulas.formula import main_effects
-from logitry.data.learning.census import Census, Variables
+from logitry.data.learning.census import Census
+from logitry.data.learning.classes import learn_classes, with_first
 from logitry.data.learning.request import Request
 from logitry.data.learning.transforms import with_edges, with_scales
-from logitry.data.tables.columns import Label, as_label
+from logitry.data.learning.variables import Variables
 from logitry.data.tables.table import OUTCOME, Table, reads_as_number
-from logitry.errors import InputError, listing, suggestion
-
-MAX_CLASSES = 10_000
-QUANTITY_ADVICE = (
-    f"To fit whether a quantity passes some value, write I(x > 0) ~ in a formula. {foreign.TRIALS}"
-)
+from logitry.errors import InputError
 
 # Given an effect's name and the columns it uses, says whether a penalty applies to it.
 IsPenalised = Callable[[str, set[str]], bool]
@@ -45,8 +39,8 @@ def learn_schema(
     reduce: Reduce | None = None,
 ) -> Schema:
     """Given a way to pass over the rows again, penalised interactions keep only the cells seen."""
-    classes = _classes(census, request)
-    ordered = _with_first(classes, reference, f"The outcome {request.outcome!r} has no class")
+    classes = learn_classes(census, request)
+    ordered = with_first(classes, reference, f"The outcome {request.outcome!r} has no class")
     offset = request.offset
     if len(offset) == len(classes):  # Each offset follows its class.
         offset = tuple(offset[classes.index(label)] for label in ordered)
@@ -80,73 +74,6 @@ def learn_design(
     request = Request(main_effects(OUTCOME, table.columns))
     variables = Variables.of(table, request, None if weights is None else weights > 0, None)
     return _design(variables, request, lambda name, columns: every_level)
-
-
-def _classes(census: Census, request: Request) -> list[Label]:
-    name, classes = request.outcome, census.classes.in_order()
-    if not census.kept.count:
-        raise InputError(_why_no_rows(census, request))
-    for column, tested in request.formula.outcome.expression.tested_labels:
-        _with_first(census.tested[column].in_order(), tested, f"Column {column!r} has no level")
-    if len(classes) == 1:
-        raise InputError(
-            f"The outcome {name!r} has only one class, {classes[0]!r}. "
-            "A fit needs rows of at least two."
-        )
-    if not sum(census.kept.weights.values()) < 1e300:
-        raise InputError(f"The weights in {request.weights!r} are too large. Scale them down.")
-    if request.counts:
-        for label, count in request.counts.items():
-            if not census.kept.weights[label]:
-                raise InputError(
-                    f"{count} is 0 in every row used, so its class has no cases. A fit needs some "
-                    f"of each class in {name}."
-                )
-        return classes
-    if census.proportional and classes != [0, 1]:
-        raise InputError(f"The outcome {name!r} holds proportions, but also values outside 0 to 1.")
-    if len(classes) > MAX_CLASSES:
-        raise InputError(
-            f"The outcome {name!r} has {len(classes):,} different values, past the limit of "
-            f"{MAX_CLASSES:,} classes. Is it continuous, or an identifier?"
-        )
-    is_declared = request.declares(request.formula.outcome)
-    if len(classes) > max(20, census.kept.count / 2) and not is_declared:
-        advice = f"{QUANTITY_ADVICE} " if census.has_numeric_outcome else ""
-        raise InputError(
-            f"The outcome {name!r} has {len(classes):,} different values in {census.kept.count:,} "
-            f"rows, so it looks continuous or like an identifier. {advice}"
-            f"If its values are classes, say so {request.how_to_declare_classes}."
-        )
-    return classes
-
-
-def _why_no_rows(census: Census, request: Request) -> str:
-    if census.n_dropped:
-        worst = max(census.missing, key=census.missing.__getitem__)
-        return (
-            f"No rows are left to fit: all {census.n_dropped:,} miss a value, and "
-            f"{census.missing[worst]:,} of them miss {worst!r}. {request.remedy_for_gaps(worst)}"
-        )
-    cause = f": every {'count or ' * bool(request.counts)}weight is zero" * bool(census.n_rows)
-    return f"There are no rows to fit{cause}."
-
-
-def _with_first(levels: list[Label], first: Any, complaint: str) -> list[Label]:
-    """Move one level to the front. It may be given by its spelling, as a command line must."""
-    if first is None:
-        return levels
-    spellings = [str(level) for level in levels]
-    if isinstance(levels[0], bool) and isinstance(first, str):
-        first = first.capitalize()
-    if isinstance(first, str | Real | np.bool_) and as_label(first) in levels:
-        place = levels.index(as_label(first))
-    elif str(first) in spellings:
-        place = spellings.index(str(first))
-    else:
-        hint = suggestion(str(first), spellings[:1000]) or f" It has {listing(levels)}."
-        raise InputError(f"{complaint} {first!r} in the rows used.{hint}")
-    return [levels[place], *levels[:place], *levels[place + 1 :]]
 
 
 def _plain(variables: Variables, request: Request) -> PlainDesign | None:
@@ -278,7 +205,7 @@ def _predictor(
         )
     if kind == "text" and not declared and variables.levels[name].order is None:
         _refuse_numbers_as_text(name, levels)
-    levels = _with_first(levels, references.get(name), f"Column {name!r} has no level")
+    levels = with_first(levels, references.get(name), f"Column {name!r} has no level")
     return Factor(name, tuple(levels))
 
 
@@ -289,7 +216,7 @@ def _computed_factor(mention: Mention, variables: Variables, reference: Any) -> 
         levels = list(expression.value.of(np.empty(0)).levels)
     else:
         levels = variables.computed_levels[mention].in_order()
-    return Factor(name, tuple(_with_first(levels, reference, f"{name} has no level")), expression)
+    return Factor(name, tuple(with_first(levels, reference, f"{name} has no level")), expression)
 
 
 def _refuse_numbers_as_text(name: str, levels: list[Any]) -> None:
