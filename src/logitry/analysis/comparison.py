@@ -77,8 +77,8 @@ def _difference(a: Fitted, b: Fitted) -> str | None:
         return None
     if not math.isclose(a.fingerprint[0], b.fingerprint[0], rel_tol=1e-10):
         return f"their outcomes differ. {remedy}"
-    sums = dict(zip(b.terms, getattr(b, "term_sums", None) or (), strict=False))
-    for term, total in zip(a.terms, getattr(a, "term_sums", None) or (), strict=False):
+    sums = dict(zip(b.terms, b.term_sums or (), strict=False))
+    for term, total in zip(a.terms, a.term_sums or (), strict=False):
         floor = 1e-12 * a.total_weight
         if not math.isclose(total, sums.get(term, total), rel_tol=SAME, abs_tol=floor):
             return f"their values of {term} differ. {remedy}"

@@ -6,7 +6,6 @@ is a threshold's, such as `I(x > 0)`, whose derivative would be zero.
 """
 
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,12 +15,17 @@ from logitry.data.encoding.predictors import Features, Numeric, Predictor
 from logitry.data.encoding.schema import Rows, Schema
 from logitry.data.formulas.expressions import COMPARISONS, Expression
 from logitry.data.tables.columns import Label, Numbers
+from logitry.datasets import merge_all
 from logitry.errors import InputError
 from logitry.families import logit, per_activation, per_class, probabilities
 from logitry.fitted.estimable import undetermined
 from logitry.fitted.prediction import overflow_in, refuse_overflow
 from logitry.inference import Inference
+from logitry.inference.rows import tiles
 from logitry.matrices import Array, Matrix
+
+# A tile passes through about this many arrays, which should all stay in the cache.
+_CACHED = 8
 
 
 class Effects(NamedTuple):
@@ -30,13 +34,13 @@ class Effects(NamedTuple):
     schema: Schema
     design: Design | PlainDesign  # It reads each threshold from a column of its own.
     thresholds: dict[str, Expression]
-    levels_only: bool
+    is_ratio: bool  # Only levels have one.
 
     @classmethod
-    def of(cls, schema: Schema, levels_only: bool) -> "Effects":
+    def of(cls, schema: Schema, is_ratio: bool) -> "Effects":
         design = schema.design
         if not isinstance(design, Design):
-            return cls(schema, design, {}, levels_only)
+            return cls(schema, design, {}, is_ratio)
         if any(isinstance(p, Features) for p in design.predictors):
             raise InputError("Marginal effects need named columns, which an svmlight file lacks.")
         steps = {
@@ -48,13 +52,13 @@ class Effects(NamedTuple):
             Numeric(p.name, Expression.of_column(p.name)) if p.name in steps else p
             for p in design.predictors
         )
-        return cls(schema, replace(design, predictors=predictors), steps, levels_only)
+        return cls(schema, replace(design, predictors=predictors), steps, is_ratio)
 
     @property
     def inputs(self) -> dict[str, tuple[Label, ...] | None]:
         """The levels among which each input moves, or None for a number."""
         inputs = self.design.inputs | dict.fromkeys(self.thresholds, (0, 1))
-        return {name: levels for name, levels in inputs.items() if levels or not self.levels_only}
+        return {name: levels for name, levels in inputs.items() if levels or not self.is_ratio}
 
     @property
     def changes(self) -> list[tuple[str, bool]]:
@@ -69,9 +73,9 @@ class Effects(NamedTuple):
         """Return four arrays with an entry for each change.
 
         The first holds each class's summed probability before the change, and after it or else its
-        derivative. Then come their gradients, the number of rows for which the effect is
-        undetermined, and the number in which each column moves. The last two only matter, and are
-        only counted, where some coefficient is redundant or infinite.
+        derivative. Then come the gradient of the effect (for a ratio, those of both its parts), the
+        number of rows for which it is undetermined, and the number in which each column moves. The
+        last two are only counted where some coefficient is redundant or infinite.
         """
         table, width = rows.table, self.schema.width
         crossed = {name: Numbers(each.evaluate(table)) for name, each in self.thresholds.items()}
@@ -81,8 +85,8 @@ class Effects(NamedTuple):
 
         def at_level(name: str, level: Label) -> tuple[Matrix, Array, Array]:
             X = self.design.matrix(table.with_value(name, level))
-            chances, gradients = predicted(X, parameters, rows)
-            return X, chances[-width:], gradients
+            chances, gradients = predicted(X, parameters[:, None], rows)
+            return X, chances[0, -width:], gradients[0]
 
         def doubts(X: Matrix, other: Matrix, is_derivative: bool) -> tuple[int, Array]:
             if is_regular:
@@ -92,38 +96,55 @@ class Effects(NamedTuple):
             return unsure.sum(), np.ravel((moves != 0).sum(axis=0))
 
         X, sums = self.design.matrix(table), []
-        chances = _chances(X, parameters, rows)
+        chances = _chances(X, parameters[:, None], rows)
         observed = (rows.weights @ chances)[-width:]
         for name, levels in self.inputs.items():
             if levels is None:
                 dX = self.design.derivative(table, name)
                 slope, gradient = _derivative(X, dX, chances, parameters, rows.weights)
-                sums.append(([observed, slope], [0 * gradient, gradient], *doubts(X, dX, True)))
+                sums.append(([observed, slope], [gradient], *doubts(X, dX, True)))
                 continue
-            base, *before = at_level(name, levels[0])
+            base, before, base_gradient = at_level(name, levels[0])
             for level in levels[1:]:
-                moved, *after = at_level(name, level)
-                sums.append((*zip(before, after, strict=True), *doubts(base, moved, False)))
-        return tuple(np.array([each[i] for each in sums]) for i in range(4))
+                moved, after, gradient = at_level(name, level)
+                gradients = (
+                    [base_gradient, gradient] if self.is_ratio else [gradient - base_gradient]
+                )
+                sums.append(([before, after], gradients, *doubts(base, moved, False)))
+        return tuple(np.array([[each[i] for each in sums]]) for i in range(4))
 
 
 def predicted(
     X: Matrix, parameters: Array, rows: Rows, with_gradients: bool = True
 ) -> tuple[Array, Array]:
-    """Return the K summed probabilities, and the gradients of those that are reported."""
-    chances, weights = _chances(X, parameters, rows), rows.weights
-    reported = logit(chances.shape[1]).reported
-    if not with_gradients:
-        return weights @ chances, np.empty((len(reported), 0, 0))
-    gradients = [_back(X, _slopes(chances, k) * weights[:, None]) for k in reported]
-    return weights @ chances, np.array(gradients)
+    """Sum the probabilities under each of m sets of parameters, (1 + p, m, width).
+
+    Return (m, K), and for the classes that are reported the gradients, (m, width, 1 + p, width).
+    """
+    size, m, width = parameters.shape
+
+    def summed(tile: slice) -> tuple[Array, Array]:
+        part, weights = X.rows(tile), rows.weights[tile]
+        chances = _chances(part, parameters, rows, tile)
+        sums = (weights @ chances.reshape(len(weights), -1)).reshape(m, -1)
+        if not with_gradients:
+            return sums, np.empty((width, 0, m, 0))
+        slopes = (_slopes(chances, k) for k in logit(chances.shape[1]).reported)
+        gradients = [part.taffine(R.reshape(len(weights), -1) * weights[:, None]) for R in slopes]
+        return sums, np.reshape(gradients, (width, size, m, width))
+
+    sums, gradients = merge_all(map(summed, tiles(X.shape[0], _CACHED * m * (1 + width))))
+    return sums, gradients.transpose(2, 0, 1, 3)
 
 
-def _chances(X: Matrix, parameters: Array, rows: Rows) -> Array:
+def _chances(X: Matrix, parameters: Array, rows: Rows, tile: slice = slice(None)) -> Array:
+    """Return (n m, K), with the m sets of parameters varying fastest."""
     with np.errstate(over="ignore", invalid="ignore"):
-        activations = X.affine(parameters) + (0 if rows.offset is None else rows.offset)
-    refuse_overflow(activations, partial(overflow_in, rows.table))
-    return probabilities(activations)
+        A = X.mapped(parameters)
+        if rows.offset is not None:
+            A += rows.offset[tile, None]
+    refuse_overflow(A.reshape(len(A), -1), lambda mask: overflow_in(rows.table.take(tile), mask))
+    return probabilities(A.reshape(-1, A.shape[2]))
 
 
 def _is_threshold(predictor: Numeric) -> bool:
@@ -139,22 +160,21 @@ def _derivative(
     """With r the rate of each activation less its mean under p, class k's effect is p_k r_k."""
     rates = per_class(dX.dot(parameters[1:]))
     rates = rates - (chances * rates).sum(axis=1, keepdims=True)
+    effects = weights[:, None] * chances * rates
     gradients, reported = [], logit(chances.shape[1]).reported
     for k in reported:
         slopes = _slopes(chances, k) * weights[:, None]
-        curving = (
-            slopes * rates[:, k : k + 1] - (weights * chances[:, k])[:, None] * chances * rates
-        )
-        gradient = _back(X, curving)
-        gradient[1:] += dX.tdot(per_activation(slopes))
+        curving = slopes * rates[:, k : k + 1] - chances[:, k : k + 1] * per_activation(effects)
+        gradient = X.taffine(curving)
+        gradient[1:] += dX.tdot(slopes)
         gradients.append(gradient)
-    return (weights @ (chances * rates))[reported], np.array(gradients)
+    return effects.sum(axis=0)[reported], np.array(gradients)
 
 
 def _slopes(chances: Array, k: int) -> Array:
-    """The derivative of p_k in each of the K activations."""
-    return chances[:, k : k + 1] * ((np.arange(chances.shape[1]) == k) - chances)
-
-
-def _back(X: Matrix, slopes: Array) -> Array:
-    return X.taffine(np.ascontiguousarray(per_activation(slopes)))
+    """The derivative of p_k in each activation."""
+    if chances.shape[1] == 2:
+        return (chances[:, 0] * chances[:, 1])[:, None]
+    slopes = chances * -chances[:, k : k + 1]
+    slopes[:, k] += chances[:, k]
+    return slopes

@@ -4,7 +4,7 @@ However many points and groups there are, the rows are read once.
 """
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise, product
@@ -19,15 +19,16 @@ from logitry.data.tables.columns import Label, Labels, Numbers, as_label
 from logitry.data.tables.table import Table, reads_as_number
 from logitry.datasets import merge_all
 from logitry.errors import InputError, listing, suggestion
-from logitry.fitted.rows import open_rows_to_average, row_bytes
-from logitry.inference import MAX_COEFFICIENTS, rows
+from logitry.fitted.rows import open_rows_to_average
+from logitry.inference import MAX_COEFFICIENTS
 from logitry.matrices import Array
 
 # The most numbers that the gradients of one table may hold.
 MAX_NUMBERS = 4 * MAX_COEFFICIENTS**2
 MAX_CELLS = 100_000
-# A group's value in one column, after its place in that column's order. None is a gap.
-Key = tuple[tuple[float, Any], ...]
+# A group's value in each column, after what sorts it. None is a gap.
+Key = tuple[tuple[float, bool, Any], ...]
+Summed = Callable[[Rows], tuple[Array, ...]]
 
 
 class Averages(NamedTuple):
@@ -72,59 +73,62 @@ class Grid:
         grid._check_size(1)
         return grid
 
-    def average(self, data: Located, summed: Callable[[Rows], tuple]) -> Averages:
-        """`summed` gives weighted sums over some rows, as a tuple of arrays."""
+    def average(self, data: Located, summed: Summed, swept: Sequence[str] = ()) -> Averages:
+        """`summed` gives arrays of weighted sums over some rows.
+
+        It varies the `swept` columns itself, and each array has an entry for each of their points.
+        """
         source = open_rows_to_average(self.schema, data, self.by, self.at)
-        groups = source.reduce(partial(self._sums, summed)).sums
+        held = {name: values for name, values in self.at.items() if name not in swept}
+        groups = source.reduce(
+            partial(self._sums, summed, held | dict.fromkeys(swept, (1.0,)))
+        ).sums
         if not groups:
             raise InputError("There is no complete row to average over.")
-        keys = sorted(groups, key=lambda key: [(place, _sortable(value)) for place, value in key])
+        keys = sorted(groups)
         weights, *sums = zip(*(groups[key] for key in keys), strict=True)
         means = [np.stack([s / w for s, w in zip(each, weights, strict=True)], 1) for each in sums]
-        cells = list(product(product(*self.at.values()), keys))
+        # The swept columns varied fastest, and the table follows the order of `at`.
+        names, cells = [*held, *swept], list(product(product(*self.at.values()), keys))
+        order = np.arange(len(means[0])).reshape([len(self.at[name]) for name in names])
+        order = order.transpose([names.index(name) for name in self.at]).ravel()
         return Averages(
             {name: [point[i] for point, _ in cells] for i, name in enumerate(self.at)},
-            {name: [key[i][1] for _, key in cells] for i, name in enumerate(self.by)},
-            tuple(each.reshape(len(cells), *each.shape[2:]) for each in means),
+            {name: [key[i][-1] for _, key in cells] for i, name in enumerate(self.by)},
+            tuple(each[order].reshape(len(cells), *each.shape[2:]) for each in means),
         )
 
-    def _sums(self, summed: Callable[[Rows], tuple], table: Table) -> "_Groups":
-        table, design = self._with_columns(table), self.schema.design
-        table, weights, _ = self.schema.rows(table)
-        weights = np.ones(table.n_rows) if weights is None else weights
-
-        def at_points(places: Array | slice) -> tuple:
-            part, found = table.take(places), []
-            for point in product(*self.at.values()):
-                moved = part
-                for name, value in zip(self.at, point, strict=True):
-                    moved = moved.with_value(name, value)
-                found.append(summed(Rows(moved, weights[places], self.schema.offsets(moved))))
-            return float(weights[places].sum()), *map(np.array, zip(*found, strict=True))
-
-        row_cells = row_bytes(self.schema) // 8 if design.n_columns else 1
-        sums = {}
+    def _sums(self, summed: Summed, at: dict[str, Any], table: Table) -> "_Groups":
+        table, weights, _ = self.schema.rows(self._with_columns(table))
+        weights, sums = np.ones(table.n_rows) if weights is None else weights, {}
         for key, places in self._groups(table):
-            tiles = rows.tiles(len(places), row_cells)
-            sums[key] = merge_all(at_points(places[tile] if self.by else tile) for tile in tiles)
+            part, found = table.take(places), []
+            for point in product(*at.values()):
+                for name, value in zip(at, point, strict=True):
+                    part = part.with_value(name, value)
+                found.append(summed(Rows(part, weights[places], self.schema.offsets(part))))
+            sums[key] = weights[places].sum(), *map(np.concatenate, zip(*found, strict=True))
         return _Groups(self, sums)
 
     def _with_columns(self, table: Table) -> Table:
         """Name the columns of an array, and fill in those that only `at` gives."""
         design = self.schema.design
         if table.matrix is not None and (self.at or self.by):
-            columns = map(Numbers, design.matrix(table).to_dense().T)
+            X = design.matrix(table)
+            if math.prod(X.shape) > max(X.n_cells, MAX_NUMBERS):
+                raise InputError("at and by would make this sparse matrix dense. Use fewer rows.")
+            columns = map(Numbers, X.to_dense().T)
             named = dict(zip(design.terms, columns, strict=True))
             table = Table(table.columns | named, table.positions)
         for name in [name for name in self.at if name not in table.columns]:
             table = table.with_value(name, self.at[name][0])
         return table
 
-    def _groups(self, table: Table) -> Iterator[tuple[Key, Array]]:
+    def _groups(self, table: Table) -> Iterator[tuple[Key, Array | slice]]:
         if not table.n_rows:
             return
         if not self.by:
-            yield (), np.arange(table.n_rows)
+            yield (), slice(None)
             return
         columns = [table[name].labels for name in self.by]
         codes = np.array([column.codes for column in columns])
@@ -136,14 +140,12 @@ class Grid:
             own = codes[:, order[start]]
             yield tuple(key[code] for key, code in zip(keys, own, strict=True)), order[start:stop]
 
-    def _keys(self, name: str, column: Labels) -> list[tuple[float, Any]]:
+    def _keys(self, name: str, column: Labels) -> list[tuple[float, bool, Any]]:
         """Groups come in the order of the model's levels or the column's own, and gaps last."""
         order = self.schema.design.inputs.get(name) or column.order or ()
         places = {level: place for place, level in enumerate(order)}
-        return [
-            *((places.get(each, len(places)), each) for each in column.levels),
-            (math.inf, None),
-        ]
+        keys = [(places.get(v, len(places)), isinstance(v, str), v) for v in column.levels]
+        return [*keys, (math.inf, False, None)]
 
     def _check_size(self, n_groups: int) -> None:
         if n_groups * math.prod(map(len, self.at.values())) > self.most_cells:
@@ -159,16 +161,11 @@ class _Groups:
     sums: dict[Key, tuple]
 
     def __add__(self, other: "_Groups") -> "_Groups":
-        shared = self.sums.keys() & other.sums.keys()
-        sums = (
-            self.sums | other.sums | {k: merge_all([self.sums[k], other.sums[k]]) for k in shared}
-        )
+        sums = self.sums | other.sums
+        for key in self.sums.keys() & other.sums.keys():
+            sums[key] = merge_all([self.sums[key], other.sums[key]])
         self.grid._check_size(len(sums))
         return _Groups(self.grid, sums)
-
-
-def _sortable(value: Any) -> tuple[bool, Any]:
-    return isinstance(value, str), value or 0 if not isinstance(value, str) else value
 
 
 def _values(schema: Schema, name: Any, values: Any) -> list[Label]:

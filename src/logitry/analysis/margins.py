@@ -11,8 +11,9 @@ import polars as pl
 
 from logitry.analysis.effects import Effects, predicted
 from logitry.analysis.grid import Grid
+from logitry.analysis.sweep import Sweep
 from logitry.analysis.tables import estimates_of, frame, quantile, wald, within_unit_interval
-from logitry.data.encoding.schema import Rows, Schema
+from logitry.data.encoding.schema import Rows
 from logitry.data.source import Located
 from logitry.errors import CollinearityWarning, InputError, SeparationWarning, warn
 from logitry.fitted.estimable import undetermined
@@ -30,9 +31,10 @@ def margins(model: Fitted, data: Located, at: Any, by: Any, level: float) -> pl.
     z, schema, inference = quantile(level), model.schema, model.inference
     has_errors = inference is not None and inference.covariance_factor is not None
     drift = inference.separation.drift if inference and inference.separation else None
-    summed = partial(_summed, schema, model._parameters, has_errors, model._redundant, drift)
     grid = Grid.of(schema, at, by, schema.width * (model._parameters.size if has_errors else 1))
-    cells = grid.average(data, summed)
+    sweep = Sweep.of(model, grid.at)
+    summed = partial(_summed, sweep, model._parameters, has_errors, model._redundant, drift)
+    cells = grid.average(data, summed, sweep.names)
     chances, gradients, unknown, drifting = cells.values
     own = chances[:, -schema.width :]
     rest = (chances @ (1 - np.eye(len(model.classes))))[:, -schema.width :]
@@ -58,79 +60,82 @@ def margins(model: Fitted, data: Located, at: Any, by: Any, level: float) -> pl.
 
 
 def _summed(
-    schema: Schema,
+    sweep: Sweep,
     parameters: Array,
     has_errors: bool,
     redundant: tuple[Redundancy, ...],
     drift: Array | None,
     rows: Rows,
-) -> tuple:
-    """The probabilities, their gradients, and the weight of the undetermined and drifting rows."""
-    X, weights = schema.design.matrix(rows.table), rows.weights
-    chances, gradients = predicted(X, parameters, rows, has_errors)
-    unknown = weights[undetermined(redundant, X)].sum() if redundant else 0.0
-    drifting = 0.0
+) -> tuple[Array, ...]:
+    """The probabilities, their gradients, and the number of undetermined and of drifting rows."""
+    X, scales = sweep.design.matrix(rows.table), sweep.scales
+    with np.errstate(over="ignore"):
+        chances, gradients = predicted(X, scales[..., None] * parameters[:, None], rows, has_errors)
+    if has_errors:
+        gradients *= scales.T[:, None, :, None]
+    n_drifting, width = 0, parameters.shape[1]
     if drift is not None:
-        activations = np.broadcast_to(np.eye(schema.width), (len(weights), *[schema.width] * 2))
-        drifting = weights[Gradients(activations, X).moved_by(drift).any(axis=1)].sum()
-    return chances, gradients, unknown, drifting
+        activations = np.broadcast_to(np.eye(width), (X.shape[0], width, width))
+        n_drifting = Gradients(activations, X).moved_by(drift).any(axis=1).sum()
+    counts = undetermined(redundant, X).sum(), n_drifting
+    return chances, gradients, *(np.full(len(chances), count) for count in counts)
 
 
 def marginal_effects(
     model: Fitted, data: Located, level: float, at: Any, by: Any, scale: str
 ) -> pl.DataFrame:
+    """A ratio is tested, and has its interval, on the log scale."""
     quantile(level)
     if not isinstance(scale, str) or scale not in ("difference", "ratio"):
         raise InputError(f"scale is 'difference' or 'ratio', not {scale!r}.")
-    schema, inference, is_ratio = model.schema, model.inference, scale == "ratio"
-    effects = Effects.of(schema, levels_only=is_ratio)
-    changes, classes = effects.changes, model.classes[-schema.width :]
-    if is_ratio and not changes:
+    schema, effects = model.schema, Effects.of(model.schema, is_ratio=scale == "ratio")
+    terms, classes = [name for name, _ in effects.changes], model.classes[-schema.width :]
+    if effects.is_ratio and not terms:
         raise InputError(
             "Risk ratios compare levels, and this model has only numbers. Write a 0/1 column as "
             "C(x), or compare the margins at two values."
         )
-    grid = Grid.of(schema, at, by, len(changes) * len(classes) * model._parameters.size)
-    cells = grid.average(data, partial(effects.summed, model._parameters, inference))
-    shape = (len(cells.values[0]), len(changes), 2, len(classes))
-    means = cells.values[0].reshape(shape)
-    gradients = cells.values[1].reshape(*shape, *model._parameters.shape)
-    (base, moved), (base_gradient, gradient) = (
-        np.moveaxis(each, 2, 0) for each in (means, gradients)
-    )
-    is_derivative = np.array([each for _, each in changes], bool)[:, None]
-
-    is_certain = np.zeros(base.shape, bool)
-    if inference and inference.separation:
-        for mean, is_chance in ((base, True), (moved, ~is_derivative)):
-            is_certain |= is_chance & (np.minimum(mean, 1 - mean) < CERTAIN)
-            if is_ratio:
-                mean[mean < CERTAIN] = 0
-    with np.errstate(divide="ignore", invalid="ignore"):
-        if is_ratio:
-            estimates = np.log(moved / base)
-            gradient = gradient / moved[..., None, None] - base_gradient / base[..., None, None]
-        else:
-            estimates, gradient = moved - base * ~is_derivative, gradient - base_gradient
-        errors = Gradients(gradient).standard_errors(inference)
-
-    slopes = estimates_of(model)[0][1:]
-    is_moving = cells.values[3].reshape(*shape[:2], len(slopes)) > 0
-    is_infinite = (is_moving & np.isinf(slopes).any(axis=1)).any(axis=2, keepdims=True)
-    is_dropped = ~(is_moving & ~np.isnan(slopes).all(axis=1)).any(axis=2, keepdims=True)
-    is_unknown = (cells.values[2] > 0)[..., None] | (is_infinite & is_derivative)
-    if model._redundant:
-        is_unknown |= is_dropped
-    estimates = np.where(is_unknown, np.nan, estimates)
-    errors = np.where(is_unknown | is_infinite | is_certain, np.nan, errors)
-
-    columns = wald(*(each.transpose(0, 2, 1).ravel() for each in (estimates, errors)), level)
-    if is_ratio:
+    grid = Grid.of(schema, at, by, len(terms) * len(classes) * model._parameters.size)
+    cells = grid.average(data, partial(effects.summed, model._parameters, model.inference))
+    found = _effects(model, effects, *cells.values) if terms else np.empty((2, 0, 0, 0))
+    columns = wald(*(each.transpose(0, 2, 1).ravel() for each in found), level)
+    if effects.is_ratio:
         with np.errstate(over="ignore"):
             columns |= {name: np.exp(columns[name]) for name in ("estimate", "ci_low", "ci_high")}
         columns["std_error"] = columns["std_error"] * columns["estimate"]
+    n_cells = len(cells.values[0])
     labels = {
-        "class": [str(label) for label in classes for _ in changes] * shape[0],
-        "term": [name for name, _ in changes] * (shape[0] * len(classes)),
+        "class": [str(label) for label in classes for _ in terms] * n_cells,
+        "term": terms * (n_cells * len(classes)),
     }
     return cells.label(frame(labels, **columns))
+
+
+def _effects(
+    model: Fitted, effects: Effects, means: Array, gradients: Array, unsure: Array, moving: Array
+) -> Array:
+    """From the averages of `Effects.summed` to estimates and errors, (2, cells, changes, width)."""
+    inference, before, after = model.inference, means[:, :, 0], means[:, :, 1]
+    is_derivative = np.array([each for _, each in effects.changes])[:, None]
+    is_certain = np.zeros(before.shape, bool)
+    if inference and inference.separation:
+        is_near = np.minimum(means, 1 - means) < CERTAIN
+        is_certain = is_near[:, :, 0] | (is_near[:, :, 1] & ~is_derivative)
+        if effects.is_ratio:
+            means[means < CERTAIN] = 0
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if effects.is_ratio:
+            estimates = np.log(after / before)
+            gradients = np.diff(gradients / means[..., None, None], axis=2)
+        else:
+            estimates = after - before * ~is_derivative
+        errors = Gradients(gradients[:, :, 0]).standard_errors(inference)
+
+    def moves(is_such: Array) -> Array:
+        return ((moving > 0) & is_such.any(axis=1)).any(axis=2, keepdims=True)
+
+    slopes = estimates_of(model)[0][1:]
+    is_infinite = moves(np.isinf(slopes))
+    is_unknown = (unsure > 0)[..., None] | ~moves(~np.isnan(slopes)) | (is_infinite & is_derivative)
+    errors[is_infinite | is_certain] = np.nan
+    return np.where(is_unknown, np.nan, [estimates, errors])

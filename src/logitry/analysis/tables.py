@@ -19,9 +19,8 @@ from logitry.data.tables.table import Table
 from logitry.errors import InputError
 from logitry.families import per_class
 from logitry.fitted.estimable import undetermined
-from logitry.fitted.fingerprint import fingerprint, same_rows
 from logitry.fitted.fitted import Fitted
-from logitry.fitted.rows import open_rows
+from logitry.fitted.rows import open_rows, open_training_rows
 from logitry.inference import Inference, rows, wording
 from logitry.inference.collinearity import Basis
 from logitry.inference.delta import Gradients, lengths
@@ -233,15 +232,8 @@ def training_objective(model: Fitted, rows: Located) -> Iterator[Objective]:
     """Check that these are the rows of the fit, and hold the threads that refits run on."""
     schema = model.schema
     with rows.resources.claimed() as resources:
-        source = open_rows(schema, Located(rows.data, resources))
+        source = open_training_rows(model, Located(rows.data, resources))
         dataset = source.dataset(schema.encode, len(schema.classes))
-        if model.fingerprint is None:
-            raise InputError("This needs a model that was fitted without a penalty.")
-        if not same_rows(model.fingerprint, fingerprint(dataset, model._parameters)):
-            raise InputError(
-                f"These are not the {model.n_rows:,} rows that the model was fitted on. "
-                "Pass the training data, unchanged; its order does not matter."
-            )
         yield Objective.of(dataset, schema.intercept, schema.family)
 
 
