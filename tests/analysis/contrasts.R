@@ -8,12 +8,17 @@ errors <- function(f, b, V) {
   J <- jacobian(f, b)
   sqrt(diag(J %*% V %*% t(J)))
 }
+# glm's covariance is that of its last step but one, so it starts again from its answer.
+logistic <- function(formula, rows) {
+  start <- coef(glm(formula, binomial, rows))
+  do.call(glm, list(formula, binomial, rows, start = start, epsilon = 1e-14))
+}
 answers <- list()
 
 # Two classes.
 d <- carData::Arrests
-m <- glm(released ~ colour * age + employed + citizen + checks, binomial, d, epsilon = 1e-14)
-small <- update(m, ~ colour + age)
+m <- logistic(released ~ colour * age + employed + citizen + checks, d)
+small <- logistic(released ~ colour + age, d)
 risk <- function(b, rows) mean(plogis(model.matrix(delete.response(terms(m)), rows) %*% b))
 set <- function(rows, ...) {
   values <- list(...)
@@ -35,7 +40,7 @@ answers$arrests <- list(
   compare = c(AIC(m), BIC(m), unlist(anova(small, m, test = "Chisq")[2, c(4, 3, 5)]))
 )
 
-m <- glm(type ~ npreg + glu + bmi + ped + age, binomial, MASS::Pima.tr, epsilon = 1e-14)
+m <- logistic(type ~ npreg + glu + bmi + ped + age, MASS::Pima.tr)
 answers$pima <- list(HC1 = vcovHC(m, "HC1"), HC3 = vcovHC(m, "HC3"))
 
 # Three classes.
@@ -90,7 +95,7 @@ pooled <- function(fits) {
   cbind(as.matrix(s[c("estimate", "std.error", "statistic", "p.value", "5 %", "95 %", "df")]), p$pooled$fmi)
 }
 tables <- lapply(1:5, impute, rows = MASS::Pima.tr2)
-answers$pool <- pooled(lapply(tables, function(d) glm(type ~ bp + skin + bmi, binomial, d, epsilon = 1e-14)))
+answers$pool <- pooled(lapply(tables, logistic, formula = type ~ bp + skin + bmi))
 tables <- lapply(1:5, impute, rows = MASS::survey)
 answers$pool_classes <- pooled(lapply(tables, function(d) {
   multinom(Exer ~ Pulse + Height, d, reltol = 1e-16, maxit = 1000, Hess = TRUE, model = TRUE)

@@ -75,8 +75,8 @@ def test_the_same_rows_may_come_in_any_order_or_grouping():
         (DATA[1:], {}, "count 400 and 399 rows"),
         (DATA.with_columns(b=pl.when(pl.col("a") < 2).then("b")), {}, "rows that miss 'b'"),
         (DATA.with_columns(pl.col("y") % 2), {}, "classes"),
-        (DATA.with_columns(2 - pl.col("y")), {}, "outcomes differ"),
-        (DATA.with_columns(2 - pl.col("y")), {"reference": 1}, "outcomes differ"),
+        (DATA.with_columns(y=2 - pl.col("y")), {}, "outcomes differ"),
+        (DATA.with_columns(y=2 - pl.col("y")), {"reference": 1}, "outcomes differ"),
         (DATA.with_columns(pl.col("y").reverse()), {}, "values of a differ"),
     ],
 )

@@ -137,7 +137,7 @@ def test_every_source_gives_the_same_margins(tmp_path):
 
 def test_arrays_have_margins():
     X, y = plain.draw(default_rng(0), 80, 2, 3)
-    model = logitry.LogisticRegression(C=np.inf).fit(X, y).model_
+    model = plain.fit(X, y)[0]
     found = model.margins(X, {"x1": [0, 2]})["probability"].to_numpy()
     wanted = [model.predict_proba(np.c_[X[:, 0], np.full(80, x)]).mean(axis=0) for x in (0, 2)]
     assert found == approx(np.ravel(wanted))

@@ -1,6 +1,7 @@
 """HC1 and HC3, against their definitions."""
 
 import numpy as np
+import polars as pl
 import pytest
 from inference import plain
 from numpy.random import default_rng
@@ -53,6 +54,15 @@ def test_nearly_collinear_columns_keep_their_digits():
     found = plain.fit(np.c_[X[:, 0], X[:, 0] + 1e-7 * X[:, 1]], y, cov="HC3")[0]
     wanted = plain.fit(X, y, cov="HC3")[0]
     assert plain.column(found, "z")[2] == approx(plain.column(wanted, "z")[2], rel=1e-6)
+
+
+@pytest.mark.parametrize("cov", ["HC1", "HC3"])
+def test_a_stream_gives_the_same_errors(cov, tmp_path):
+    X, y = plain.draw(default_rng(2), 20_000, 2, 3)
+    frame = pl.DataFrame({"a": X[:, 0], "g": X[:, 1].round().clip(-1, 1), "y": y})
+    frame.write_parquet(tmp_path / "rows.parquet")
+    found = logitry.fit(tmp_path / "rows.parquet", "y ~ a * C(g)", cov=cov, memory_limit="1MB")
+    assert found.covariance() == approx(logitry.fit(frame, "y ~ a * C(g)", cov=cov).covariance())
 
 
 def test_what_is_undefined_is_refused():

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from itertools import pairwise, permutations
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,13 +11,16 @@ import polars as pl
 from logitry.analysis.tables import chi_square_tests, frame, inference_of
 from logitry.data.encoding.bases import Polynomial
 from logitry.data.encoding.design import Design
-from logitry.data.encoding.predictors import Factor, Numeric, Predictor
+from logitry.data.encoding.predictors import Factor, Numeric, Predictor, columns_used
+from logitry.data.formulas.expressions import Expression
 from logitry.errors import InputError, LogitryWarning, listing, warn
 from logitry.fitted.fitted import Fitted
 from logitry.inference import wording
 
 # Sums over the same rows agree to this share, even if one fit read them in single precision.
 SAME = 1e-6
+# Counts of the same rows agree to this share.
+ROUNDING = 1e-9
 
 
 def compare(models: Mapping[Any, Fitted] | Sequence[Fitted]) -> pl.DataFrame:
@@ -69,14 +72,19 @@ def _difference(a: Fitted, b: Fitted) -> str | None:
     remedy = f"Drop the rows that miss {listing(gaps)} first." if gaps else "Use one table for all."
     if set(a.classes) != set(b.classes):
         return f"one has the classes {listing(a.classes)}, and the other {listing(b.classes)}."
-    if not math.isclose(a.total_weight, b.total_weight, rel_tol=1e-10):
+    if not math.isclose(a.total_weight, b.total_weight, rel_tol=ROUNDING):
         counts = " and ".join(f"{each.total_weight:,.10g}" for each in (a, b))
         return f"they count {counts} rows. {remedy}"
+    first, second = (dict(zip(m.classes, m.class_totals or (), strict=False)) for m in (a, b))
+    same = [math.isclose(first[k], second[k], rel_tol=ROUNDING) for k in first if second]
     # The remaining sums weigh a row by the place of its class.
-    if a.classes != b.classes or not (a.fingerprint and b.fingerprint):
-        return None
-    if not math.isclose(a.fingerprint[0], b.fingerprint[0], rel_tol=1e-10):
+    is_alike = a.classes == b.classes
+    if is_alike and a.fingerprint and b.fingerprint:  # All that release 0.1.0 stored.
+        same.append(math.isclose(a.fingerprint[0], b.fingerprint[0], rel_tol=ROUNDING))
+    if not all(same):
         return f"their outcomes differ. {remedy}"
+    if not is_alike:
+        return None
     sums = dict(zip(b.terms, b.term_sums or (), strict=False))
     for term, total in zip(a.terms, a.term_sums or (), strict=False):
         floor = 1e-12 * a.total_weight
@@ -123,36 +131,34 @@ def _obstacle(small: Fitted, large: Fitted, gain: float) -> str | None:
 
 
 def _is_plainly_nested(small: Fitted, large: Fitted) -> bool:
-    inner, outer = small.schema.design, large.schema.design
     has_constant = large.schema.intercept or not small.schema.intercept
     if small.schema.offset != large.schema.offset or not has_constant:
         return False
-    if not (isinstance(inner, Design) and isinstance(outer, Design)):
-        return set(inner.terms) <= set(outer.terms)
-    own, wider = (
-        [[d.predictors[i] for i in e.predictors] for e in d.effects] for d in (inner, outer)
-    )
+    outer = set(_effects(large))
     return all(
-        any(
-            all(map(_spans, order, effect))
-            for other in wider
-            if len(other) == len(effect)
-            for order in ([other] if other == effect else permutations(other))
+        effect in outer
+        or any(
+            len(other) == len(effect) and all(any(_spans(w, n) for w in other) for n in effect)
+            for other in outer
         )
-        for effect in own
+        for effect in _effects(small)
     )
+
+
+def _effects(model: Fitted) -> list[tuple[Predictor, ...]]:
+    design = model.schema.design
+    if not isinstance(design, Design):
+        return [(Numeric(name, Expression.of_column(name)),) for name in design.terms]
+    return [tuple(design.predictors[i] for i in each.predictors) for each in design.effects]
 
 
 def _spans(wide: Predictor, narrow: Predictor) -> bool:
     """Whether one predictor and a constant can make every curve of another."""
-    if wide == narrow or not isinstance(narrow, Numeric):
-        return wide == narrow or (
-            isinstance(wide, Factor) and wide.names[1:] and set(wide.names) == set(narrow.names)
-        )
-    if isinstance(wide, Factor):
-        return narrow.expression.columns == (wide.column,)
-    if not isinstance(wide, Numeric) or wide.expression != narrow.expression:
-        return False
-    if isinstance(wide.basis, Polynomial) and isinstance(narrow.basis, Polynomial):
-        return wide.basis.degree >= narrow.basis.degree
-    return narrow.basis is None
+    if isinstance(wide, Factor) and not wide.expression:
+        return columns_used(narrow) == (wide.column,)
+    if isinstance(wide, Numeric) and isinstance(narrow, Numeric):
+        bases = wide.basis, narrow.basis
+        is_lower = all(isinstance(b, Polynomial) for b in bases) and narrow.width <= wide.width
+        is_within = is_lower or narrow.basis in (None, wide.basis)
+        return is_within and wide.expression == narrow.expression
+    return wide == narrow

@@ -37,6 +37,7 @@ from logitry.errors import (
 from logitry.fitted.estimable import inestimable
 from logitry.fitted.fitted import Fitted
 from logitry.fitted.prediction import class_position
+from logitry.inference import Inference
 from logitry.inference.delta import Gradients, wald_statistic
 from logitry.matrices import Array
 
@@ -103,26 +104,9 @@ def contrast(model: Fitted, weights: Any, level: float, joint: bool) -> pl.DataF
     if not (model.schema.intercept or places["Intercept"]):
         del places["Intercept"]
     L = np.array([_weights(model, places, each) for each in listed])
-    gradients, estimates = Gradients(L), np.tensordot(L, model._parameters)
-    errors, unknown = gradients.standard_errors(inference), inestimable(inference.redundant, L)
-    if unknown.any():
-        warn(
-            "A contrast is null, since it would change with the choice of which redundant term "
-            "to drop. Remove the redundant terms, or weigh them as some row of the data would.",
-            CollinearityWarning,
-        )
-    if (found := inference.separation) and (infinite := gradients.moved_by(found.drift)).any():
-        warn(_infinite("A contrast"), SeparationWarning)
-        # The sum is infinite only if all its infinite terms are known to pull one way.
-        pulls = L * found.signs
-        up, down = (
-            ((side * pulls > 0) | (L * found.undetermined != 0)).any((1, 2)) for side in (1, -1)
-        )
-        estimates[infinite] = np.where(up == down, np.nan, np.where(up, np.inf, -np.inf))[infinite]
-    estimates[unknown] = np.nan
-    columns = wald(
-        estimates, np.where(np.isfinite(estimates) & (errors > 0), errors, np.nan), level
-    )
+    estimates, errors = _sums(model, inference, L), Gradients(L).standard_errors(inference)
+    errors[~np.isfinite(estimates) | (errors == 0)] = np.nan
+    columns = wald(estimates, errors, level)
     if not joint:
         with np.errstate(over="ignore"):
             return frame({}, **columns, odds_ratio=np.exp(estimates))
@@ -134,6 +118,24 @@ def contrast(model: Fitted, weights: Any, level: float, joint: bool) -> pl.DataF
         if np.isnan(statistic):
             warn(_singular("The joint test"), DataWarning)
     return chi_square_tests({}, np.array([statistic]), np.array([len(L)]))
+
+
+def _sums(model: Fitted, inference: Inference, L: Array) -> Array:
+    """Return the estimate of each contrast, which is NaN where the data leave it open."""
+    estimates, found = np.tensordot(L, model._parameters), inference.separation
+    if found and (is_infinite := Gradients(L).moved_by(found.drift)).any():
+        warn(_infinite("A contrast"), SeparationWarning)
+        # The sum has a limit only if all its infinite terms are known to pull one way.
+        pulls, is_open = L * found.signs, L * found.undetermined != 0
+        up, down = (((side * pulls > 0) | is_open).any(axis=(1, 2)) for side in (1, -1))
+        estimates[is_infinite] = np.select([up == down, up], [np.nan, np.inf], -np.inf)[is_infinite]
+    if (is_unknown := inestimable(inference.redundant, L)).any():
+        warn(
+            "A contrast is null, since it would change with the choice of which redundant term "
+            "to drop. Remove the redundant terms, or weigh them as some row of the data would.",
+            CollinearityWarning,
+        )
+    return np.where(is_unknown, np.nan, estimates)
 
 
 def wald_tests(model: Fitted) -> pl.DataFrame:
@@ -153,15 +155,9 @@ def wald_tests(model: Fitted) -> pl.DataFrame:
         statistic = wald_statistic(L, model._parameters[terms], factor[terms], inference.n_clusters)
         return statistic, len(L), False
 
-    wider = containing(model.schema)
-    own, others = (
-        np.reshape(
-            [without((*wider[name], name) if is_own else wider[name]) for name in variables],
-            (-1, 3),
-        ).T
-        for is_own in (True, False)
-    )
-    statistic, df, _ = own - others
+    wider = containing(model.schema).items()
+    own = np.reshape([without((*others, name)) for name, others in wider], (-1, 3)).T
+    statistic, df, _ = own - np.reshape([without(others) for _, others in wider], (-1, 3)).T
     names, is_infinite = np.array(list(variables), object), own[2] > 0
     if is_infinite.any():
         warn(_infinite(f"The test of {listing(names[is_infinite])}"), SeparationWarning)
@@ -226,7 +222,8 @@ def _weights(model: Fitted, places: dict[str, int], weights: Any) -> Array:
 def _nearest(model: Fitted, places: dict[str, int], term: Any) -> str:
     design, parts = model.schema.design, str(term).split(":")
     if term in design.variables:
-        return f" That variable's terms are {listing([model.terms[j] for j in design.variables[term]])}."
+        own = [model.terms[j] for j in design.variables[term]]
+        return f" That variable's terms are {listing(own)}."
     for each in getattr(design, "predictors", ()):
         if isinstance(each, Factor) and (first := each.names[0]) in parts and first not in places:
             return f" {first} is the reference level, whose coefficient is zero, so leave it out."

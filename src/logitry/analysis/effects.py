@@ -2,7 +2,7 @@
 
 A number's effect is the derivative of each probability, through every term that uses the number.
 A level's effect is the change in each probability when all rows move to it from the reference. So
-is a threshold's, such as `I(x > 0)`, whose derivative would be zero.
+is that of a bin, or of a threshold such as `I(x > 0)`, whose derivative would be zero.
 """
 
 from dataclasses import replace
@@ -10,11 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from logitry.analysis.grid import Weighted
 from logitry.data.encoding.design import Design, PlainDesign
-from logitry.data.encoding.predictors import Features, Numeric, Predictor
-from logitry.data.encoding.schema import Rows, Schema
-from logitry.data.formulas.expressions import COMPARISONS, Expression
-from logitry.data.tables.columns import Label, Numbers
+from logitry.data.encoding.predictors import Factor, Features, Numeric
+from logitry.data.encoding.schema import Schema
+from logitry.data.formulas.expressions import Expression
+from logitry.data.tables.columns import Label
 from logitry.datasets import merge_all
 from logitry.errors import InputError
 from logitry.families import logit, per_activation, per_class, probabilities
@@ -32,8 +33,8 @@ class Effects(NamedTuple):
     """The changes whose effects are averaged, and how to add those up over some rows."""
 
     schema: Schema
-    design: Design | PlainDesign  # It reads each threshold from a column of its own.
-    thresholds: dict[str, Expression]
+    design: Design | PlainDesign  # It reads each of the steps from a column of its own.
+    steps: dict[str, Expression]  # Thresholds and computed factors.
     is_ratio: bool  # Only levels have one.
 
     @classmethod
@@ -43,16 +44,18 @@ class Effects(NamedTuple):
             return cls(schema, design, {}, is_ratio)
         if any(isinstance(p, Features) for p in design.predictors):
             raise InputError("Marginal effects need named columns, which an svmlight file lacks.")
-        steps = {
-            p.name: p.expression
-            for p in design.predictors
-            if isinstance(p, Numeric) and _is_threshold(p)
-        }
-        predictors: tuple[Predictor, ...] = tuple(
-            Numeric(p.name, Expression.of_column(p.name)) if p.name in steps else p
-            for p in design.predictors
-        )
-        return cls(schema, replace(design, predictors=predictors), steps, is_ratio)
+        steps, predictors = {}, list(design.predictors)
+        for i, p in enumerate(predictors):
+            if isinstance(p, Factor) and p.expression:
+                steps[p.name], predictors[i] = p.expression, replace(p, expression=None)
+            elif isinstance(p, Numeric) and p.expression.is_logical and not p.basis:
+                steps[p.name] = p.expression
+                predictors[i] = Numeric(p.name, Expression.of_column(p.name))
+        return cls(schema, replace(design, predictors=tuple(predictors)), steps, is_ratio)
+
+    @property
+    def thresholds(self) -> list[str]:
+        return [name for name in self.steps if self.design.inputs[name] is None]
 
     @property
     def inputs(self) -> dict[str, tuple[Label, ...] | None]:
@@ -63,13 +66,14 @@ class Effects(NamedTuple):
     @property
     def changes(self) -> list[tuple[str, bool]]:
         """The name of each change, and whether it is a derivative."""
+        thresholds = self.thresholds
         return [
-            (name if level is None or name in self.thresholds else f"{name}[{level}]", not levels)
+            (name if level is None or name in thresholds else f"{name}[{level}]", not levels)
             for name, levels in self.inputs.items()
             for level in ((None,) if levels is None else levels[1:])
         ]
 
-    def summed(self, parameters: Array, inference: Inference | None, rows: Rows) -> tuple:
+    def summed(self, parameters: Array, inference: Inference | None, rows: Weighted) -> tuple:
         """Return four arrays with an entry for each change.
 
         The first holds each class's summed probability before the change, and after it or else its
@@ -78,7 +82,7 @@ class Effects(NamedTuple):
         last two are only counted where some coefficient is redundant or infinite.
         """
         table, width = rows.table, self.schema.width
-        crossed = {name: Numbers(each.evaluate(table)) for name, each in self.thresholds.items()}
+        crossed = {name: each.as_column(table) for name, each in self.steps.items()}
         table = replace(table, columns=table.columns | crossed)
         redundant = inference.redundant if inference else ()
         is_regular = not (redundant or (inference and inference.separation))
@@ -115,7 +119,7 @@ class Effects(NamedTuple):
 
 
 def predicted(
-    X: Matrix, parameters: Array, rows: Rows, with_gradients: bool = True
+    X: Matrix, parameters: Array, rows: Weighted, with_gradients: bool = True
 ) -> tuple[Array, Array]:
     """Sum the probabilities under each of m sets of parameters, (1 + p, m, width).
 
@@ -137,7 +141,7 @@ def predicted(
     return sums, gradients.transpose(2, 0, 1, 3)
 
 
-def _chances(X: Matrix, parameters: Array, rows: Rows, tile: slice = slice(None)) -> Array:
+def _chances(X: Matrix, parameters: Array, rows: Weighted, tile: slice = slice(None)) -> Array:
     """Return (n m, K), with the m sets of parameters varying fastest."""
     with np.errstate(over="ignore", invalid="ignore"):
         A = X.mapped(parameters)
@@ -145,13 +149,6 @@ def _chances(X: Matrix, parameters: Array, rows: Rows, tile: slice = slice(None)
             A += rows.offset[tile, None]
     refuse_overflow(A.reshape(len(A), -1), lambda mask: overflow_in(rows.table.take(tile), mask))
     return probabilities(A.reshape(-1, A.shape[2]))
-
-
-def _is_threshold(predictor: Numeric) -> bool:
-    expression = predictor.expression
-    while expression.operation == "I":
-        (expression,) = expression.arguments
-    return expression.operation in COMPARISONS and predictor.basis is None
 
 
 def _derivative(

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from logitry.data.encoding.schema import Rows, Schema
+from logitry.data.encoding.schema import Schema
 from logitry.data.source import Located
 from logitry.data.tables.columns import Label, Labels, Numbers, as_label
 from logitry.data.tables.table import Table, reads_as_number
@@ -28,7 +28,17 @@ MAX_NUMBERS = 4 * MAX_COEFFICIENTS**2
 MAX_CELLS = 100_000
 # A group's value in each column, after what sorts it. None is a gap.
 Key = tuple[tuple[float, bool, Any], ...]
-Summed = Callable[[Rows], tuple[Array, ...]]
+
+
+class Weighted(NamedTuple):
+    """Rows that count, and that hold the values of one point."""
+
+    table: Table
+    weights: Array
+    offset: Array | None
+
+
+Summed = Callable[[Weighted], tuple[Array, ...]]
 
 
 class Averages(NamedTuple):
@@ -106,7 +116,7 @@ class Grid:
             for point in product(*at.values()):
                 for name, value in zip(at, point, strict=True):
                     part = part.with_value(name, value)
-                found.append(summed(Rows(part, weights[places], self.schema.offsets(part))))
+                found.append(summed(Weighted(part, weights[places], self.schema.offsets(part))))
             sums[key] = weights[places].sum(), *map(np.concatenate, zip(*found, strict=True))
         return _Groups(self, sums)
 
@@ -187,12 +197,12 @@ def _level(name: str, value: Any, levels: tuple[Label, ...]) -> Label:
     if label in levels:
         return levels[levels.index(label)]
     # The command line has only text.
-    spellings = {str(level).lower(): level for level in levels if isinstance(level, bool)}
-    spellings |= {str(level): level for level in levels}
+    spellings = {str(level): level for level in levels}
+    spellings |= {str(level).lower(): level for level in levels if isinstance(level, bool)}
     if value is not None and str(label) in spellings:
         return spellings[str(label)]
     near = suggestion(str(label), list(spellings)[:1000]) or f" It knows {listing(levels)}."
-    raise InputError(f"at sets {name!r} to {value!r}, which the model has never seen.{near}")
+    raise InputError(f"at sets {name!r} to {value!r:.60}, which the model has never seen.{near}")
 
 
 def _number(name: str, value: Any) -> Label:
@@ -200,7 +210,7 @@ def _number(name: str, value: Any) -> Label:
     if isinstance(label, str) and label.lower() in ("true", "false"):
         return label.lower() == "true"
     if not reads_as_number(label):
-        raise InputError(f"at sets {name!r} to {value!r}, but it must be a finite number.")
+        raise InputError(f"at sets {name!r} to {value!r:.60}, but it must be a finite number.")
     if isinstance(value, float | np.floating):
         return float(value)
     return as_label(float(label)) if isinstance(label, str) else label

@@ -10,10 +10,9 @@ import numpy as np
 import polars as pl
 
 from logitry.analysis.effects import Effects, predicted
-from logitry.analysis.grid import Grid
+from logitry.analysis.grid import Grid, Weighted
 from logitry.analysis.sweep import Sweep
 from logitry.analysis.tables import estimates_of, frame, quantile, wald, within_unit_interval
-from logitry.data.encoding.schema import Rows
 from logitry.data.source import Located
 from logitry.errors import CollinearityWarning, InputError, SeparationWarning, warn
 from logitry.fitted.estimable import undetermined
@@ -65,11 +64,11 @@ def _summed(
     has_errors: bool,
     redundant: tuple[Redundancy, ...],
     drift: Array | None,
-    rows: Rows,
+    rows: Weighted,
 ) -> tuple[Array, ...]:
     """The probabilities, their gradients, and the number of undetermined and of drifting rows."""
     X, scales = sweep.design.matrix(rows.table), sweep.scales
-    with np.errstate(over="ignore"):
+    with np.errstate(over="ignore", invalid="ignore"):
         chances, gradients = predicted(X, scales[..., None] * parameters[:, None], rows, has_errors)
     if has_errors:
         gradients *= scales.T[:, None, :, None]
@@ -98,7 +97,8 @@ def marginal_effects(
     grid = Grid.of(schema, at, by, len(terms) * len(classes) * model._parameters.size)
     cells = grid.average(data, partial(effects.summed, model._parameters, model.inference))
     found = _effects(model, effects, *cells.values) if terms else np.empty((2, 0, 0, 0))
-    columns = wald(*(each.transpose(0, 2, 1).ravel() for each in found), level)
+    estimates, errors = found.swapaxes(2, 3).reshape(2, -1)
+    columns = wald(estimates, errors, level)
     if effects.is_ratio:
         with np.errstate(over="ignore"):
             columns |= {name: np.exp(columns[name]) for name in ("estimate", "ci_low", "ci_high")}
@@ -131,7 +131,7 @@ def _effects(
             estimates = after - before * ~is_derivative
         errors = Gradients(gradients[:, :, 0]).standard_errors(inference)
 
-    def moves(is_such: Array) -> Array:
+    def moves(is_such: Array) -> Any:
         return ((moving > 0) & is_such.any(axis=1)).any(axis=2, keepdims=True)
 
     slopes = estimates_of(model)[0][1:]

@@ -81,7 +81,7 @@ def _residual_df(model: Fitted) -> float:
 
 
 def _check_alike(named: list[tuple[str, Fitted]]) -> None:
-    kinds = [
+    kinds: list[dict[str, Any]] = [
         {
             "classes": model.classes,
             "terms": ("Intercept",) * model.schema.intercept + model.terms,
@@ -91,7 +91,8 @@ def _check_alike(named: list[tuple[str, Fitted]]) -> None:
         }
         for _, model in named
     ]
-    (first, model), learned = named[0], {}
+    first, model = named[0]
+    learned: set[str] = set()
     for (name, other), kind in zip(named, kinds, strict=True):
         for what, own in kind.items():
             if own != kinds[0][what]:
@@ -107,10 +108,10 @@ def _check_alike(named: list[tuple[str, Fitted]]) -> None:
                 f"{other.total_weight:,.10g} rows, so they are not imputations of one table."
             )
         predictors = (getattr(each.schema.design, "predictors", ()) for each in (model, other))
-        learned |= {a.name: None for a, b in zip(*predictors, strict=False) if a != b}
+        learned |= {a.name for a, b in zip(*predictors, strict=False) if a != b}
     if learned:
         warn(
-            f"Each imputation chose its own basis for {listing(learned)}, so those terms and the "
-            "intercept do not mean quite the same in each. Give knots, or write the powers out.",
+            f"Each imputation chose its own basis for {listing(sorted(learned))}, so those terms "
+            "and the intercept do not mean quite the same in each. Give knots or plain powers.",
             LogitryWarning,
         )

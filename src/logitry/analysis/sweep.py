@@ -50,7 +50,8 @@ class Sweep(NamedTuple):
             curves = np.ones((1, len(points)))
             for i in filter(numbers.__contains__, effect.predictors):
                 own = swept.get(i, np.ones((numbers[i].width, 1)))
-                curves = (own[:, None] * curves).reshape(-1, len(points))
+                with np.errstate(over="ignore"):  # The activations are checked.
+                    curves = (own[:, None] * curves).reshape(-1, len(points))
             scales[1:][columns] = curves.repeat(len(columns) // len(curves), axis=0)
         predictors = tuple(
             _Ones(p.name, numbers[i].expression, numbers[i].basis) if i in swept else p

@@ -38,6 +38,8 @@ class Model(Fitted):
     n_rows, n_dropped: the rows fitted, and the incomplete ones left out.
     training_error_rate, baseline_error_rate: the share of the training rows that this model
         misclassifies, and that always guessing the commonest class would.
+    class_totals: the cases of each class, by weight.
+    residual_deviance, residual_df: against the saturated model, if the rows are grouped.
     dropped: how many rows missed each column.
     left_out: the columns that `target=` did not use, each with the reason.
     notices: the text of every warning of the fit.
@@ -103,6 +105,7 @@ class Model(Fitted):
         costs: Any = None,
         *,
         unknown: Unknown = "error",
+        level: float = 0.95,
         **read_options: Any,
     ) -> Evaluation:
         """Error rate, cross-entropy, AUC, calibration and more, on rows with known outcomes."""
@@ -110,7 +113,8 @@ class Model(Fitted):
 
         if hasattr(threshold, "__len__") and not isinstance(threshold, str):
             raise InputError("threshold is one number. Pass rows with their outcomes as (X, y).")
-        return evaluate(self, located(data, read_options), threshold, costs, checked(unknown))
+        rows = located(data, read_options)
+        return evaluate(self, rows, threshold, costs, checked(unknown), level)
 
     def coefficients(self, level: float = 0.95) -> pl.DataFrame:
         """Estimates with standard errors, tests, Wald intervals and odds ratios."""
