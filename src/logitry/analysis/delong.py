@@ -49,6 +49,8 @@ class Influences:
 
     def __init__(self, scores: Sequence[Scores]) -> None:
         self.scores = {k + (len(scores) == 1): s for k, s in enumerate(scores) if s.has_both}
+        self.sides = {k: _sides(each) for k, each in self.scores.items()}
+        self._bessel = {k: _bessel(each) for k, each in self.scores.items()}
 
     def interval(self, spread: Spread, z: float) -> dict[str, Any]:
         """The fields of an evaluation. Classes that do not overlap have no spread to measure."""
@@ -61,19 +63,21 @@ class Influences:
     def of_two_classes(self) -> Spread:
         """The scores alone tell all, so this takes no pass over the rows."""
         squares = 0.0
-        for scores in self.scores.values():
-            hit, miss = _sides(scores, is_by_row=True)
-            squares += scores.hits @ hit**2 + scores.misses @ miss**2
+        for k, scores in self.scores.items():
+            hit, miss = self.sides[k]
+            squares += self._bessel[k] @ [scores.hits @ hit**2, scores.misses @ miss**2]
         return Spread(squares)
 
     def of_rows(self, block: Block, log_proba: np.ndarray, names: Sequence[Any] = ()) -> Spread:
         """`names` are those of the block's clusters, if its codes hold only within it."""
         odds, total = log_odds(log_proba), np.zeros(len(block))
         for k, scores in self.scores.items():
-            # Where scores were pooled, a row falls between two of them.
-            sides = _sides(scores, block.clusters is None)
-            hit, miss = (np.interp(odds[k], scores.log_odds, each) for each in sides)
-            total += np.where(block.labels == k, hit, miss) / len(self.scores)
+            factors = np.sqrt(self._bessel[k]) if block.clusters is None else (1, 1)
+            is_hit = block.labels == k
+            for rows, side, factor in zip((is_hit, ~is_hit), self.sides[k], factors, strict=True):
+                # Where scores were pooled, a row falls between two of them.
+                total[rows] += factor * np.interp(odds[k][rows], scores.log_odds, side)
+        total /= max(len(self.scores), 1)
         if block.clusters is None:
             return Spread(block.frequencies @ total**2)
         codes, places = np.unique(block.clusters, return_inverse=True)
@@ -103,10 +107,14 @@ def _spread(model: Fitted, unknown: Unknown, influences: Influences, table: Tabl
     return influences.of_rows(block, log_proba, labels.levels if labels else ())
 
 
-def _sides(scores: Scores, is_by_row: bool) -> tuple[np.ndarray, np.ndarray]:
+def _sides(scores: Scores) -> tuple[np.ndarray, np.ndarray]:
     """The influence of a hit, and of a miss, at each score."""
     false, true = ((rate[:0:-1] + rate[-2::-1]) / 2 for rate in scores.roc)
-    auc, sizes = scores.auc_and_ks()[0], np.array([scores.hits.sum(), scores.misses.sum()])
-    if is_by_row:  # A variance divides by one less than its cases, so it needs more than one.
-        sizes = np.sqrt(sizes * np.where(sizes > 1, sizes - 1, np.nan))
-    return (1 - false - auc) / sizes[0], (true - auc) / sizes[1]
+    auc = scores.auc_and_ks()[0]
+    return (1 - false - auc) / scores.hits.sum(), (true - auc) / scores.misses.sum()
+
+
+def _bessel(scores: Scores) -> np.ndarray:
+    """n / (n - 1) for the hits and the misses. One case alone has no variance."""
+    sizes = np.array([scores.hits.sum(), scores.misses.sum()])
+    return sizes / np.where(sizes > 1, sizes - 1, np.nan)

@@ -23,15 +23,18 @@ Example:
 @options.model_argument
 @options.files_argument
 @click.option("--json", "as_json", is_flag=True, help="Print strict JSON.")
+@click.option("--level", **options.LEVEL)
 @options.deciding
 @options.reading
-def evaluate(model_path: str, sources: Sequence[str], as_json: bool, **given: Any) -> None:
+def evaluate(
+    model_path: str, sources: Sequence[str], as_json: bool, level: float, **given: Any
+) -> None:
     """Measure a model on rows whose outcome is known."""
     from logitry.report.evaluation import is_of_training_rows
 
     decision = options.decision(given)
     model = options.open_model(model_path)
-    evaluation = model.evaluate(options.open_files(sources, given), **decision)
+    evaluation = model.evaluate(options.open_files(sources, given), level=level, **decision)
     training = is_of_training_rows(evaluation, model)
     if as_json:
         console.show(console.as_json({"training_rows": training} | evaluation.to_dict()))

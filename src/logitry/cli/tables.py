@@ -139,7 +139,7 @@ def read_sum(text: str, model: "Model") -> dict[Any, float]:
     is_multiple = len(model.classes) > 2
     classes = _any_of([*map(str, model.classes)] * is_multiple, text)
     part = re.compile(
-        rf"\s*([-+]?)\s*(?:({_WEIGHT})\s*\*\s*)??(?:({classes}):\s*)?"
+        rf"(?:\A|\s*([-+]))\s*(?:({_WEIGHT})\s*\*\s*)??(?:({classes}):\s*)?"
         rf"({_any_of(model.terms, text)}|[^-+*\s][^*]*?)\s*(?=[-+]|\Z)"
     )
     weights: dict[Any, float] = {}
@@ -157,7 +157,7 @@ def read_sum(text: str, model: "Model") -> dict[Any, float]:
                 f"'{model.classes[1]}: {term}'. The classes are {listing(model.classes)}."
             )
         key, place = (label, term) if is_multiple else term, match.end()
-        weights[key] = weights.get(key, 0) + float(sign + (weight or "1"))
+        weights[key] = weights.get(key, 0) + float((sign or "") + (weight or "1"))
     return weights
 
 

@@ -146,10 +146,12 @@ def fit_path(
 
     alphas: the values to use. By default, `n_alphas` (100) of them fall geometrically from the
         smallest at which a lasso zeroes every coefficient.
-    options: those of `fit`, except `alpha`. Pass `l1_ratio=1` for the lasso.
+    options: those of `fit`, except `alpha`, `cv` and `seed`. Pass `l1_ratio=1` for the lasso.
     """
     if "alpha" in options:
         raise InputError("fit_path takes alphas=, a list of values, and not alpha=.")
+    if "cv" in options or "seed" in options:
+        raise InputError("fit_path draws no folds. To choose an alpha, use fit with alpha='cv'.")
     grid = _checked_grid(alphas, n_alphas)
     with prepared(data, options_of(formula, options | {"alpha": 1.0})) as problem:
         if grid is None:

@@ -112,8 +112,9 @@ class Options:
         )
 
     def _check_values(self) -> None:
+        known = [field.name for field in fields(self) if field.name != "is_tested"]
         for name in self.read_options:
-            if near := suggestion(name, (field.name for field in fields(self))):
+            if near := suggestion(name, known + ["folds", "holdout", "bootstrap"] * self.is_tested):
                 from logitry.data.files import ReadOptions
 
                 if not hasattr(ReadOptions, name):

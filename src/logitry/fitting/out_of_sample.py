@@ -109,7 +109,7 @@ class Scheme:
 
 
 def fit_and_validate(
-    data: Any, scheme: Scheme, formula: str | None = None, **given: Any
+    data: Any, scheme: Scheme, /, formula: str | None = None, **given: Any
 ) -> tuple[Model, Evaluation]:
     if isinstance(data, Model):
         raise InputError("validate refits, so it takes the data and the formula, as fit does.")
@@ -224,9 +224,10 @@ def _units(recipe: Recipe) -> tuple[Array, Array | None]:
         return block.clusters, None
     if block.weights is not None:
         totals = np.bincount(recipe.rows, block.weights)
-        if np.allclose(totals, totals.round(), rtol=1e-12, atol=0) and totals.sum() < 2**53:
+        is_whole = np.allclose(totals, totals.round(), rtol=1e-12, atol=0)
+        # The shares of a row that stands for one case are soft labels, and no counts.
+        if is_whole and len(totals) < round(totals.sum()) < 2**53:
             return np.arange(len(block)), block.weights
-        _warn_of_heavy_rows(recipe)
     return recipe.rows, None
 
 

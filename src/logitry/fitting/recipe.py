@@ -53,7 +53,7 @@ class Recipe:
         self.rows: Array = block.clusters
         named, pairs = None, self.rows if problem.settings.proportional else None
         if schema.cluster is not None:
-            levels = tuple(Levels.of(self.table, schema.cluster).in_order())
+            levels = tuple(Levels.of(self.table[schema.cluster], schema.cluster).in_order())
             named = Factor(schema.cluster, levels).codes(self.table)[self.rows]
         clusters = None if options.has_given_folds else named
         self.block = replace(block, clusters=pairs if named is None else named)
@@ -81,13 +81,17 @@ class Recipe:
 
     @property
     def _has_levels(self) -> bool:
-        return any(self.problem.schema.design.inputs.values())
+        predictors = getattr(self.problem.schema.design, "predictors", ())
+        return any(isinstance(each, Factor) for each in predictors)
 
     def _learns_design(self) -> bool:
         """Whether the columns depend on the sample, other than by which levels it holds."""
-        functions = {mention.function for mention in self.problem.request.formula.mentions}
-        has_exempt_levels = self._has_levels and self.options.penalty_factor is not None
-        return has_exempt_levels or not functions <= {"", "C"}
+        if self._has_levels and self.options.penalty_factor is not None:
+            return True  # Some may be free of the penalty.
+        return any(
+            mention.function not in ("", "C") or mention.expression.unlearned
+            for mention in self.problem.request.formula.mentions
+        )
 
     def _basis(self) -> Basis | None:
         """The likelihood of all rows, if a refit only has to find its maximum under new weights."""

@@ -66,7 +66,7 @@ def calibration(
         if bars is not None:
             ax.vlines(points["predicted"], *bars, color=style.colour(k), linewidth=1, alpha=0.5)
     drawn = {figures["class"] for _, _, figures, _ in curves}
-    of = f" of {style.text(drawn.pop())}" if len(drawn) == 1 else ""
+    of = f" of class {style.text(drawn.pop())}" if len(drawn) == 1 else ""
     ax.set_xlabel(f"predicted probability{of}")
     is_corrected = all(evaluation.optimism is not None for _, evaluation, _, _ in curves)
     ax.set_ylabel("observed share" + ", corrected for optimism" * is_corrected)
