@@ -88,7 +88,7 @@ def test_resampling_flags_are_the_librarys(run):
     assert found["optimism"] == wanted.optimism.to_dicts()
     for flags, options in {
         "--cv 2 --seed 3": {"cv": 2, "seed": 3},
-        "--cv year": {"cv": "year"},
+        "--cv island": {"cv": "island"},
     }.items():
         alpha = logitry.fit("penguins.csv", formula, alpha="cv", **options).alpha
         assert json.loads(run(f"{line} --alpha cv {flags}").stdout)["alpha"] == alpha

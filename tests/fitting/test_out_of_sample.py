@@ -170,6 +170,12 @@ def test_clusters_that_are_split_would_flatter_a_model():
     assert low < 0.5 < high
 
 
+def test_a_bootstrap_of_very_many_terms_is_doubted():
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(40, 30))).add_prefix("x")
+    with pytest.warns(DataWarning, match="30 terms for 20 cases"):
+        logitry.validate(frame.assign(y=np.arange(40) % 2), target="y", alpha=0.1, bootstrap=2)
+
+
 def test_samples_that_lack_a_class_are_counted():
     data = {"x": np.arange(12.0), "y": np.isin(np.arange(12), [3, 8])}
     lacking = sum(not times[[3, 8]].any() for times in draws(np.arange(12), 30, 0))
@@ -210,6 +216,7 @@ def test_cv_takes_a_count_a_seed_or_a_column(rows):
         ("fit", {"alpha": "cv", "cv": "sight"}, "Did you mean 'site'"),
         ("fit", {"alpha": "cv", "cv": "g", "seed": 1}, "seed= no use"),
         ("fit", {"alpha": "cv", "cv": "g", "cluster": "site"}, "cluster= no use"),
+        ("fit_path", {"cv": 5}, "no folds"),
         ("validate", {"folds": 5, "bootstrap": 9}, "only one"),
         ("validate", {"bootstrap": True}, "whole number"),
         ("validate", {"bootstrap": 9, "level": 0.9}, "interval"),

@@ -33,15 +33,13 @@ class Optimism:
     ) -> dict[str, Any]:
         """The fields of an evaluation, given each refit's measures on its sample and on all."""
         apparent = self.measures(self.apparent)
-        training, test, optimism, corrected, counts = ({} for _ in range(5))  # type: ignore[var-annotated]
-        for name, value in apparent.items():
-            pairs = np.array([[side[name] for side in sample] for sample in samples])
-            is_known = ~np.isnan(pairs.sum(axis=1, keepdims=True))
-            counts[name] = is_known.sum(axis=(0, 1))
-            with np.errstate(invalid="ignore"):
-                training[name], test[name] = pairs.sum(axis=0, where=is_known) / counts[name]
-            optimism[name] = training[name] - test[name]
-            corrected[name] = value - optimism[name]
+        means = {
+            name: _paired_means(np.array([[side[name] for side in pair] for pair in samples]))
+            for name in apparent
+        }
+        training, test, counts = ({name: each[k] for name, each in means.items()} for k in range(3))
+        optimism = {name: training[name] - test[name] for name in apparent}
+        corrected = {name: apparent[name] - optimism[name] for name in apparent}
         figures = self.apparent.figures(classes, self.rule, corrected)
         observed = (np.concatenate(self.groups) + corrected["calibration"]).clip(0, 1)
         columns = [single_figures(each) for each in (apparent, training, test, optimism, corrected)]
@@ -59,3 +57,11 @@ class Optimism:
                 rows, {"figure": str, **numbers, "n_samples": int}, orient="row"
             ),
         }
+
+
+def _paired_means(pairs: np.ndarray) -> tuple[np.ndarray, ...]:
+    """From (samples, 2, ...): each side's mean where both are defined, and how often that is."""
+    is_known = ~np.isnan(pairs.sum(axis=1, keepdims=True))
+    counts = is_known.sum(axis=(0, 1))
+    with np.errstate(invalid="ignore"):
+        return *pairs.sum(axis=0, where=is_known) / counts, counts

@@ -30,6 +30,7 @@ from logitry.errors import (
     InputError,
     LogitryWarning,
     SeparationWarning,
+    counted,
     warn,
 )
 from logitry.fitted.prediction import Rule
@@ -47,6 +48,7 @@ from logitry.report.evaluation import Evaluation
 _HEAVY_SHARE = 0.05
 _MOST_PARTS = 1000  # A holdout is some of this many folds.
 _MOST_SAMPLES = 100_000
+_EVENTS_PER_TERM = 2
 _TOO_LARGE = (
     "Validation needs every row in the memory of this process, which {}. Validate on a sample of "
     "the rows, or keep some aside and evaluate the model on those."
@@ -162,6 +164,7 @@ def _hold_out(recipe: Recipe, scheme: Scheme, rule: Rule) -> dict[str, Any]:
 
 def _bootstrap(recipe: Recipe, scheme: Scheme, rule: Rule) -> dict[str, Any]:
     model, block, n_samples = recipe.model, recipe.block, scheme.bootstrap or 0
+    _warn_of_many_terms(recipe)
     counts = recipe.table.n_rows, model.n_dropped
     apparent = Totals.of(
         block.labels, log_proba_of(block, model._parameters), block.weights, rule, *counts
@@ -205,7 +208,13 @@ def _refits(
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", LogitryWarning)
-        results = resample(work, dataset, splits, recipe.options.progress)
+        results = resample(
+            work,
+            dataset,
+            splits,
+            recipe.options.progress,
+            wording="validation: {} of {} refits done",
+        )
     for status, count in Counter(status for status, _ in results).items():
         if status not in ("converged", None):
             warn(
@@ -229,6 +238,18 @@ def _units(recipe: Recipe) -> tuple[Array, Array | None]:
         if is_whole and len(totals) < round(totals.sum()) < 2**53:
             return np.arange(len(block)), block.weights
     return recipe.rows, None
+
+
+def _warn_of_many_terms(recipe: Recipe) -> None:
+    """A refit is tested on rows of which it saw two thirds, and such a model can memorise them."""
+    weights, size = recipe.dataset.totals.class_weights, recipe.model.coef.shape[1]
+    events = (1 - weights.max() / weights.sum()) * max(weights.sum(), recipe.table.n_rows)
+    if events < _EVENTS_PER_TERM * size * (len(weights) - 1):
+        warn(
+            f"With {counted(size, 'term')} for {events:,.0f} cases outside the commonest class, "
+            "a bootstrap may find only part of the optimism. Use folds= instead.",
+            DataWarning,
+        )
 
 
 def _warn_of_heavy_rows(recipe: Recipe) -> None:

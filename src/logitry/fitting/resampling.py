@@ -1,4 +1,4 @@
-"""Fit on some rows and test on the others: the one engine behind every cross-validation.
+"""Fit on some rows and test on others: the one engine behind cross-validation and the bootstrap.
 
 A training set is the whole data set with the held-out rows weighted zero, so nothing is copied, and
 whatever a fit learns from weights, such as the scaling, is learned inside the fold.
@@ -52,6 +52,7 @@ def resample(
     splits: Sequence[Split],
     progress: bool = False,
     plan: Plan = PLAN,
+    wording: str = "cross-validation: {} of {} folds done",
 ) -> list[Result]:
     """Do the work for each split: side by side where that pays, or sharing each pass."""
 
@@ -61,7 +62,7 @@ def resample(
             training = rows.transform(partial(_training, split, absent))
         result = work(training, HeldOut.of(rows, split, absent))
         if progress:
-            print(f"cross-validation: {next(done)} of {len(splits)} folds done", file=sys.stderr)
+            print(wording.format(next(done), len(splits)), file=sys.stderr)
         return result
 
     done, tasks = count(1), [partial(task, split) for split in splits]
