@@ -79,7 +79,7 @@ class Influences:
                 total[rows] += factor * np.interp(odds[k][rows], scores.log_odds, side)
         total /= max(len(self.scores), 1)
         if block.clusters is None:
-            return Spread(block.frequencies @ total**2)
+            return Spread(float(block.frequencies @ total**2))
         codes, places = np.unique(block.clusters, return_inverse=True)
         keys = [names[code] if names else code for code in codes.tolist()]
         return Spread(
@@ -102,7 +102,7 @@ def _spread(model: Fitted, unknown: Unknown, influences: Influences, table: Tabl
     block = model.schema.encode(
         table.starting_at(0), lambda rows: np.asarray(rows.positions), unknown
     )
-    block = replace(block, clusters=labels and labels.codes[block.clusters])
+    block = replace(block, clusters=labels.codes[block.clusters] if labels else None)
     log_proba = log_proba_of(block, model._parameters)
     return influences.of_rows(block, log_proba, labels.levels if labels else ())
 

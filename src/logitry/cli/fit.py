@@ -86,7 +86,7 @@ def _fit(
     if scheme:
         from logitry.fitting.out_of_sample import Scheme, fit_and_validate
 
-        interval = {} if "bootstrap" in scheme else {"level": level}
+        interval: dict[str, Any] = {} if "bootstrap" in scheme else {"level": level}
         return fit_and_validate(files, Scheme(**scheme | interval), **keywords)
     from logitry import fitting
     from logitry.datasets.cluster import connect

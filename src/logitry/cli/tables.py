@@ -116,7 +116,9 @@ class Tables:
         import polars as pl
 
         kind, settings = KINDS[name], self.settings | {"level": level}
-        keywords = {key: value for key, value in settings.items() if key in kind.takes}
+        keywords: dict[str, Any] = {
+            key: value for key, value in settings.items() if key in kind.takes
+        }
         if name == "covariance":
             return _covariance(model)
         if name != "contrast":

@@ -64,7 +64,7 @@ class Folds:
         return replace(block, folds=self(block).astype(np.int32))
 
     def splits(self) -> list[Split]:
-        return [partial(holding_out, [fold]) for fold in range(self.count)]
+        return [partial(holding_out, fold) for fold in np.arange(self.count)[:, None]]
 
     def __call__(self, block: Block) -> Array:
         if not len(block):
@@ -77,6 +77,7 @@ class Folds:
 
 def holding_out(folds: Array, block: Block) -> tuple[Array, Array]:
     """Split a dealt block, given the folds to hold out."""
+    assert block.folds is not None
     held = np.isin(block.folds, folds)
     return ~held, np.flatnonzero(held)
 

@@ -243,10 +243,11 @@ def _units(recipe: Recipe) -> tuple[Array, Array | None]:
 def _warn_of_many_terms(recipe: Recipe) -> None:
     """A refit is tested on rows of which it saw two thirds, and such a model can memorise them."""
     weights, size = recipe.dataset.totals.class_weights, recipe.model.coef.shape[1]
-    events = (1 - weights.max() / weights.sum()) * max(weights.sum(), recipe.table.n_rows)
+    n_cases = max(weights.sum(), recipe.table.n_rows)  # Weights that are no counts may be tiny.
+    events = round((1 - weights.max() / weights.sum()) * n_cases)
     if events < _EVENTS_PER_TERM * size * (len(weights) - 1):
         warn(
-            f"With {counted(size, 'term')} for {events:,.0f} cases outside the commonest class, "
+            f"With {counted(size, 'term')} for {events:,} cases outside the commonest class, "
             "a bootstrap may find only part of the optimism. Use folds= instead.",
             DataWarning,
         )

@@ -50,7 +50,7 @@ class Recipe:
         schema = problem.schema
         self.table = schema.rows(problem.source.table).table.starting_at(0)
         block = schema.encode(self.table, row_numbers)
-        self.rows: Array = block.clusters
+        self.rows = np.asarray(block.clusters)
         named, pairs = None, self.rows if problem.settings.proportional else None
         if schema.cluster is not None:
             levels = tuple(Levels.of(self.table[schema.cluster], schema.cluster).in_order())
