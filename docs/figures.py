@@ -1,15 +1,17 @@
-"""Draw the pictures of theory.md again: python docs/figures.py [FOLDER].
+"""Draw the pictures of theory.md and paper.md again: python docs/figures.py [FOLDER].
 
-The page's own Python blocks are run in order. The figure that a block leaves open is saved under
+Each page's own Python blocks are run in order. The figure that a block leaves open is saved under
 the name of the next image on the page, so the pictures cannot drift from the code beside them.
 """
 
 import contextlib
 import io
 import re
+import shutil
 import sys
 import warnings
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import matplotlib.pyplot as plt
 
@@ -24,7 +26,12 @@ BLOCK_OR_IMAGE = re.compile(
 def draw(page: str, folder: Path) -> list[Path]:
     namespace: dict[str, object] = {}
     saved = []
-    with contextlib.chdir(DOCS.parent), contextlib.redirect_stdout(io.StringIO()):
+    with (
+        TemporaryDirectory() as scratch,  # For the files that the examples write.
+        contextlib.chdir(scratch),
+        contextlib.redirect_stdout(io.StringIO()),
+    ):
+        shutil.copytree(DOCS.parent / "examples", "examples")
         for part in BLOCK_OR_IMAGE.finditer(page):
             if part["code"]:
                 exec(part["code"], namespace)
@@ -41,4 +48,5 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", logitry.LogitryWarning)  # The page provokes some on purpose.
     target = Path(sys.argv[1]).resolve() if sys.argv[1:] else DOCS / "images"
     target.mkdir(parents=True, exist_ok=True)
-    print(*draw((DOCS / "theory.md").read_text(encoding="utf-8"), target), sep="\n")
+    for name in ("theory.md", "paper.md"):
+        print(*draw((DOCS / name).read_text(encoding="utf-8"), target), sep="\n")

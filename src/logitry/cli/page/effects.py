@@ -82,7 +82,7 @@ def _chart(name: str, by: str | None, found: Curves, top: float) -> Chart:
         lines = [_path(x, series[:, :1]) for series in heights]
         bands = [_path(x, series[:, 1:]) for series in heights]
         return Chart(
-            name, legend, ticks(found.values[0], found.values[-1], 5), lines, bands, [], []
+            name, legend, ticks(found.values[0], found.values[-1], 6), lines, bands, [], []
         )
     room = 100 / len(found.values)
     step = min(3, 0.4 * room / len(heights))
@@ -108,5 +108,5 @@ def _path(x: Array, edges: Array) -> str:
         if is_known[run[0]]:
             points = [(x[i], edges[i, 0]) for i in run]
             points += [(x[i], y) for i in run[::-1] for y in edges[i, 1:]]
-            path += "M" + " ".join(f"{a:.1f},{100 - b:.1f}" for a, b in points)
+            path += "M" + " ".join(f"{a:.4g},{100 - b:.2f}" for a, b in points)
     return path
