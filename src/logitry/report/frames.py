@@ -11,7 +11,9 @@ from logitry.report.layout import Grid
 
 _PLAIN = (
     "class term variable test model row estimate statistic probability odds_ratio risk_ratio "
-    "residual pearson leverage"
+    "residual pearson leverage figure apparent training optimism corrected weight precision recall "
+    "f1 actual predicted observed threshold net_benefit treat_all false_positive_rate "
+    "true_positive_rate calibration_slope calibration_intercept"
 )
 _HEADINGS = {
     **{name: name.replace("_", " ").capitalize() for name in _PLAIN.split()},
@@ -26,7 +28,9 @@ _HEADINGS = {
     "cooks_distance": "Cook's distance",
     "log_likelihood": "Log-likelihood",
     "n_parameters": "Parameters",
+    "n_samples": "Samples",
 }
+_RATIOS = ("odds_ratio", "or_low", "or_high")
 _MOST_DECIMALS = 4
 
 
@@ -39,6 +43,12 @@ def grid_of(frame: pl.DataFrame, labels: Mapping[str, str]) -> Grid:
     return Grid(header, tuple(zip(*columns, strict=True)), n_labels)
 
 
+def names_in(frame: pl.DataFrame) -> dict[str, None]:
+    """All that a label can name: a column, a cell's text, or a value as in `smoke[1]`."""
+    cells = [(each.name, v) for each in frame if not each.dtype.is_float() for v in each.to_list()]
+    return dict.fromkeys([*frame.columns, *(t for n, v in cells for t in (str(v), f"{n}[{v}]"))])
+
+
 def _is_words(kind: Any) -> bool:
     return not (kind.is_numeric() or kind == pl.Null)
 
@@ -46,8 +56,10 @@ def _is_words(kind: Any) -> bool:
 def _cells(column: pl.Series, labels: Mapping[str, str]) -> list[str]:
     values = column.to_list()
     if not column.dtype.is_float():
-        return ["" if value is None else labels.get(str(value), str(value)) for value in values]
-    if column.name not in _HEADINGS:  # Measurements keep the digits that they were recorded with.
+        named = (labels.get(f"{column.name}[{v}]", labels.get(str(v), str(v))) for v in values)
+        return ["" if value is None else text for value, text in zip(values, named, strict=True)]
+    if column.name not in ("estimate", "z", "p_value", *_RATIOS):
+        # Measurements keep the digits that they were recorded with.
         for places in range(_MOST_DECIMALS + 1):
             if all(abs(v) < 1e15 and round(v, places) == v for v in values if v is not None):
                 return ["" if value is None else f"{value:z.{places}f}" for value in values]
@@ -59,6 +71,6 @@ def _number(column: str, value: float | None) -> str:
         return "" if value is None else "NaN"
     if column == "z" and abs(value) < 1e6:
         return f"{value:z.2f}"
-    if column in ("odds_ratio", "or_low", "or_high"):
+    if column in _RATIOS:
         return layout.ratio(value)
     return layout.p_value(value) if column == "p_value" else layout.number(value)

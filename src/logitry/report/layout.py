@@ -184,7 +184,8 @@ def short_ratios(logs: Sequence[float]) -> list[str]:
         value = Decimal(min(max(log, -1e6), 1e6)).exp()  # A float would overflow at e⁷¹⁰.
         if not 1e-4 <= value < 1e5:
             return f"{value:.1e}"
-        return f"{value:.{0 if value >= 100 else max(near_one, 1 - value.adjusted())}f}"
+        places = 1 - value.adjusted() if value < 0.05 else near_one if value < 100 else 0
+        return f"{value:.{places}f}"
 
     return ["" if math.isnan(log) else short(log) for log in logs]
 

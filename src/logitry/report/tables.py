@@ -14,9 +14,8 @@ from logitry.analysis.contrasts import contrast, units
 from logitry.errors import InputError, some
 from logitry.fitted.fitted import Fitted
 from logitry.matrices import Array
-from logitry.report import layout, outline, summary
+from logitry.report import frames, layout, outline, summary
 from logitry.report.document import Summary
-from logitry.report.frames import grid_of
 from logitry.report.layout import Grid
 from logitry.report.outline import Labels, Steps, Variable
 from logitry.report.ratios import REFERENCE, in_figures, log_odds_ratios
@@ -55,9 +54,8 @@ def table(
         raise InputError("per= and level= are for a table of models. A frame is set as it is.")
     if not x.width:
         raise InputError("This frame has no columns.")
-    cells = (map(str, column.to_list()) for column in x if not column.dtype.is_float())
-    known = dict.fromkeys(chain(x.columns, *cells)) if labels else {}
-    return Summary(title or "", (), grid_of(x, outline.checked_labels(labels, known)), ())
+    labels = outline.checked_labels(labels, frames.names_in(x) if labels else ())
+    return Summary(title or "", (), frames.grid_of(x, labels), ())
 
 
 class _Entry(NamedTuple):

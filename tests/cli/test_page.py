@@ -1,0 +1,55 @@
+"""The effect curves and diagnostics of the HTML report."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from numpy.testing import assert_allclose
+
+import logitry
+from logitry.cli.page.effects import _path
+
+
+def sections(run, model, rows="penguins.csv"):
+    parts = run(f"report {model} {rows} -o -").stdout.split("<h2>")
+    return dict(part.split("</h2>") for part in parts[1:])
+
+
+def test_a_curve_is_drawn_for_each_level_that_it_interacts_with(run):
+    run("fit penguins.csv -f 'sex ~ ns(body_mass_g, 2) + bill_depth_mm * species' -o model.json")
+    page = sections(run, "model.json")
+    assert "ns(body_mass_g, 2)[1]" not in page["Odds ratios"]
+    mass, depth, species = page["Effects"].split("<figure>")[1:]
+    assert depth.count('class="line"') == 3 and "species = Gentoo" in depth
+    assert species.count("<circle") == 3
+    points = re.findall(r"([\d.]+),([\d.]+)", re.search(r'class="line" d="(.*?)"', mass)[1])
+    x, y = np.array(points, float)[::20].T
+    rows = pl.read_csv("penguins.csv", null_values="NA").drop_nulls()
+    model, grams = logitry.load("model.json"), 2700 + 36 * x
+    means = [model.predict_proba(rows.with_columns(body_mass_g=g))[:, 1].mean() for g in grams]
+    assert_allclose(1 - y / 100, means, atol=1e-4)
+
+
+def test_diagnostics_are_those_of_the_training_rows(run, model):
+    found = sections(run, model)["Diagnostics"]
+    worst = logitry.load(model).diagnostics("penguins.csv").sort("cooks_distance")[-1]
+    assert f"<tr><th>{worst[0, 'row']}</th><td>{worst[0, 'residual']:.2f}</td>" in found
+    assert found.count("<circle") == 333 and "Hosmer–Lemeshow" in found
+    pl.read_csv("penguins.csv").head(200).write_csv("some.csv")
+    other = sections(run, model, "some.csv")["Diagnostics"]
+    assert "training rows only" in other and "GVIF" in other and "<circle" not in other
+
+
+def test_a_penalised_model_of_counts_has_curves_and_says_what_it_lacks(run):
+    Path("t.csv").write_text("x,z,k,n\n1,5,1,9\n2,3,3,9\n3,4,6,9\n4,1,8,9\n")
+    run("fit t.csv -f 'cbind(k, n - k) ~ x + z' --alpha 0.1 -o model.json")
+    page = sections(run, "model.json", "t.csv")
+    assert page["Effects"].count('class="line"') == 2 and "intervals" not in page["Effects"]
+    assert "without a penalty" in page["Diagnostics"]
+    assert page["Decision regions"].count("<circle") == 4
+
+
+def test_a_line_breaks_where_it_has_no_value():
+    heights = np.array([[10], [20], [np.nan], [40]])
+    assert _path(np.arange(4), heights) == "M0,90.00 1,80.00M3,60.00"
