@@ -151,6 +151,11 @@ def test_a_frame_is_set_whole():
     assert str(table(frame.head(0))).splitlines()[0].split() == ["my_id", "long", "kg", "p"]
 
 
+def test_large_figures_and_single_precision_keep_their_digits():
+    frame = pl.DataFrame({"aic": [1234567.891234], "kg": pl.Series([0.1], dtype=pl.Float32)})
+    assert table(frame).rows == (("1234567.89", "0.1"),)
+
+
 def test_headings_labels_and_cells_stay_text():
     odd = "<b>|&$\\input{x}\x07"
     frame = pl.DataFrame({odd: [odd], "n": [1]})

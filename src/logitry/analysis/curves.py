@@ -46,7 +46,7 @@ def curves(
     level: float,
 ) -> Curves:
     """A second variable that is in the model is set in every row. Any other splits the rows."""
-    inputs = model.schema.design.inputs
+    inputs = model.schema.design.inputs | dict.fromkeys(model.schema.offset)
     _check(inputs, variable, by)
     given = Grid.of(model.schema, at, variable, 1)
     fixed = dict(given.at)

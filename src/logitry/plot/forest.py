@@ -20,6 +20,7 @@ from logitry.report.ratios import REFERENCE, in_figures, log_odds_ratios
 MOST_INTERVALS = 150
 # One wild interval must not squeeze all the others into a dot.
 WIDEST_LOG_ODDS = np.log(1e4)
+_STEP = 0.65  # Between the classes of one term, in rows.
 
 
 def odds_ratios(
@@ -57,7 +58,7 @@ def odds_ratios(
 
     n_headings = sum(not each.is_one_row for each in variables)
     n_rows = n_headings + sum(len(each.rows) for each in variables)
-    ax = style.axes(ax, (7.2, 1.1 + 0.25 * n_rows + 0.2 * len(columns) * (len(ratios) - 1)))
+    ax = style.axes(ax, (7.2, 1.2 + 0.25 * (n_rows + _STEP * len(columns) * (len(ratios) - 1))))
     ax.axvline(1, color=GREY, linewidth=0.8)
     names, figures, y = {}, {}, 0.0
     for i, variable in enumerate(variables):
@@ -65,7 +66,7 @@ def odds_ratios(
         if not variable.is_one_row:
             names[y + 0.5], y = style.text(variable.label), y + 1
         for row in variable.rows:
-            height = 1 if row.column is None else 0.2 + 0.8 * len(ratios)
+            height = 1 if row.column is None else 1 + _STEP * (len(ratios) - 1)
             name = f"    {row.label}" if row.label else variable.label
             names[y + height / 2] = style.text(name)
             figures |= _draw_row(ax, row, [*ratios.values()], y, ends)
@@ -115,7 +116,7 @@ def _draw_row(
         return {top + 0.5: REFERENCE}
     figures = {}
     for k, values in enumerate(ratios):
-        y, interval = top + 0.5 + 0.8 * k, values[row.column, :3]
+        y, interval = top + 0.5 + _STEP * k, values[row.column, :3]
         _draw_interval(ax, interval, y, ends, k)
         figures[y] = in_figures(interval)
     return figures

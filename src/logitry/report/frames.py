@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from logitry.report import layout
@@ -31,6 +32,7 @@ _HEADINGS = {
     "n_samples": "Samples",
 }
 _RATIOS = ("odds_ratio", "or_low", "or_high")
+_ESTIMATES = ("estimate", "std_error", "z", "p_value", "ci_low", "ci_high", *_RATIOS)
 _MOST_DECIMALS = 4
 
 
@@ -58,7 +60,9 @@ def _cells(column: pl.Series, labels: Mapping[str, str]) -> list[str]:
     if not column.dtype.is_float():
         named = (labels.get(f"{column.name}[{v}]", labels.get(str(v), str(v))) for v in values)
         return ["" if value is None else text for value, text in zip(values, named, strict=True)]
-    if column.name not in ("estimate", "z", "p_value", *_RATIOS):
+    if column.dtype == pl.Float32:  # Its shortest spelling, without the digits of a double.
+        values = [value and float(str(np.float32(value))) for value in values]
+    if column.name not in _ESTIMATES:
         # Measurements keep the digits that they were recorded with.
         for places in range(_MOST_DECIMALS + 1):
             if all(abs(v) < 1e15 and round(v, places) == v for v in values if v is not None):
@@ -73,4 +77,6 @@ def _number(column: str, value: float | None) -> str:
         return f"{value:z.2f}"
     if column in _RATIOS:
         return layout.ratio(value)
+    if column not in _ESTIMATES and 1e5 <= abs(value) < 1e15:
+        return f"{value:.2f}"  # Large AICs differ only in their last digits.
     return layout.p_value(value) if column == "p_value" else layout.number(value)

@@ -220,7 +220,7 @@ def latex(text: str) -> str:
 
 def _html_cell(tag: str, content: str, alignment: str, n_columns: int = 1) -> str:
     span = f' colspan="{n_columns}"' * (n_columns > 1)
-    return f'<{tag}{span} style="padding: 2px 8px; text-align: {alignment}">{content}</{tag}>'
+    return f'<{tag}{span} style="padding: 4px 8px; text-align: {alignment}">{content}</{tag}>'
 
 
 def _markdown_number(cell: str) -> str:

@@ -23,8 +23,8 @@ from logitry.report.ratios import REFERENCE, in_figures, log_odds_ratios
 MOST_TERMS = 2000
 _CURVES = "A curve has no one odds ratio. Its p-value tests all of its terms together."
 _INTERACTIONS = (
-    "An interaction's rows are ratios of odds ratios. The odds ratio of a variable in it holds "
-    "where the others are at their reference level, or zero."
+    "Beside its variables' own rows, an interaction's rows are ratios of odds ratios. Each "
+    "variable's own then holds where the others are at their reference level, or zero."
 )
 
 
@@ -274,7 +274,7 @@ def _notes(named: dict[str, list[Fitted]]) -> list[str]:
 def _methods(model: Fitted) -> list[str]:
     notes = [f"Fitted by {summary.method(model)}."] if model.alpha or model.firth else []
     if kind := summary.standard_errors(model):
-        notes.append(f"Standard errors are {kind}.")
+        notes.append(f"Standard errors are {'clustered ' * bool(model.schema.cluster)}{kind}.")
     if model.schema.offset:
         notes.append(f"With the offset {', '.join(model.schema.offset)}.")
     variables = (each for each in outline.outline(model, {}, {}) if not each.is_interaction)
