@@ -50,6 +50,13 @@ def test_a_penalised_model_of_counts_has_curves_and_says_what_it_lacks(run):
     assert page["Decision regions"].count("<circle") == 4
 
 
+def test_curves_are_averaged_over_the_rows_of_known_levels(run):
+    pl.read_csv("penguins.csv").filter(pl.col("island") != "Dream").write_csv("two.csv")
+    run("fit two.csv -f 'sex ~ island + body_mass_g' --alpha 0.1 -o model.json")
+    every = sections(run, "model.json", "penguins.csv --unknown ignore")["Effects"]
+    assert every == sections(run, "model.json", "two.csv")["Effects"] and 'class="line"' in every
+
+
 def test_a_line_breaks_where_it_has_no_value():
     heights = np.array([[10], [20], [np.nan], [40]])
     assert _path(np.arange(4), heights) == "M0,90.00 1,80.00M3,60.00"

@@ -60,7 +60,7 @@ def odds_ratios(
     n_rows = n_headings + sum(len(each.rows) for each in variables)
     ax = style.axes(ax, (7.2, 1.2 + 0.25 * (n_rows + _STEP * len(columns) * (len(ratios) - 1))))
     ax.axvline(1, color=GREY, linewidth=0.8)
-    names, figures, y = {}, {}, 0.0
+    names, figures, y = {}, dict[float, str](), 0.0
     for i, variable in enumerate(variables):
         top = y
         if not variable.is_one_row:

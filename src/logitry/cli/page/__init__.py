@@ -29,7 +29,7 @@ _REMARKS = {"±inf": "0 or ∞", "not estimable": "not estimable"}
 
 def render(model: Model, files: Files, level: float, **decision: Any) -> str:
     with recorded_warnings() as recorded:
-        evaluation = model.evaluate(files, **decision)
+        evaluation = model.evaluate(files, level=level, **decision)
     training = is_of_training_rows(evaluation, model)
     # The latest warnings of a fit are its gravest: separation comes after skipped titles.
     notices = [*reversed(model.notices), *([] if training else [*files.notices, *recorded])]

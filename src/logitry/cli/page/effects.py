@@ -48,7 +48,8 @@ def has_effects(model: Model) -> bool:
 
 
 def draw_effects(model: Model, sample: Sample, level: float) -> Effects:
-    design, found, notices = model.schema.design, {}, list[str]()
+    design, notices = model.schema.design, list[str]()
+    found: dict[str, tuple[str | None, Curves]] = {}
     sources = list(zip(design.sources, design.variables.values(), strict=True))
     moving = {name for names, columns in sources if model.coef[:, columns].any() for name in names}
     wanted = [name for name in design.inputs if name in moving]
@@ -102,7 +103,7 @@ def _chart(name: str, by: str | None, found: Curves, top: float) -> Chart:
 
 def _path(x: Array, edges: Array) -> str:
     """A line along one edge, or the area between two. It breaks where there is no value."""
-    is_known = ~np.isnan(edges).any(axis=1)
+    is_known = ~np.isnan(edges.sum(axis=1))
     path = ""
     for run in np.split(np.arange(len(x)), 1 + np.flatnonzero(np.diff(is_known))):
         if is_known[run[0]]:

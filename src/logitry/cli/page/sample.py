@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from logitry.data.encoding.predictors import Factor
 from logitry.data.files import Files
+from logitry.data.tables.table import as_table
 from logitry.model import Model
 
 _MOST_ROWS = 5000
@@ -17,12 +19,15 @@ class Sample(NamedTuple):
 
 
 def sample(model: Model, files: Files) -> Sample:
-    """A uniform sample of the complete rows: those that draw the lowest random numbers."""
+    """Of the complete rows with known levels, those that draw the lowest random numbers."""
     kinds = model.schema.kinds(labelled=True)
     kinds = {name: kind for name, kind in kinds.items() if name in files.columns}
+    factors = [Factor(name, own) for name, own in model.schema.design.inputs.items() if own]
     random, rows, draws, n_rows = np.random.default_rng(0), None, np.empty(0), 0
     for chunk in files.chunks(list(kinds), kinds):
         chunk = chunk.drop_nulls()
+        for factor in factors:  # With --unknown ignore, some rows have a level with no effect.
+            chunk = chunk.filter(factor.codes(as_table(chunk, [factor.name]), "ignore") >= 0)
         rows = chunk if rows is None else pl.concat([rows, chunk])
         draws = np.concatenate([draws, random.random(chunk.height)])
         lowest = np.argsort(draws)[:_MOST_ROWS]
