@@ -39,7 +39,7 @@ def influence(model: Any, data: Any, *, ax: Axes | None = None, **read_options: 
     ax.axvline(2 * np.nanmean(table["leverage"].to_numpy()), **dashed)
     sizes = 6 + 300 * distance / (distance[0] or 1)
     ax.scatter(x, y, sizes, color=style.colour(0), alpha=0.4, linewidths=0.6)
-    ax.set_xlim(0, 1.1 * ax.get_xlim()[1])
+    ax.set_xlim(-0.03 * ax.get_xlim()[1], 1.1 * ax.get_xlim()[1])
     ax.margins(y=0.1)
     _name_rows(ax, shown.head(N_NAMED), sizes)
     ax.set(xlabel="leverage", ylabel="deviance residual")
@@ -68,7 +68,8 @@ def _name_rows(ax: Axes, rows: pl.DataFrame, sizes: np.ndarray) -> None:
         names.setdefault(next(near, i), []).append(str(row))
     for i, own in names.items():
         gap = sizes[i] ** 0.5 / 2 + 2
-        above: dict[str, Any] = {"xytext": (0, gap), "ha": "center", "va": "bottom"}
+        side = ("left", "center", "right")[int(3 * points[i, 0] / spans[0])]
+        above: dict[str, Any] = {"xytext": (0, gap), "ha": side, "va": "bottom"}
         beside = above if own[1:] else {"xytext": (gap, 0), "va": "center"}
         look: dict[str, Any] = {"textcoords": "offset points", "fontsize": "small", "color": INK}
         ax.annotate(", ".join(own), points[i], **beside, **look)

@@ -194,10 +194,11 @@ def _variable(design: Design, name: str, effect: Effect, words: _Words) -> Varia
         is_alone = not is_interaction and len(used) == n_uses == 1
         return Variable(used.pop() if is_alone else name, label, (), span, is_interaction)
     # Names may hold colons themselves, so a term is split by the names that it can be made of.
-    pattern = ":".join(f"({'|'.join(map(re.escape, member.names))})" for member in members)
+    choices = ("|".join(map(re.escape, member.names)) for member in members)
+    pattern = re.compile(f"({'):('.join(choices)})") if is_interaction else None
 
     def row(term: str, column: int | None) -> Row:
-        match = re.fullmatch(pattern, term) if is_interaction else None
+        match = pattern.fullmatch(term) if pattern else None
         parts = zip(members, match.groups() if match else [term], strict=True)
         levels = " × ".join(words.level(p, part) for p, part in parts if part != p.name)
         return Row(term, levels and words.labels.get(term, levels), column)
