@@ -2,7 +2,7 @@
 
 A number's effect is the derivative of each probability, through every term that uses the number.
 A level's effect is the change in each probability when all rows move to it from the reference. So
-is a threshold's, such as `I(x > 0)`, whose derivative would be zero.
+is that of a bin, or of a threshold such as `I(x > 0)`, whose derivative would be zero.
 """
 
 from dataclasses import replace
@@ -10,81 +10,87 @@ from typing import NamedTuple
 
 import numpy as np
 
+from logitry.analysis.grid import Weighted
 from logitry.data.encoding.design import Design, PlainDesign
-from logitry.data.encoding.predictors import Features, Numeric, Predictor
+from logitry.data.encoding.predictors import Factor, Features, Numeric
 from logitry.data.encoding.schema import Schema
-from logitry.data.formulas.expressions import COMPARISONS, Expression
-from logitry.data.tables.columns import Label, Numbers
-from logitry.data.tables.table import Table
+from logitry.data.formulas.expressions import Expression
+from logitry.data.tables.columns import Label
+from logitry.datasets import merge_all
 from logitry.errors import InputError
 from logitry.families import logit, per_activation, per_class, probabilities
 from logitry.fitted.estimable import undetermined
+from logitry.fitted.prediction import overflow_in, refuse_overflow
 from logitry.inference import Inference
+from logitry.inference.rows import tiles
 from logitry.matrices import Array, Matrix
+
+# A tile passes through about this many arrays, which should all stay in the cache.
+_CACHED = 8
 
 
 class Effects(NamedTuple):
     """The changes whose effects are averaged, and how to add those up over some rows."""
 
     schema: Schema
-    design: Design | PlainDesign  # It reads each threshold from a column of its own.
-    thresholds: dict[str, Expression]
+    design: Design | PlainDesign  # It reads each of the steps from a column of its own.
+    steps: dict[str, Expression]  # Thresholds and computed factors.
+    is_ratio: bool  # Only levels have one.
 
     @classmethod
-    def of(cls, schema: Schema) -> "Effects":
+    def of(cls, schema: Schema, is_ratio: bool) -> "Effects":
         design = schema.design
         if not isinstance(design, Design):
-            return cls(schema, design, {})
+            return cls(schema, design, {}, is_ratio)
         if any(isinstance(p, Features) for p in design.predictors):
             raise InputError("Marginal effects need named columns, which an svmlight file lacks.")
-        steps = {
-            p.name: p.expression
-            for p in design.predictors
-            if isinstance(p, Numeric) and _is_threshold(p)
-        }
-        predictors: tuple[Predictor, ...] = tuple(
-            Numeric(p.name, Expression.of_column(p.name)) if p.name in steps else p
-            for p in design.predictors
-        )
-        return cls(schema, replace(design, predictors=predictors), steps)
+        steps, predictors = {}, list(design.predictors)
+        for i, p in enumerate(predictors):
+            if isinstance(p, Factor) and p.expression:
+                steps[p.name], predictors[i] = p.expression, replace(p, expression=None)
+            elif isinstance(p, Numeric) and p.expression.is_logical and not p.basis:
+                steps[p.name] = p.expression
+                predictors[i] = Numeric(p.name, Expression.of_column(p.name))
+        return cls(schema, replace(design, predictors=tuple(predictors)), steps, is_ratio)
+
+    @property
+    def thresholds(self) -> list[str]:
+        return [name for name in self.steps if self.design.inputs[name] is None]
 
     @property
     def inputs(self) -> dict[str, tuple[Label, ...] | None]:
         """The levels among which each input moves, or None for a number."""
-        return self.design.inputs | dict.fromkeys(self.thresholds, (0, 1))
+        inputs = self.design.inputs | dict.fromkeys(self.thresholds, (0, 1))
+        return {name: levels for name, levels in inputs.items() if levels or not self.is_ratio}
 
     @property
     def changes(self) -> list[tuple[str, bool]]:
         """The name of each change, and whether it is a derivative."""
+        thresholds = self.thresholds
         return [
-            (name if level is None or name in self.thresholds else f"{name}[{level}]", not levels)
+            (name if level is None or name in thresholds else f"{name}[{level}]", not levels)
             for name, levels in self.inputs.items()
             for level in ((None,) if levels is None else levels[1:])
         ]
 
-    def summed(self, parameters: Array, inference: Inference | None, table: Table) -> tuple:
-        """Return the rows' weight, then four arrays with an entry for each change.
+    def summed(self, parameters: Array, inference: Inference | None, rows: Weighted) -> tuple:
+        """Return four arrays with an entry for each change.
 
-        These hold each class's summed effect, its gradient, the number of rows for which it is
-        undetermined, and the number in which each column moves. The last two only matter, and are
-        only counted, where some coefficient is redundant or infinite.
+        The first holds each class's summed probability before the change, and after it or else its
+        derivative. Then come the gradient of the effect (for a ratio, those of both its parts), the
+        number of rows for which it is undetermined, and the number in which each column moves. The
+        last two are only counted where some coefficient is redundant or infinite.
         """
-        table, weights, offset = self.schema.rows(table)
-        weights = np.ones(table.n_rows) if weights is None else weights
-        crossed = {name: Numbers(each.evaluate(table)) for name, each in self.thresholds.items()}
+        table, width = rows.table, self.schema.width
+        crossed = {name: each.as_column(table) for name, each in self.steps.items()}
         table = replace(table, columns=table.columns | crossed)
-        reported, redundant = self.schema.family.reported, inference.redundant if inference else ()
+        redundant = inference.redundant if inference else ()
         is_regular = not (redundant or (inference and inference.separation))
 
-        def predict(rows: Table) -> tuple[Matrix, Array]:
-            X = self.design.matrix(rows)
-            return X, probabilities(X.affine(parameters) + (0 if offset is None else offset))
-
         def at_level(name: str, level: Label) -> tuple[Matrix, Array, Array]:
-            X, chances = predict(table.with_value(name, level))
-            slopes = (_slopes(chances, k) * weights[:, None] for k in reported)
-            gradients = np.array([_back(X, R) for R in slopes])
-            return X, (weights @ chances)[reported], gradients
+            X = self.design.matrix(table.with_value(name, level))
+            chances, gradients = predicted(X, parameters[:, None], rows)
+            return X, chances[0, -width:], gradients[0]
 
         def doubts(X: Matrix, other: Matrix, is_derivative: bool) -> tuple[int, Array]:
             if is_regular:
@@ -93,26 +99,56 @@ class Effects(NamedTuple):
             moves = other.to_sparse() - (0 if is_derivative else X.to_sparse())
             return unsure.sum(), np.ravel((moves != 0).sum(axis=0))
 
-        (X, chances), sums = predict(table), []
+        X, sums = self.design.matrix(table), []
+        chances = _chances(X, parameters[:, None], rows)
+        observed = (rows.weights @ chances)[-width:]
         for name, levels in self.inputs.items():
             if levels is None:
                 dX = self.design.derivative(table, name)
-                effect = _derivative(X, dX, chances, parameters, weights)
-                sums.append((*effect, *doubts(X, dX, is_derivative=True)))
+                slope, gradient = _derivative(X, dX, chances, parameters, rows.weights)
+                sums.append(([observed, slope], [gradient], *doubts(X, dX, True)))
                 continue
-            base, base_value, base_gradient = at_level(name, levels[0])
+            base, before, base_gradient = at_level(name, levels[0])
             for level in levels[1:]:
-                moved, value, gradient = at_level(name, level)
-                effect = value - base_value, gradient - base_gradient
-                sums.append((*effect, *doubts(base, moved, is_derivative=False)))
-        return float(weights.sum()), *(np.array([each[i] for each in sums]) for i in range(4))
+                moved, after, gradient = at_level(name, level)
+                gradients = (
+                    [base_gradient, gradient] if self.is_ratio else [gradient - base_gradient]
+                )
+                sums.append(([before, after], gradients, *doubts(base, moved, False)))
+        return tuple(np.array([[each[i] for each in sums]]) for i in range(4))
 
 
-def _is_threshold(predictor: Numeric) -> bool:
-    expression = predictor.expression
-    while expression.operation == "I":
-        (expression,) = expression.arguments
-    return expression.operation in COMPARISONS and predictor.basis is None
+def predicted(
+    X: Matrix, parameters: Array, rows: Weighted, with_gradients: bool = True
+) -> tuple[Array, Array]:
+    """Sum the probabilities under each of m sets of parameters, (1 + p, m, width).
+
+    Return (m, K), and for the classes that are reported the gradients, (m, width, 1 + p, width).
+    """
+    size, m, width = parameters.shape
+
+    def summed(tile: slice) -> tuple[Array, Array]:
+        part, weights = X.rows(tile), rows.weights[tile]
+        chances = _chances(part, parameters, rows, tile)
+        sums = (weights @ chances.reshape(len(weights), -1)).reshape(m, -1)
+        if not with_gradients:
+            return sums, np.empty((width, 0, m, 0))
+        slopes = (_slopes(chances, k) for k in logit(chances.shape[1]).reported)
+        gradients = [part.taffine(R.reshape(len(weights), -1) * weights[:, None]) for R in slopes]
+        return sums, np.reshape(gradients, (width, size, m, width))
+
+    sums, gradients = merge_all(map(summed, tiles(X.shape[0], _CACHED * m * (1 + width))))
+    return sums, gradients.transpose(2, 0, 1, 3)
+
+
+def _chances(X: Matrix, parameters: Array, rows: Weighted, tile: slice = slice(None)) -> Array:
+    """Return (n m, K), with the m sets of parameters varying fastest."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        A = X.mapped(parameters)
+        if rows.offset is not None:
+            A += rows.offset[tile, None]
+    refuse_overflow(A.reshape(len(A), -1), lambda mask: overflow_in(rows.table.take(tile), mask))
+    return probabilities(A.reshape(-1, A.shape[2]))
 
 
 def _derivative(
@@ -121,22 +157,21 @@ def _derivative(
     """With r the rate of each activation less its mean under p, class k's effect is p_k r_k."""
     rates = per_class(dX.dot(parameters[1:]))
     rates = rates - (chances * rates).sum(axis=1, keepdims=True)
+    effects = weights[:, None] * chances * rates
     gradients, reported = [], logit(chances.shape[1]).reported
     for k in reported:
         slopes = _slopes(chances, k) * weights[:, None]
-        curving = (
-            slopes * rates[:, k : k + 1] - (weights * chances[:, k])[:, None] * chances * rates
-        )
-        gradient = _back(X, curving)
-        gradient[1:] += dX.tdot(per_activation(slopes))
+        curving = slopes * rates[:, k : k + 1] - chances[:, k : k + 1] * per_activation(effects)
+        gradient = X.taffine(curving)
+        gradient[1:] += dX.tdot(slopes)
         gradients.append(gradient)
-    return (weights @ (chances * rates))[reported], np.array(gradients)
+    return effects.sum(axis=0)[reported], np.array(gradients)
 
 
 def _slopes(chances: Array, k: int) -> Array:
-    """The derivative of p_k in each of the K activations."""
-    return chances[:, k : k + 1] * ((np.arange(chances.shape[1]) == k) - chances)
-
-
-def _back(X: Matrix, slopes: Array) -> Array:
-    return X.taffine(np.ascontiguousarray(per_activation(slopes)))
+    """The derivative of p_k in each activation."""
+    if chances.shape[1] == 2:
+        return (chances[:, 0] * chances[:, 1])[:, None]
+    slopes = chances * -chances[:, k : k + 1]
+    slopes[:, k] += chances[:, k]
+    return slopes

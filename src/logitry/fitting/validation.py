@@ -23,11 +23,11 @@ SCORED_TOGETHER = 1 << 20
 def validation_curve(
     dataset: Dataset,
     settings: Settings,
-    n_folds: int = 10,
-    seed: int = 0,
+    folds: Folds | int = 10,
     alphas: Array | None = None,
 ) -> ValidationCurve:
     """Return the weighted held-out loss along a descending grid of alphas."""
+    folds = folds if isinstance(folds, Folds) else Folds.of(dataset, folds, seed=0)
     grid = alpha_grid(dataset, settings) if alphas is None else np.asarray(alphas, dtype=float)
     quiet, family = replace(settings, progress=False), settings.family or logit(dataset.n_classes)
 
@@ -44,7 +44,6 @@ def validation_curve(
         summed = list(map(held_out.reduce, scorers))
         return float(weight), np.concatenate(summed) / weight
 
-    folds = Folds.of(dataset, n_folds, seed)
     by_fold = resample(
         losses, folds.dealt(dataset), folds.splits(), settings.progress, settings.plan
     )

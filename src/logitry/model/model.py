@@ -6,7 +6,7 @@ Tables load Polars, and files msgspec, so those are imported only when they are 
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -38,6 +38,8 @@ class Model(Fitted):
     n_rows, n_dropped: the rows fitted, and the incomplete ones left out.
     training_error_rate, baseline_error_rate: the share of the training rows that this model
         misclassifies, and that always guessing the commonest class would.
+    class_totals: the cases of each class, by weight.
+    residual_deviance, residual_df: against the saturated model, if the rows are grouped.
     dropped: how many rows missed each column.
     left_out: the columns that `target=` did not use, each with the reason.
     notices: the text of every warning of the fit.
@@ -103,6 +105,7 @@ class Model(Fitted):
         costs: Any = None,
         *,
         unknown: Unknown = "error",
+        level: float = 0.95,
         **read_options: Any,
     ) -> Evaluation:
         """Error rate, cross-entropy, AUC, calibration and more, on rows with known outcomes."""
@@ -110,13 +113,49 @@ class Model(Fitted):
 
         if hasattr(threshold, "__len__") and not isinstance(threshold, str):
             raise InputError("threshold is one number. Pass rows with their outcomes as (X, y).")
-        return evaluate(self, located(data, read_options), threshold, costs, checked(unknown))
+        rows = located(data, read_options)
+        return evaluate(self, rows, threshold, costs, checked(unknown), level)
 
     def coefficients(self, level: float = 0.95) -> pl.DataFrame:
         """Estimates with standard errors, tests, Wald intervals and odds ratios."""
         from logitry.analysis.tables import coefficients
 
         return coefficients(self, level)
+
+    def covariance(self) -> np.ndarray:
+        """In the order of the rows of `coefficients()`, with NaN for those that have no error."""
+        from logitry.analysis.contrasts import covariance
+
+        return covariance(self)
+
+    def odds_ratios(
+        self, per: Mapping[str, float] | None = None, level: float = 0.95
+    ) -> pl.DataFrame:
+        """Odds ratios with their intervals. `per={"age": 10}` gives those of ten years."""
+        from logitry.analysis.contrasts import odds_ratios
+
+        return odds_ratios(self, per, level)
+
+    def contrast(
+        self,
+        weights: Mapping[Any, float] | Sequence[Mapping[Any, float]],
+        level: float = 0.95,
+        *,
+        joint: bool = False,
+    ) -> pl.DataFrame:
+        """A weighted sum of coefficients, given as `{term: weight}` or `{(class, term): weight}`.
+
+        A list gives a row for each sum or, if `joint`, one test that all of them are zero.
+        """
+        from logitry.analysis.contrasts import contrast
+
+        return contrast(self, weights, level, joint)
+
+    def wald_tests(self) -> pl.DataFrame:
+        """A type II Wald test of each variable, under the covariance of the fit."""
+        from logitry.analysis.contrasts import wald_tests
+
+        return wald_tests(self)
 
     def profile_intervals(
         self, data: Any, level: float = 0.95, **read_options: Any
@@ -132,11 +171,40 @@ class Model(Fitted):
 
         return lr_tests(self, located(data, read_options))
 
-    def marginal_effects(self, data: Any, level: float = 0.95, **read_options: Any) -> pl.DataFrame:
-        """The average effect of each raw variable or level on the probabilities."""
-        from logitry.analysis.tables import marginal_effects
+    def margins(
+        self,
+        data: Any,
+        at: Mapping[str, Any] | None = None,
+        by: str | Sequence[str] | None = None,
+        level: float = 0.95,
+        **read_options: Any,
+    ) -> pl.DataFrame:
+        """Predicted probabilities averaged over the rows, such as adjusted risks.
 
-        return marginal_effects(self, located(data, read_options), level)
+        `at` sets columns to a value, or to each of a list. `by` averages within the groups of a
+        column, or of several.
+        """
+        from logitry.analysis.margins import margins
+
+        return margins(self, located(data, read_options), at, by, level)
+
+    def marginal_effects(
+        self,
+        data: Any,
+        level: float = 0.95,
+        *,
+        at: Mapping[str, Any] | None = None,
+        by: str | Sequence[str] | None = None,
+        scale: Literal["difference", "ratio"] = "difference",
+        **read_options: Any,
+    ) -> pl.DataFrame:
+        """The average effect of each raw variable or level on the probabilities.
+
+        `at` and `by` are as for `margins`. `scale="ratio"` gives the risk ratio of each level.
+        """
+        from logitry.analysis.margins import marginal_effects
+
+        return marginal_effects(self, located(data, read_options), level, at, by, scale)
 
     def probability_intervals(
         self, data: Any, level: float = 0.95, **read_options: Any
@@ -145,6 +213,24 @@ class Model(Fitted):
         from logitry.analysis.tables import probability_intervals
 
         return probability_intervals(self, located(data, read_options), level)
+
+    def diagnostics(self, data: Any, **read_options: Any) -> pl.DataFrame:
+        """Residuals, leverage and Cook's distance of each row. `data` must be the training rows."""
+        from logitry.analysis.diagnostics import diagnostics
+
+        return diagnostics(self, located(data, read_options))
+
+    def goodness_of_fit(self, data: Any, **read_options: Any) -> pl.DataFrame:
+        """The tests of fit that apply to this model. `data` must be the training rows."""
+        from logitry.analysis.goodness import goodness_of_fit
+
+        return goodness_of_fit(self, located(data, read_options))
+
+    def vif(self) -> pl.DataFrame:
+        """The generalised variance inflation factor of each variable."""
+        from logitry.analysis.diagnostics import vif
+
+        return vif(self)
 
     def summary(self, level: float = 0.95) -> Summary:
         """The fit as a table to read or publish."""

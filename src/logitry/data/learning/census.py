@@ -7,115 +7,35 @@ in the last chunk. Rows of weight zero are no rows at all: they bring no level a
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from operator import add
-from typing import Any, TypeVar
 
 import numpy as np
 
-from logitry.data.encoding.bases import Distribution
-from logitry.data.encoding.schema import fractions, proportions, read_weights
-from logitry.data.formulas.calls import Mention
+from logitry.data.encoding.outcomes import fractions
 from logitry.data.learning.extents import Extent
 from logitry.data.learning.request import Request
-from logitry.data.tables.columns import Kind, Label, Numbers, SparseRows
+from logitry.data.learning.variables import Levels, Variables, add_by_key
+from logitry.data.tables.columns import Label, Numbers
 from logitry.data.tables.table import Table
 from logitry.errors import InputError
 
-Key = TypeVar("Key")
-
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
 _TRIALS_NAME = re.compile(
     r"(?i)(n|num|number)?[\W_]?(n|m|trials?|total|tested|attempts|at[\W_]?risk|exposed|size)"
 )
 
 
 @dataclass(frozen=True, eq=False)
-class Levels:
-    """The values seen in a column, and their order if the column has one of its own."""
-
-    seen: Sequence[Label]
-    order: Sequence[Label] | None = None
-
-    @staticmethod
-    def of(table: Table, name: str) -> Levels:
-        labels = table[name].labels
-        seen = labels.present()
-        if labels.kind == "number" and (np.inf in seen or -np.inf in seen):
-            raise InputError(f"Column {name!r} holds an infinity, which cannot be a category.")
-        if labels.kind == "text" and _SURROGATE.search("".join(map(str, seen))):
-            raise InputError(
-                f"Column {name!r} holds broken Unicode. Read it with its own encoding."
-            )
-        return Levels(seen, labels.order)
-
-    def __add__(self, other: Levels) -> Levels:
-        if not self.seen or not other.seen:
-            return self if self.seen else other
-        seen = list(dict.fromkeys([*self.seen, *other.seen]))
-        return Levels(seen, self.order if self.order == other.order else None)
-
-    def in_order(self) -> list[Label]:
-        if self.order is None:
-            return sorted(self.seen)
-        return list(filter(set(self.seen).__contains__, self.order))
-
-
-@dataclass(frozen=True, eq=False)
 class Outcomes:
-    """The weight and rows of each class. Proportions add weight to the classes 0 and 1."""
+    """The weight and rows of each class. Counts and proportions add only weight."""
 
     count: int
     weights: dict[Label, float]
     rows: dict[Label, int] = field(default_factory=dict)
+    saturated: float = 0.0  # The log-likelihood of giving each row its own shares.
 
     def __add__(self, other: Outcomes) -> Outcomes:
-        weights, rows = _add(self.weights, other.weights), _add(self.rows, other.rows)
-        return Outcomes(self.count + other.count, weights, rows)
-
-
-@dataclass(frozen=True, eq=False)
-class Variables:
-    """What the predictors need to learn. `categories` are the columns not stored as numbers."""
-
-    kinds: dict[str, Kind]
-    categories: frozenset[str]
-    levels: dict[str, Levels]
-    distributions: dict[Mention, Distribution]
-
-    @staticmethod
-    def of(
-        table: Table, request: Request, rows: np.ndarray | None, weights: np.ndarray | None
-    ) -> Variables:
-        """Look at the picked `rows`, whose `weights` these are."""
-        if not table.n_rows or (rows is not None and not rows.any()):
-            return Variables({}, frozenset(), {}, {})
-        kinds = {name: table[name].kind for name in request.formula.predictors}
-        categories = frozenset(name for name in kinds if not isinstance(table[name], Numbers))
-        levels, distributions = {}, {}
-        for mention in request.formula.mentions:
-            name, names = mention.expression.column, mention.expression.columns
-            if mention.function not in ("", "C"):
-                values = mention.expression.evaluate(table.select(names).take(rows))
-                distributions[mention] = Distribution.of(values, weights)
-            elif name is not None and (name in categories or request.declares(mention)):
-                levels[name] = _levels(table.select(names).take(rows), name)
-        return Variables(kinds, categories, levels, distributions)
-
-    def __add__(self, other: Variables) -> Variables:
-        for name in self.kinds.keys() & other.kinds.keys():
-            if self.kinds[name] != other.kinds[name]:
-                raise InputError(
-                    f"Column {name!r} is of the kind {self.kinds[name]} in some rows and "
-                    f"{other.kinds[name]} in others. Give it one type throughout."
-                )
-        return Variables(
-            self.kinds | other.kinds,
-            self.categories | other.categories,
-            _add(self.levels, other.levels),
-            _add(self.distributions, other.distributions),
-        )
+        weights, rows = add_by_key(self.weights, other.weights), add_by_key(self.rows, other.rows)
+        return Outcomes(self.count + other.count, weights, rows, self.saturated + other.saturated)
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,10 +54,12 @@ class Census:
     has_numeric_outcome: bool
     top_shares: dict[str, float]
     extents: dict[str, Extent]
+    tested: dict[str, Levels]  # The columns whose labels the outcome tests.
 
     @staticmethod
     def of(table: Table, request: Request) -> Census:
-        weights = read_weights(table, request.weights)
+        response = request.response
+        weights = response.weights(table, request.weights)
         n_rows = table.n_rows
         if weights is not None and not weights.all():
             table, weights = table.take(weights != 0), weights[weights != 0]
@@ -147,32 +69,40 @@ class Census:
         missing = {name: int(mask.sum()) for name, mask in masks.items() if mask is not None}
         complete = table.complete(missing)
 
-        names = (request.outcome, request.weights, request.cluster)
+        names = (*response.columns, request.weights, request.cluster)
         roles = table.select(name for name in names if name is not None)
-        kept = roles.take(complete)
+        kept, cluster = response.computed(roles.take(complete)), request.cluster
+        weights = weights if weights is None or complete is None else weights[complete]
         proportional = _is_proportional(kept, request)
-        classes = Levels([0, 1]) if proportional else Levels.of(kept, request.outcome)
-        is_numeric = kept.n_rows > 0 and isinstance(kept[request.outcome], Numbers)
+        if proportional:
+            classes = Levels(list(request.counts) or [0, 1], list(request.counts) or None)
+        else:
+            classes = Levels.of(kept[request.outcome], request.outcome)
+        is_numeric = kept.n_rows > 0 and isinstance(kept.columns.get(request.outcome), Numbers)
         return Census(
             n_rows=n_rows - (table.n_rows - kept.n_rows),
             n_dropped=table.n_rows - kept.n_rows,
             missing=missing,
-            kept=_outcomes(kept, request, proportional),
+            kept=_outcomes(kept, request, weights, proportional),
             dropped=Outcomes(0, {}) if complete is None else _dropped(roles, ~complete, request),
             classes=classes,
             proportional=proportional,
-            clusters=Levels([]) if request.cluster is None else Levels.of(kept, request.cluster),
-            variables=Variables.of(table, request, complete, read_weights(kept, request.weights)),
+            clusters=Levels([]) if cluster is None else Levels.of(kept[cluster], cluster),
+            variables=Variables.of(table, request, complete, weights),
             has_numeric_outcome=is_numeric,
-            top_shares=_top_shares(table, request, complete) if is_numeric else {},
+            top_shares=_top_shares(table, request, complete, is_numeric) if kept.n_rows else {},
             extents=_extents(table, request),
+            tested={
+                name: Levels.of(table[name], name)
+                for name, _ in request.formula.outcome.expression.tested_labels
+            },
         )
 
     def __add__(self, other: Census) -> Census:
         return Census(
             self.n_rows + other.n_rows,
             self.n_dropped + other.n_dropped,
-            _add(self.missing, other.missing),
+            add_by_key(self.missing, other.missing),
             self.kept + other.kept,
             self.dropped + other.dropped,
             self.classes + other.classes,
@@ -180,8 +110,9 @@ class Census:
             self.clusters + other.clusters,
             self.variables + other.variables,
             self.has_numeric_outcome or other.has_numeric_outcome,
-            _add(self.top_shares, other.top_shares, max),
-            _add(self.extents, other.extents),
+            add_by_key(self.top_shares, other.top_shares, max),
+            add_by_key(self.extents, other.extents),
+            add_by_key(self.tested, other.tested),
         )
 
 
@@ -194,38 +125,41 @@ def _extents(table: Table, request: Request) -> dict[str, Extent]:
     }
 
 
-def _top_shares(table: Table, request: Request, rows: np.ndarray | None) -> dict[str, float]:
+def _top_shares(
+    table: Table, request: Request, rows: np.ndarray | None, is_numeric: bool
+) -> dict[str, float]:
     """A column that cannot hold the trials gets infinity."""
+    outcome, candidates = request.formula.outcome.expression, request.columns[1:]
+    if list(request.counts) == [0, 1]:  # As in cbind(k, n), where cbind(k, n - k) was meant.
+        outcome, candidates = request.counts[1], [request.counts[0].column or ""]
+    elif request.response.parts or not is_numeric:
+        return {}
     shares = {}
-    for name in request.columns[1:]:
+    for name in candidates:
         if name == request.weights or _TRIALS_NAME.fullmatch(name):
             shares[name] = np.inf
             if table[name].kind == "number":
-                pair = table.select((request.outcome, name)).take(rows)
-                successes, trials = pair.numbers(request.outcome), pair.numbers(name)
+                pair = table.select((*outcome.columns, name)).take(rows)
+                successes, trials = outcome.evaluate(pair), pair.numbers(name)
                 if successes.min() >= 0 and trials.min() > 0 and (np.floor(trials) == trials).all():
                     shares[name] = float((successes / trials).max())
     return shares
 
 
-def _levels(table: Table, name: str) -> Levels:
-    column = table[name]
-    if isinstance(column, SparseRows):
-        return Levels(np.unique(column.matrix.indices).tolist())
-    return Levels.of(table, name)
-
-
 def _is_proportional(table: Table, request: Request) -> bool:
-    """Whether the outcome holds proportions. Any other continuous outcome is refused."""
+    """Whether the outcome holds counts or proportions. Any other continuous outcome is refused."""
+    if request.counts:
+        return True
     name = request.outcome
     fractional = None if request.declares(request.formula.outcome) else fractions(table, name)
     if fractional is None:
         return False
-    in_range = proportions(table, name) is not None
+    in_range = request.response.shares(table) is not None
     if in_range and request.weights is not None:
         return True
     remedy = (
-        "If it is a proportion, name the column that holds the number of trials with weights=."
+        "If it is a proportion, name the column that holds the number of trials with weights=. "
+        "For soft labels p, write the outcome of a formula as cbind(p, 1 - p)."
         if in_range
         else "Logistic regression predicts classes, or proportions from 0 to 1 with weights=, and "
         "not a quantity."
@@ -233,33 +167,31 @@ def _is_proportional(table: Table, request: Request) -> bool:
     raise InputError(
         f"The outcome {name!r} is continuous: it is {table.numbers(name)[fractional][0]:g} in "
         f"{table.where(fractional)}. {remedy} "
-        "If its values are classes, list it in categorical=."
+        f"If its values are classes, say so {request.how_to_declare_classes}."
     )
 
 
 def _dropped(roles: Table, rows: np.ndarray, request: Request) -> Outcomes:
     """Those of some incomplete rows that still have an outcome and a weight."""
     table = roles.take(rows)
-    table = table.take(table.complete(roles.columns.keys() - {request.cluster}))
-    return _outcomes(table, request, _is_proportional(table, request))
+    needed = {*request.response.columns, request.weights}
+    table = table.take(table.complete(name for name in roles.columns if name in needed))
+    table = request.response.computed(table)
+    weights = request.response.weights(table, request.weights)
+    return _outcomes(table, request, weights, _is_proportional(table, request))
 
 
-def _outcomes(table: Table, request: Request, proportional: bool) -> Outcomes:
-    weights = read_weights(table, request.weights)
-    if proportional and weights is not None:
-        share = table.numbers(request.outcome)
-        return Outcomes(table.n_rows, {0: float(weights @ (1 - share)), 1: float(weights @ share)})
+def _outcomes(
+    table: Table, request: Request, weights: np.ndarray | None, proportional: bool
+) -> Outcomes:
+    shares = request.response.shares(table) if proportional else None
+    if shares is not None and weights is not None:
+        totals = dict(zip(request.counts or (0, 1), (weights @ shares).tolist(), strict=True))
+        saturated = weights @ (shares * np.log(np.where(shares > 0, shares, 1))).sum(axis=1)
+        return Outcomes(table.n_rows, totals, saturated=float(saturated))
     labels = table[request.outcome].labels
     totals, rows = (
         {label: total for label, total in zip(labels.levels, each.tolist(), strict=True) if total}
         for each in (labels.totals(weights), labels.totals())
     )
     return Outcomes(table.n_rows, totals, rows)
-
-
-def _add(
-    first: dict[Key, Any], second: dict[Key, Any], join: Callable[[Any, Any], Any] = add
-) -> dict[Key, Any]:
-    return first | {
-        key: join(first[key], value) if key in first else value for key, value in second.items()
-    }

@@ -1,0 +1,141 @@
+"""Average predicted probabilities, and the average effects on them, with delta-method errors.
+
+Graubard and Korn (1999), Predictive margins with survey data. The rows are taken as fixed.
+"""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from logitry.analysis.effects import Effects, predicted
+from logitry.analysis.grid import Grid, Weighted
+from logitry.analysis.sweep import Sweep
+from logitry.analysis.tables import estimates_of, frame, quantile, wald, within_unit_interval
+from logitry.data.source import Located
+from logitry.errors import CollinearityWarning, InputError, SeparationWarning, warn
+from logitry.fitted.estimable import undetermined
+from logitry.fitted.fitted import Fitted
+from logitry.inference import Redundancy
+from logitry.inference.delta import Gradients
+from logitry.matrices import Array
+
+# Under separation, a mean probability this close to 0 or 1 is on its way there.
+CERTAIN = 1e-7
+
+
+def margins(model: Fitted, data: Located, at: Any, by: Any, level: float) -> pl.DataFrame:
+    """Intervals are those of the log-odds mapped back, as for one row's probability."""
+    z, schema, inference = quantile(level), model.schema, model.inference
+    has_errors = inference is not None and inference.covariance_factor is not None
+    drift = inference.separation.drift if inference and inference.separation else None
+    grid = Grid.of(schema, at, by, schema.width * (model._parameters.size if has_errors else 1))
+    sweep = Sweep.of(model, grid.at)
+    summed = partial(_summed, sweep, model._parameters, has_errors, model._redundant, drift)
+    cells = grid.average(data, summed, sweep.names)
+    chances, gradients, unknown, drifting = cells.values
+    own = chances[:, -schema.width :]
+    rest = (chances @ (1 - np.eye(len(model.classes))))[:, -schema.width :]
+    errors = Gradients(gradients).standard_errors(inference)
+    own[unknown > 0] = errors[(unknown > 0) | (drifting > 0)] = np.nan
+    if unknown.any():
+        warn(
+            "Some margins are null, since they combine values in a way that no training row did, "
+            "and so would change with the order of the terms. Average over fewer rows, drop the "
+            "redundant terms, or fit with alpha > 0.",
+            CollinearityWarning,
+        )
+    if drifting.any():
+        warn(
+            "Some margins have no interval, since they rest on a term with no finite estimate. "
+            "Fit with firth=True.",
+            SeparationWarning,
+        )
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ends = within_unit_interval(np.log(own / rest).ravel(), z * (errors / own / rest).ravel())
+    labels = {"class": [str(each) for each in model.classes[-schema.width :]] * len(own)}
+    return cells.label(frame(labels, probability=own.ravel(), std_error=errors.ravel(), **ends))
+
+
+def _summed(
+    sweep: Sweep,
+    parameters: Array,
+    has_errors: bool,
+    redundant: tuple[Redundancy, ...],
+    drift: Array | None,
+    rows: Weighted,
+) -> tuple[Array, ...]:
+    """The probabilities, their gradients, and the number of undetermined and of drifting rows."""
+    X, scales = sweep.design.matrix(rows.table), sweep.scales
+    with np.errstate(over="ignore", invalid="ignore"):
+        chances, gradients = predicted(X, scales[..., None] * parameters[:, None], rows, has_errors)
+    if has_errors:
+        gradients *= scales.T[:, None, :, None]
+    n_drifting, width = 0, parameters.shape[1]
+    if drift is not None:
+        activations = np.broadcast_to(np.eye(width), (X.shape[0], width, width))
+        n_drifting = Gradients(activations, X).moved_by(drift).any(axis=1).sum()
+    counts = undetermined(redundant, X).sum(), n_drifting
+    return chances, gradients, *(np.full(len(chances), count) for count in counts)
+
+
+def marginal_effects(
+    model: Fitted, data: Located, level: float, at: Any, by: Any, scale: str
+) -> pl.DataFrame:
+    """A ratio is tested, and has its interval, on the log scale."""
+    quantile(level)
+    if not isinstance(scale, str) or scale not in ("difference", "ratio"):
+        raise InputError(f"scale is 'difference' or 'ratio', not {scale!r}.")
+    schema, effects = model.schema, Effects.of(model.schema, is_ratio=scale == "ratio")
+    terms, classes = [name for name, _ in effects.changes], model.classes[-schema.width :]
+    if effects.is_ratio and not terms:
+        raise InputError(
+            "Risk ratios compare levels, and this model has only numbers. Write a 0/1 column as "
+            "C(x), or compare the margins at two values."
+        )
+    grid = Grid.of(schema, at, by, len(terms) * len(classes) * model._parameters.size)
+    cells = grid.average(data, partial(effects.summed, model._parameters, model.inference))
+    found = _effects(model, effects, *cells.values) if terms else np.empty((2, 0, 0, 0))
+    estimates, errors = found.swapaxes(2, 3).reshape(2, -1)
+    columns = wald(estimates, errors, level)
+    if effects.is_ratio:
+        with np.errstate(over="ignore"):
+            columns |= {name: np.exp(columns[name]) for name in ("estimate", "ci_low", "ci_high")}
+        columns["std_error"] = columns["std_error"] * columns["estimate"]
+    n_cells = len(cells.values[0])
+    labels = {
+        "class": [str(label) for label in classes for _ in terms] * n_cells,
+        "term": terms * (n_cells * len(classes)),
+    }
+    return cells.label(frame(labels, **columns))
+
+
+def _effects(
+    model: Fitted, effects: Effects, means: Array, gradients: Array, unsure: Array, moving: Array
+) -> Array:
+    """From the averages of `Effects.summed` to estimates and errors, (2, cells, changes, width)."""
+    inference, before, after = model.inference, means[:, :, 0], means[:, :, 1]
+    is_derivative = np.array([each for _, each in effects.changes])[:, None]
+    is_certain = np.zeros(before.shape, bool)
+    if inference and inference.separation:
+        is_near = np.minimum(means, 1 - means) < CERTAIN
+        is_certain = is_near[:, :, 0] | (is_near[:, :, 1] & ~is_derivative)
+        if effects.is_ratio:
+            means[means < CERTAIN] = 0
+    with np.errstate(divide="ignore", invalid="ignore"):
+        if effects.is_ratio:
+            estimates = np.log(after / before)
+            gradients = np.diff(gradients / means[..., None, None], axis=2)
+        else:
+            estimates = after - before * ~is_derivative
+        errors = Gradients(gradients[:, :, 0]).standard_errors(inference)
+
+    def moves(is_such: Array) -> Any:
+        return ((moving > 0) & is_such.any(axis=1)).any(axis=2, keepdims=True)
+
+    slopes = estimates_of(model)[0][1:]
+    is_infinite = moves(np.isinf(slopes))
+    is_unknown = (unsure > 0)[..., None] | ~moves(~np.isnan(slopes)) | (is_infinite & is_derivative)
+    errors[is_infinite | is_certain] = np.nan
+    return np.where(is_unknown, np.nan, [estimates, errors])
