@@ -11,7 +11,7 @@ import atheris
 import numpy as np
 
 with atheris.instrument_imports(include=["logitry.data"]):
-    from logitry import LogitryError
+    from logitry import DataWarning, LogitryError
     from logitry.data.formulas.formula import parse_formula
     from logitry.data.learning.census import Census
     from logitry.data.learning.learn import learn_schema
@@ -36,13 +36,14 @@ WORDS = [
     *["d", "`two words`", "'p'", "**", "<=", "0.5", "1e308", "1e-320", "True", "c(", "Q("],
     *["C(", "I(", "log(", "exp(", "sqrt(", "poly(", "bs(", "ns(", "Treatment("],
     *[",df=", ",knots=", ",degree=", ",boundary=", ",raw=", ",ref=", "x)", "x,3)", "[2,5]"],
+    *["cut(", "clip(", "scale(", "cbind(", "&", "|", "==", ">0", ",None", "Inf", ",right="],
 ]
 
 
 def check(data: bytes) -> None:
     # Half of the inputs are spelled in the language's own words, to get past the tokeniser.
     if data[:1] < b"\x80":
-        text = "y~" + "".join(WORDS[byte % len(WORDS)] for byte in data[1:])
+        text = "y~" * (data[:1] < b"\x60") + "".join(WORDS[byte % len(WORDS)] for byte in data[1:])
     else:
         text = data[1:].decode(errors="replace")
     try:
@@ -61,5 +62,6 @@ def check(data: bytes) -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("error")
+    warnings.simplefilter("ignore", DataWarning)
     atheris.Setup(sys.argv, check)
     atheris.Fuzz()

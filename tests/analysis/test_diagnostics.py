@@ -157,6 +157,8 @@ def test_separated_rows_have_no_influence_to_measure(cov):
     with pytest.warns(logitry.SeparationWarning, match=f"null in {data.sure.sum()} of"):
         found = model.diagnostics(data)
     assert found["leverage"].is_null().to_list() == data.sure.tolist()
+    with pytest.warns(logitry.SeparationWarning, match="cannot fit badly"):
+        assert model.goodness_of_fit(data)["statistic"].is_finite().all()
     others = logitry.fit(data[~data.sure], "y ~ x + z", cov=cov)
     assert_allclose(
         found["leverage"].drop_nulls(), others.diagnostics(data[~data.sure])["leverage"], 1e-5

@@ -15,7 +15,7 @@ from logitry.analysis.tables import chi_square_tests, inference_of, profile_of
 from logitry.data.encoding.bases import Distribution
 from logitry.data.source import Located, Source
 from logitry.data.tables.table import Table
-from logitry.errors import DataWarning, InputError, warn
+from logitry.errors import DataWarning, InputError, SeparationWarning, warn
 from logitry.fitted.fitted import Fitted
 from logitry.fitted.rows import open_training_rows
 from logitry.inference import Inference, wording
@@ -47,6 +47,12 @@ def goodness_of_fit(model: Fitted, data: Located) -> pl.DataFrame:
     tests = {name: test for name, test in tests.items() if test[1] > 0}
     statistic, df = np.reshape(list(tests.values()), (-1, 2)).T
     result = chi_square_tests({"test": list(tests)}, statistic, df)
+    if inference.separation and tests.keys() - {"likelihood_ratio"}:
+        warn(
+            "Rows that separation predicts perfectly cannot fit badly, yet add degrees of freedom. "
+            "So the tests may miss a poor fit of the other rows.",
+            SeparationWarning,
+        )
     if inference.n_clusters:
         result.replace_column(-1, pl.Series("p_value", [None] * len(result), pl.Float64))
         warn(

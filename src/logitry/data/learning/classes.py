@@ -29,7 +29,9 @@ def learn_classes(census: Census, request: Request) -> list[Label]:
             "A fit needs rows of at least two."
         )
     if not sum(census.kept.weights.values()) < 1e300:
-        raise InputError(f"The weights in {request.weights!r} are too large. Scale them down.")
+        raise InputError(
+            f"The weights in {request.weights or name!r} are too large. Scale them down."
+        )
     if request.counts:
         for label, count in request.counts.items():
             if not census.kept.weights[label]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice, pairwise
 from typing import Any
@@ -138,7 +138,7 @@ class DictFrame(Frame):
 
 
 def _is_single(value: Any) -> bool:
-    return isinstance(value, str) or not isinstance(value, Iterable)
+    return isinstance(value, str) or not hasattr(value, "__iter__")
 
 
 def _spread(name: str, values: Any, n_rows: int) -> Column:
