@@ -195,9 +195,9 @@ EXPORT Status lasso_minimize(Subset* H, const Terms* terms, const double* gradie
 
 // Make the BFGS update, if the change in the gradient is believable and not rounding. Estimate the
 // next Newton decrement from that of this step, and from how much smaller the violation is.
-EXPORT Status lasso_learn(Subset* H, const Terms* terms, const double* theta, const double* gradient,
-                          const double* new_theta, const double* new_gradient, double value,
-                          double* decrement) {
+EXPORT Status lasso_learn(Subset* H, const Terms* terms, const double* theta,
+                          const double* gradient, const double* new_theta,
+                          const double* new_gradient, double value, double* decrement) {
     Scratch scratch;
     const Index size = H->size;
     double *s = scratch.take(size), *y = scratch.take(size), *expected = scratch.take(size);

@@ -35,8 +35,8 @@ EXPORT Status equilibrate(Index size, double* H, const bool* free, double* unit,
 }
 
 // x = U (RᵀR)⁻¹ U g, where U is diagonal.
-EXPORT Status cholesky_solve(const void* R, Index is_float32, Index size,
-                             const double* unit, const double* g, double* x) {
+EXPORT Status cholesky_solve(const void* R, Index is_float32, Index size, const double* unit,
+                             const double* g, double* x) {
     for (Index i = 0; i < size; ++i) x[i] = unit[i] * g[i];
     if (is_float32) {
         solve_factored<float>({static_cast<const float*>(R), size}, size, x);

@@ -53,7 +53,8 @@ struct Lasso {
 
    private:
     static int rising(const void* first, const void* second) {
-        const double a = *static_cast<const double*>(first), b = *static_cast<const double*>(second);
+        const double a = *static_cast<const double*>(first),
+                     b = *static_cast<const double*>(second);
         return (a > b) - (a < b);
     }
 };

@@ -62,7 +62,8 @@ EXPORT Status sweep_columns(const Sparse* columns, Index width, const double* cu
 
 EXPORT Status violation(Index size, Index width, const double* theta, const double* slope,
                         const double* l1, const double* curvature, double* result) {
-    *result = squared_violation(size, width, l1, theta, slope, [=](Index i) { return curvature[i]; });
+    *result =
+        squared_violation(size, width, l1, theta, slope, [=](Index i) { return curvature[i]; });
     return Status::kDone;
 }
 
@@ -73,7 +74,8 @@ EXPORT Status best_shifts(Index size, Index width, const double* theta, const do
     double* work = scratch.take(2 * width + 1);
     if (scratch.failed()) return Status::kNoMemory;
     for (Index j = 0; j < size; ++j) {
-        if (can_shift[j]) shifts[j] = Lasso{l1[j]}.best_shift(theta + j * width, width, l2[j], work);
+        if (can_shift[j])
+            shifts[j] = Lasso{l1[j]}.best_shift(theta + j * width, width, l2[j], work);
     }
     return Status::kDone;
 }

@@ -195,7 +195,7 @@ def vif(model: Fitted) -> pl.DataFrame:
     factor = per_class(factor)[1:, 1:]
     errors = lengths(factor)
     is_free = errors > 0
-    root = np.linalg.qr((factor[is_free] / errors[is_free, None]).T, mode="r")
+    root = _triangle((factor[is_free] / errors[is_free, None]).T)
     rank = np.sum(np.abs(root.diagonal()) > _SINGULAR * (inference.cov != "model"))
     if min(rank, (inference.n_clusters or np.inf) - 1) < is_free.sum():
         raise InputError(
@@ -230,4 +230,8 @@ def _unsound_terms(inference: Inference, is_free: Array) -> Array:
 
 
 def _log_volume(vectors: Array) -> float:
-    return float(np.log(np.abs(np.linalg.qr(vectors, mode="r").diagonal())).sum())
+    return float(np.log(np.abs(_triangle(vectors).diagonal())).sum())
+
+
+def _triangle(vectors: Array) -> Array:
+    return np.linalg.qr(vectors, mode="r")

@@ -143,7 +143,7 @@ class Grid:
         columns = [table[name].labels for name in self.by]
         codes = np.array([column.codes for column in columns])
         order = np.lexsort(codes)
-        starts = [0, *(1 + np.diff(codes[:, order]).any(axis=0).nonzero()[0]), len(order)]
+        starts = [0, *(1 + np.flatnonzero(np.diff(codes[:, order]).any(axis=0))), len(order)]
         self._check_size(len(starts) - 1)
         keys = list(map(self._keys, self.by, columns))
         for start, stop in pairwise(starts):

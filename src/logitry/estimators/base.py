@@ -86,7 +86,7 @@ class LogisticEstimator(PackedFits, CallbackSupportMixin, LinearPredictor):
             columns = slice(len(models), len(models) + schema.width)
             with recorded_warnings() as notices:
                 result = estimate(dataset, own, names, None if start is None else start[:, columns])
-            facts = {"n_rows": dataset.totals.n_rows, "notices": tuple(notices)}
+            facts: dict[str, Any] = {"n_rows": dataset.totals.n_rows, "notices": tuple(notices)}
             models.append(as_model(schema, result, own, dataset, **facts))
         self._keep(models)
 

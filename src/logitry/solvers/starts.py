@@ -57,7 +57,7 @@ class Extrapolation:
         # Lagrange's weights.
         weights = [math.prod([(place - b) / (a - b) for b in places if b != a]) for a in places]
         weights[-1] -= 1
-        optima = np.array(self.optima)
+        optima: Array = np.array(self.optima)
         move, change = np.dot(weights, optima.reshape(len(places), -1)).reshape(optima.shape[1:])
         return Forecast(move, change + penalty.l2 * move)
 

@@ -63,6 +63,7 @@ class SparseFactor(Preconditioner):
         """The curvature gives the diagonal, with its ridge, and says which θ are free."""
         super().__init__(curvature, curvature.diagonal)
         diagonal, width = self.diagonal.ravel(), self.diagonal.shape[1]
+        assert self.objective.free is not None
         members = np.flatnonzero((self.diagonal > 1e-300) & self.objective.free)
         self.members = members[np.argsort(pattern.lengths[members // width], kind="stable")]
         matrix = hessian[self.members][:, self.members]
