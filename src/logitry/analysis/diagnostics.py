@@ -234,4 +234,4 @@ def _log_volume(vectors: Array) -> float:
 
 
 def _triangle(vectors: Array) -> Array:
-    return np.linalg.qr(vectors, mode="r")
+    return np.asarray(np.linalg.qr(vectors, mode="r"))
