@@ -67,7 +67,7 @@ SOFTMAX = HESSIAN_FREE | ONEDAL
 GLUM_SOLVERS = ("irls-ls", "irls-cd", "lbfgs")
 ONE_HOT = CHOLESKY | WIDE | glum(*GLUM_SOLVERS, entrant=peers.GlumOnCategories)
 GLMNET = each("glmnet", peers.Glmnet, "method", "Newton", "modified.Newton")
-PATHS = GLMNET | {"adelie": partial(peers.Adelie)}
+PATHS = GLMNET | each("adelie by", peers.Adelie, "tuned", "tol", "tol and irls_tol")
 CV = each("scikit-learn", peers.ScikitLearnCV, "solver", "newton-cholesky", "newton-cg", "lbfgs")
 SMALL_SOLVERS = ("newton-cholesky", "lbfgs", "newton-cg", "liblinear", "sag", "saga")
 SMALL = each("scikit-learn", peers.ScikitLearnLoop, "solver", *SMALL_SOLVERS) | each(

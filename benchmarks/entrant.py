@@ -27,6 +27,7 @@ class Entrant:
     in_process = True  # whether the work, and so its memory, is in the measured process
     whole_process = False  # whether every run is a new process, so that none is warm
     own_seconds = None  # set by an entrant that times itself, inside another program
+    grace = 0.5  # CPU seconds that tuning allows a run beyond its limit
 
     def __init__(self, problem, **options):
         self.problem = problem

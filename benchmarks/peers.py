@@ -262,6 +262,7 @@ class Outside(Entrant):
 
     first_tolerance = 1e-7
     threaded = False
+    grace = 10  # for the program to start
 
     def __init__(self, problem, *command):
         self.problem, self.command, self.folder = problem, command, tempfile.TemporaryDirectory()
@@ -300,9 +301,9 @@ class Adelie(Outside):
 
     threaded = True
 
-    def __init__(self, problem):
+    def __init__(self, problem, tuned):
         python = cached_file("adelie", self.install) / "bin" / "python"
-        super().__init__(problem, python, *script("adelie_path", str(allowed_threads()))[1:])
+        super().__init__(problem, python, *script("adelie_path", str(allowed_threads()), tuned)[1:])
 
     @staticmethod
     def install(folder):

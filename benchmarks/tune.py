@@ -82,7 +82,7 @@ class Search(ExitStack):
         if self.worker is None:
             self.worker = self.enter_context(Worker(self.peer, self.contest.problem, ONE_THREAD))
         try:
-            run = self.worker.run(tolerance_at(rung), self.cpu_limit + 0.5)
+            run = self.worker.run(tolerance_at(rung), self.cpu_limit + self.peer.func.grace)
         except TimeoutError:
             self.too_slow.add(rung)
             self.close()

@@ -8,11 +8,12 @@ import numpy as np
 
 y, alphas = np.fromfile("y"), np.fromfile("lambda")
 X = np.fromfile("X").reshape(-1, len(y)).T
-threads, tolerance = int(sys.argv[1]), float(sys.argv[2])
+threads = int(sys.argv[1])
+tolerances = dict.fromkeys(sys.argv[2].split(" and "), float(sys.argv[3]))
 
 
 def path(X, alphas):
-    options = {"tol": tolerance, "n_threads": threads, "early_exit": False, "progress_bar": False}
+    options = {"n_threads": threads, "early_exit": False, "progress_bar": False} | tolerances
     return adelie.grpnet(X, adelie.glm.binomial(y), lmda_path=alphas, **options)
 
 
