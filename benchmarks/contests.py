@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from benchmarks import ours, peers
+from benchmarks.problems import SHAPES
 
 
 @dataclass(frozen=True)
@@ -119,6 +120,16 @@ def path_contest(problem, title, rivals, bar):
 def cv_contest(problem):
     title = f"`LogisticRegressionCV` on {problem}"
     return Contest(title, problem, partial(ours.CrossValidate), CV, 5, reference_tolerance=1e-7)
+
+
+def shape_contest(problem, rows, columns, classes, density, dtype, C):
+    filled = "dense" if density == 1 else f"{density:.1%} full"
+    title = f"{rows:,} × {columns:,}, {classes:,} classes, {filled}, {dtype}, C={C}"
+    rivals = scikit_learn("newton-cg", "lbfgs")
+    rivals |= CHOLESKY if columns * classes <= 5000 else {}
+    rivals |= LIBLINEAR if classes == 2 else {}
+    reference = partial(peers.InFloat64, solver="newton-cg")
+    return Contest(title, problem, partial(ours.Fit), rivals, 1, reference=reference, patience=30)
 
 
 def prediction_contest(title, bar, **options):
@@ -273,4 +284,6 @@ TASKS = {
     ),
 }
 
-CONTESTS = FITS | TASKS
+SWEEP = {name: shape_contest(name, *shape) for name, shape in SHAPES.items()}
+
+CONTESTS = FITS | TASKS | SWEEP

@@ -3,12 +3,15 @@
 import gzip
 import io
 import subprocess
+from functools import partial
 from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+
+from benchmarks.problems import SHAPES
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 WORDNET = Path("/usr/share/wordnet")
@@ -168,6 +171,25 @@ def probe(rows=10_000, columns=384, classes=500):
     return (X / np.linalg.norm(X, axis=1, keepdims=True)).astype(np.float32), codes(y)
 
 
+def shaped(rows, columns, classes, density, dtype):
+    """Normal columns with three common factors, or rows of unit length whose cells obey Zipf."""
+    rng = np.random.default_rng(0)
+    if density < 1:
+        count, odds = int(density * columns), 1 / np.arange(10, columns + 10)
+        places = (
+            np.arange(rows).repeat(count),
+            rng.choice(columns, rows * count, p=odds / odds.sum()),
+        )
+        X = sparse.csr_matrix((rng.exponential(size=rows * count), places), (rows, columns))
+        X = sparse.diags(1 / sparse.linalg.norm(X, axis=1)) @ X
+    else:
+        common = rng.normal(size=(rows, 3)) @ rng.normal(size=(3, columns))
+        X = rng.normal(size=(rows, columns)) + common / 2
+    y = draw_labels(X, rng, classes)
+    y[:classes] = range(classes)
+    return X.astype(dtype), y
+
+
 def many_levels(rows, levels):
     rng = np.random.default_rng(0)
     X = rng.standard_normal((rows, 3))
@@ -193,6 +215,7 @@ def small_sets(count, make, **options):
 
 
 DATA = {
+    **{name: partial(shaped, *shape[:-1]) for name, shape in SHAPES.items()},
     "probe": probe,
     "spam": spam,
     "letters": letters,

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import venv
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -37,6 +38,13 @@ class ScikitLearn(Entrant):
 
     def iterations(self):
         return int(self.model.n_iter_.max())
+
+
+class InFloat64(ScikitLearn):
+    """A reference for float32 data, on which scikit-learn would itself work in float32."""
+
+    def __init__(self, problem, **options):
+        super().__init__(replace(problem, X=problem.X.astype(np.float64)), **options)
 
 
 class OneDal(ScikitLearn):

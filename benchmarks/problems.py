@@ -21,7 +21,34 @@ SHARED_DATA = {
     "small_arrays_unpenalised": "small_arrays",
 }
 FORMULA = "y ~ x0 + x1 + x2 + C(plan) + C(region)"  # of small_frames
+# Rows, columns, classes, density, float type and C. Between them they take every route.
+SHAPES = {
+    f"shape_{letter}": shape
+    for letter, shape in zip(
+        "abcdefghijklmnop",
+        [
+            (100, 5, 2, 1, "float64", 1),
+            (100, 300, 3, 1, "float32", 0.01),
+            (100, 30_000, 10, 1, "float64", 100),
+            (1000, 50, 100, 1, "float64", 1),
+            (1000, 300, 10, 1, "float32", 100),
+            (1000, 3000, 2, 1, "float64", 1),
+            (1000, 3000, 2, 0.05, "float64", 100),
+            (1000, 30_000, 10, 0.002, "float32", 100),
+            (5000, 1000, 2, 1, "float32", 100),
+            (5000, 1000, 10, 1, "float32", 0.01),
+            (10_000, 5, 1000, 1, "float64", 0.01),
+            (10_000, 300, 10, 0.05, "float64", 100),
+            (10_000, 3000, 3, 0.05, "float32", 0.01),
+            (10_000, 30_000, 2, 0.002, "float64", 0.01),
+            (100_000, 5, 2, 1, "float32", 1),
+            (100_000, 50, 10, 1, "float64", 100),
+        ],
+        strict=True,
+    )
+}
 PENALTIES = {
+    **{name: {"C": shape[-1]} for name, shape in SHAPES.items()},
     "probe": {"C": 100.0},
     "text": {"C": 10.0},
     "text_l1": {"l1_ratio": 1.0},

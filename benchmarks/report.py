@@ -11,7 +11,7 @@ from typing import NamedTuple
 import psutil
 
 from benchmarks import store
-from benchmarks.contests import CONTESTS, FITS, TASKS
+from benchmarks.contests import CONTESTS, FITS, SWEEP, TASKS
 from benchmarks.entrant import HERE
 from benchmarks.problems import ADELIE
 from benchmarks.race import first_fit
@@ -174,14 +174,14 @@ def write():
         "machine": "\n\n".join(f"Measured on: {line}." for line in machines),
         **{
             section: table([contest_row(name, results[name]) for name in names if name in results])
-            for section, names in {"fits": FITS, "tasks": TASKS}.items()
+            for section, names in {"fits": FITS, "tasks": TASKS, "sweep": SWEEP}.items()
         },
         **{name: study_table(results.get(name, {})) for name in STUDIES},
     }
     marked = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
     for page in (PAGE, README):
         page.write_text(marked.sub(lambda m: f"{m[1]}{sections[m[2]]}\n{m[3]}", page.read_text()))
-    races = {name: leads(CONTESTS[name], results[name]) for name in CONTESTS if name in results}
+    races = {name: leads(CONTESTS[name], results[name]) for name in FITS | TASKS if name in results}
     if races := {name: found for name, found in races.items() if found}:
         plot(races)
 

@@ -18,6 +18,7 @@ from logitry.objective import Objective, Plan
 from logitry.objective.plan import Build
 from logitry.objective.sparse_preconditioners import SchurComplement
 from logitry.solvers.lasso import columns
+from logitry.solvers.lasso.elimination import Pattern
 
 
 def sorted_by_class(problem):
@@ -242,3 +243,30 @@ def test_a_faint_lasso_on_two_factors_of_tiny_levels_takes_few_passes(n_classes)
     )
     assert fitted.report.status == "converged" and fitted.report.passes < 1000
     assert largest_violation(X, problem.y, fitted.coefficients, 1e-6, 1.0) < 1e-3
+
+
+@pytest.mark.parametrize("n_classes", [5, 17])
+@pytest.mark.parametrize("shift", [0.5, 1e4])
+def test_float32_products_are_close_and_the_answer_is_exact(n_classes, shift):
+    weights = np.random.default_rng(0).integers(1, 4, 1500).astype(float)
+    problem = draw(2, 1500, 10, n_classes, signal=3, alpha=1e-4, weights=weights)
+    narrow = (problem.X.cumsum(axis=1) + shift).astype(np.float32)
+    problem, storage = problem.but(X=narrow.astype(float)), lambda _: Dense(narrow)
+    objective = Objective.of(problem.dataset(storage))
+    theta, direction = np.random.default_rng(1).normal(size=(2, *objective.shape))
+    exact, rough = (objective.curvature(theta).product(direction, rough) for rough in (False, True))
+    assert_allclose(rough, exact, atol=1e-5 * np.abs(exact).max())
+    assert problem.excess(problem.fit(storage, solver="newton-cg")) < 1e-8
+
+
+def test_a_faint_lasso_on_many_tiny_levels_is_finished_by_a_sparse_factor(monkeypatch):
+    rng = np.random.default_rng(0)
+    levels, numbers = rng.integers(900, size=1200), rng.normal(size=(1200, 3))
+    y = (numbers + rng.gumbel(size=(1200, 3))).argmax(axis=1)
+    X = stack([Dense(numbers), Codes(levels.astype(np.int32), 900)])
+    calls, hessian = [], Pattern.hessian
+    monkeypatch.setattr(Pattern, "hessian", lambda *given: calls.append(1) or hessian(*given))
+    fitted = estimate(MemoryDataset.of(Block(X, y), 3), Settings(1e-8, 1.0), None)
+    assert calls
+    assert (fitted.report.status, fitted.report.certified) == ("converged", True)
+    assert largest_violation(X.to_dense(), y, fitted.coefficients, 1e-8, 1.0) < 1e-2

@@ -38,6 +38,12 @@ class Scaling:
         return not (np.count_nonzero(self.center) or np.count_nonzero(self.unit != 1))
 
     @cached_property
+    def is_mild(self) -> bool:
+        """Whether float32 arithmetic on the columns as they are loses only a digit or so."""
+        is_near = np.abs(self.center * self.unit).max(initial=0) <= 4
+        return bool(is_near and np.abs(np.log2(self.unit)).max(initial=0) <= 20)
+
+    @cached_property
     def units(self) -> Array:
         """(1 + p, 1): the size of each coefficient per unit of θ."""
         return np.concatenate(([1.0], self.unit))[:, None]

@@ -22,6 +22,8 @@ _ABSENT_SHARE = 1e-3
 # The products of pairs of probabilities are formed for this many cells at a time.
 _PAIR_CELLS = 1 << 19
 _TILE_ROWS, _NEGLIGIBLE = 1024, 1e-20
+# From this many classes, a float32 product repays a copy of the rows.
+_REPAYS_COPY = 16
 
 
 class CurvedLogit(CurvedBlock):
@@ -62,20 +64,26 @@ class CurvedSoftmax(CurvedLogit):
         """With many classes this is two large products, which BLAS forms fastest, in float32."""
         if not isinstance(self.X, Dense):
             return self.product(scaling, direction)
-        size = np.abs(direction).max() or 1.0  # Whatever its size, float32 must be able to hold it.
-        V, product = (direction / size).astype(np.float32), np.zeros(direction.shape)
+        in_place = self.X.values.dtype == np.float32 and scaling.is_mild
+        if not in_place and direction.shape[1] < _REPAYS_COPY:
+            return self.product(scaling, direction)
+        V = scaling.coefficients(direction) if in_place else direction
+        size = np.abs(V).max() or 1.0  # Whatever its size, float32 must be able to hold it.
+        V, product = (V / size).astype(np.float32), np.zeros(V.shape)
         for first in range(0, self.X.shape[0], _TILE_ROWS):
             rows = slice(first, first + _TILE_ROWS)
-            P, values = self._narrowed[rows], self.X.values[rows]
-            Z = np.ones((len(P), len(V)), np.float32)
-            np.multiply(values - scaling.center, scaling.unit, out=Z[:, 1:])
-            D = Z @ V
+            P, Z = self._narrowed[rows], self.X.values[rows]
+            if not in_place:
+                Z = np.multiply(Z - scaling.center, scaling.unit, out=np.empty_like(Z, np.float32))
+            D = Z @ V[1:] + V[0]
             D -= np.einsum("nk,nk->n", P, D)[:, None]
             D *= P
             if self.weights is not None:
-                Z *= self.weights[rows, None] / self._heaviest
-            product += Z.T @ D
-        return product * (size * self._heaviest)
+                D *= self.weights[rows, None] / self._heaviest
+            product[0] += D.sum(axis=0)
+            product[1:] += Z.T @ D
+        product *= size * self._heaviest
+        return scaling.gradient(product) if in_place else product
 
     @cached_property
     def _narrowed(self) -> Array:

@@ -115,6 +115,12 @@ class Objective:
             gradient *= self.free
         return gradient
 
+    def summed(self, factors: Array) -> Array:
+        """Return (1, Z)ᵀ times (n, width) factors, for rows in memory."""
+        blocks = self.dataset.blocks
+        parts = zip(blocks, np.split(factors, np.cumsum(list(map(len, blocks)))), strict=False)
+        return self.scaling.gradient(self.dataset.holding(list(parts)).reduce(_summed))
+
     def curvature(self, theta: Array) -> "Curvature":
         theta = theta.copy()  # Rows that are not in memory are curved anew for each pass.
         curved = partial(self.family.curved, scaling=self.scaling, theta=theta)
@@ -292,6 +298,10 @@ class Curvature:
 
 def _moments(scaling: Scaling, block: Block) -> Array:
     return block.X.column_moments(block.X.to_device(block.frequencies[:, None]), scaling)
+
+
+def _summed(rows: tuple[Block, Array]) -> Array:
+    return rows[0].X.taffine(rows[1])
 
 
 def _peaks(block: Block) -> Array:

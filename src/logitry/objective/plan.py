@@ -57,8 +57,10 @@ class Plan:
     # Newton-CG needs about as few passes, and shares each among threads.
     dual_coefficients: float = 0.5
     dual_cells: float = 8
-    # From this many classes, float32 products repay the copy of the rows that they need.
-    rough_classes: int = 32
+    # From this many dense columns for each row, a ridge is solved in the space that the rows span.
+    row_space: float = 2
+    # From this many classes, Hessian products of dense rows are quicker in float32.
+    rough_classes: int = 5
     # Between these sizes, a long lasso path checks its columns in a float32 copy.
     screened_cells: tuple[int, int] = (1_000_000, 100_000_000)
     # A sparse factor may have to be dense in this many coefficients.
@@ -101,6 +103,13 @@ class Costs:
     def suits_dual(self) -> bool:
         is_wide = self.n_coefficients >= self.plan.dual_coefficients * self.n_rows
         return is_wide and not self.is_dense and self.n_cells >= self.plan.dual_cells * self.n_rows
+
+    @property
+    def suits_row_space(self) -> bool:
+        building = self.n_rows**2 * self.size / 36 + _factorising(self.n_rows)
+        is_wide = self.is_dense and self.size - 1 >= self.plan.row_space * self.n_rows
+        is_affordable = building <= self.plan.stored_passes * self.one_pass
+        return is_wide and is_affordable and self.can_hold(self.n_rows**2)
 
     @cached_property
     def one_pass(self) -> float:

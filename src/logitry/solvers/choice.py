@@ -9,6 +9,7 @@ from logitry.solvers.lasso.coordinate_descent import CoordinateDescent
 from logitry.solvers.lbfgs import LBFGS
 from logitry.solvers.newton import Newton
 from logitry.solvers.newton_cg import NewtonCG
+from logitry.solvers.row_space import InRowSpace
 from logitry.solvers.sgd import SGD
 
 SOLVERS: dict[str, type[Solver]] = {
@@ -43,6 +44,8 @@ def _automatic(objective: Objective) -> Solver:
         return CoordinateDescent()
     if costs.is_small:  # Exact Newton gives a certificate.
         return Newton()
+    if costs.suits_row_space and has_dual(objective):
+        return InRowSpace(_automatic)
     if costs.preconditioner().kind in ("whole", "blocks"):
         return LBFGS()
     return DualAscent() if costs.suits_dual and has_dual(objective) else NewtonCG()

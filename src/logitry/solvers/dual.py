@@ -33,6 +33,9 @@ from logitry.solvers.newton_cg import NewtonCG
 # The intercept acts as a column that holds this share of a typical row's stiffness, or at least
 # the second figure. More would slow the sweeps, and less the intercept.
 INTERCEPT_SHARE, LEAST_STIFFNESS = 0.01, 1.0
+# A ridge that lets the slopes gain under about this share of the objective leaves it all but
+# quadratic, and Newton-CG needs only two or three steps.
+NEAR = 0.3
 # The rate of progress is judged over this many sweeps, which make one iteration.
 SWEEPS = 6
 # Newton-CG takes over if more sweeps than this seem to be left, or after this many failed proofs.
@@ -77,6 +80,8 @@ def _ascend(objective: Objective, tol: float) -> Generator[Iterate, None, Array]
     """Sweep for as long as that looks quick, and then return the best θ."""
     best = objective.evaluate(objective.origin())
     yield Iterate(best, np.inf, partial(Gap, np.inf))
+    if np.vdot(best.gradient[1:], best.gradient[1:] / objective.penalty.l2[1:]) < NEAR * best.value:
+        return best.theta
     dual, gaps = _Dual(objective), [np.inf]
     while dual.n_proofs < MOST_FAILURES:
         for _ in range(SWEEPS):
@@ -163,19 +168,14 @@ class _Dual:
             q *= 1 - step + (q @ step)[:, None]
         entropy = -np.einsum("n,nk,nk->", self.shares, q, np.log(q.clip(np.finfo(float).tiny)))
         q[np.arange(len(q)), self.labels] -= 1
-        residuals, blocks = per_activation(q) * self.shares[:, None], objective.dataset.blocks
-        parts = zip(blocks, np.split(residuals, np.cumsum(list(map(len, blocks)))), strict=False)
-        pulls = objective.scaling.gradient(objective.dataset.holding(list(parts)).reduce(_pull))
+        residuals = per_activation(q) * self.shares[:, None]
+        pulls = objective.summed(residuals)
         if self.has_intercept and not np.abs(pulls[0]).max() <= ROUNDING:
             return -np.inf
         offsets = 0 if self.offset is None else np.vdot(residuals, self.offset)
         return float(
             entropy + offsets - np.vdot(pulls[1:], pulls[1:] / objective.penalty.l2[1:]) / 2
         )
-
-
-def _pull(rows: tuple[Block, Array]) -> Array:
-    return rows[0].X.taffine(rows[1])
 
 
 def _squares(scaling: Scaling, factors: Array, block: Block) -> list[Array]:

@@ -21,6 +21,8 @@ from logitry.solvers.line_search import NEWTON_WOLFE, line_search
 
 # With an eigenvalue below these, the products saved repay an exact, or a better, preconditioner.
 UNEVEN, HARD = 0.25, 0.04
+# Below this one, float32 products could hide the direction.
+ROUGHEST = 1e-5
 # Beyond this relative gap, a Newton step may overshoot badly.
 DISTANT = 1e-2
 # The factors by which the objective must fall before the Schur complement, the blocks of the common
@@ -98,7 +100,7 @@ class NewtonCG(Solver):
         point: Point | None = objective.evaluate(objective.origin() if start is None else start)
         common = schur = None
         is_shared = objective.costs.shares_covariance
-        is_rough = is_shared and objective.shape[1] >= objective.plan.rough_classes
+        is_rough = objective.costs.is_dense and objective.shape[1] >= objective.plan.rough_classes
         preconditioner: Preconditioner | None = None
         softest, built_at, common_at, schur_at = 1.0, np.inf, np.inf, np.inf
         while point:
@@ -109,7 +111,8 @@ class NewtonCG(Solver):
                 schur_at, built_at = point.value if schur else 0, np.inf
             is_hard = objective.shape[1] > 1 or softest < HARD
             if is_hard and not (schur or is_shared) and point.value < common_at / COMMON_AGE:
-                common, common_at, built_at = CommonColumns.of(curvature), point.value, np.inf
+                common = CommonColumns.of(curvature)
+                common_at, built_at = (point.value, np.inf) if common else (0, built_at)
             if not preconditioner or point.value < built_at / DIAGONAL_AGE:
                 preconditioner = (
                     SharedCovariance(curvature)
@@ -126,16 +129,19 @@ class NewtonCG(Solver):
                 share = min(0.1, max(distance**0.5, 0.3 * tol / distance))
             else:  # The careful estimate has found something that this one missed.
                 share, common_at, built_at = _careful_share(objective), np.inf, np.inf
+                is_rough = False
                 schur_at = np.inf if schur else schur_at
             direction, seen = conjugate_gradients(
                 curvature, preconditioner, point.gradient, share, rough=is_rough
             )
             softest = min(seen, 4 * softest)
             tamed = _tamed_step(curvature, point, direction) if distance > DISTANT else None
-            value, point = point.value, line_search(objective, point, direction, wolfe=NEWTON_WOLFE)
+            last, point = point, line_search(objective, point, direction, wolfe=NEWTON_WOLFE)
             # A flung column is paid for in later steps, so the tamed one need not gain as much.
-            if tamed and point and value - tamed.value > (value - point.value) / 2:
+            if tamed and point and last.value - tamed.value > (last.value - point.value) / 2:
                 point = tamed
+            if is_rough and not (point and softest > ROUGHEST):
+                point, is_rough = point or last, False
 
 
 class _Unpolished(NewtonCG):
