@@ -15,7 +15,6 @@ from logitry.data.encoding.predictors import Factor, Numeric, Predictor, columns
 from logitry.data.formulas.expressions import Expression
 from logitry.errors import InputError, LogitryWarning, listing, warn
 from logitry.fitted.fitted import Fitted
-from logitry.inference import wording
 
 # Sums over the same rows agree to this share, even if one fit read them in single precision.
 SAME = 1e-6
@@ -30,8 +29,12 @@ def compare(models: Mapping[Any, Fitted] | Sequence[Fitted]) -> pl.DataFrame:
     """
     named = named_models(models, "compare")
     for name, model in named:
-        if inference_of(model, "Comparisons").class_weighted:
-            raise InputError(f"Model {name!r} cannot be compared. {wording.CLASS_WEIGHTED}")
+        inference_of(model, "Comparisons")
+        if reason := model._why_no_likelihood:
+            raise InputError(
+                f"Model {name!r} cannot be compared. {reason} Use wald_tests or "
+                "contrast(joint=True) on the larger model."
+            )
         if model.report and model.report.status == "max_iter":
             raise InputError(f"Model {name!r} did not reach its optimum. Raise max_iter.")
     for place, (name, model) in enumerate(named):

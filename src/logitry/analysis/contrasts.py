@@ -13,8 +13,8 @@ import numpy as np
 import polars as pl
 import scipy
 
+from logitry.analysis.reference import joint_tests
 from logitry.analysis.tables import (
-    chi_square_tests,
     containing,
     estimates_of,
     frame,
@@ -57,7 +57,7 @@ def odds_ratios(model: Fitted, per: Mapping[str, float] | None, level: float) ->
     terms, classes = places_of(model)
     places = terms[terms > 0], classes[terms > 0]
     (estimates, errors), steps = estimates_of(model), units(model, per)[places[0]]
-    found = wald(steps * estimates[places], np.abs(steps) * errors[places], level)
+    found = wald(steps * estimates[places], np.abs(steps) * errors[places], level, model._df)
     with np.errstate(over="ignore"):
         ratio, low, high = (np.exp(found[name]) for name in ("estimate", "ci_low", "ci_high"))
     columns = {"odds_ratio": ratio, "ci_low": low, "ci_high": high, "p_value": found["p_value"]}
@@ -106,7 +106,7 @@ def contrast(model: Fitted, weights: Any, level: float, joint: bool) -> pl.DataF
     L = np.array([_weights(model, places, each) for each in listed])
     estimates, errors = _sums(model, inference, L), Gradients(L).standard_errors(inference)
     errors[~np.isfinite(estimates) | (errors == 0)] = np.nan
-    columns = wald(estimates, errors, level)
+    columns = wald(estimates, errors, level, inference.df)
     if not joint:
         with np.errstate(over="ignore"):
             return frame({}, **columns, odds_ratio=np.exp(estimates))
@@ -114,10 +114,10 @@ def contrast(model: Fitted, weights: Any, level: float, joint: bool) -> pl.DataF
     distinct = scipy.linalg.orth(_unit_rows((L / sizes).reshape(len(L), -1)).T, REPEATED)
     L, statistic = distinct.T.reshape(-1, *sizes.shape) * sizes, np.nan
     if np.isfinite(estimates).all():
-        statistic = wald_statistic(L, model._parameters, factor, inference.n_clusters)
+        statistic = wald_statistic(L, model._parameters, factor, inference.cluster_df)
         if np.isnan(statistic):
             warn(_singular("The joint test"), DataWarning)
-    return chi_square_tests({}, np.array([statistic]), np.array([len(L)]))
+    return frame({}, **joint_tests(np.array([statistic]), np.array([len(L)]), inference.df))
 
 
 def _sums(model: Fitted, inference: Inference, L: Array) -> Array:
@@ -152,7 +152,7 @@ def wald_tests(model: Fitted) -> pl.DataFrame:
         L = L.reshape(len(hypotheses) * len(classes), len(terms), width)
         if inference.separation and Gradients(L).moved_by(inference.separation.drift[terms]).any():
             return np.nan, len(L), True
-        statistic = wald_statistic(L, model._parameters[terms], factor[terms], inference.n_clusters)
+        statistic = wald_statistic(L, model._parameters[terms], factor[terms], inference.cluster_df)
         return statistic, len(L), False
 
     wider = containing(model.schema).items()
@@ -163,7 +163,7 @@ def wald_tests(model: Fitted) -> pl.DataFrame:
         warn(_infinite(f"The test of {listing(names[is_infinite])}"), SeparationWarning)
     if (is_singular := np.isnan(statistic) & (df > 0) & ~is_infinite).any():
         warn(_singular(f"The test of {listing(names[is_singular])}"), DataWarning)
-    return chi_square_tests({"variable": list(variables)}, statistic, df)
+    return frame({"variable": list(variables)}, **joint_tests(statistic, df, inference.df))
 
 
 def _testable(model: Fitted, terms: list[int]) -> tuple[list[int], Array]:

@@ -197,10 +197,12 @@ def vif(model: Fitted) -> pl.DataFrame:
     is_free = errors > 0
     root = _triangle((factor[is_free] / errors[is_free, None]).T)
     rank = np.sum(np.abs(root.diagonal()) > _SINGULAR * (inference.cov != "model"))
-    if min(rank, (inference.n_clusters or np.inf) - 1) < is_free.sum():
+    if min(rank, inference.cluster_df or np.inf) < is_free.sum():
+        kind = "a survey's" if inference.n_strata else f"cov={inference.cov!r}"
+        remedy = "without the design" if inference.n_strata else "with the default covariance"
         raise InputError(
-            f"The covariance of the slopes is singular, as cov={inference.cov!r} is with too few "
-            "clusters or rows. For variance inflation factors, fit with the default covariance."
+            f"The covariance of the slopes is singular, as {kind} is with too few clusters or "
+            f"rows. For variance inflation factors, fit {remedy}."
         )
     inverse = scipy.linalg.solve_triangular(root, np.eye(len(root)))
     starts = np.append(0, is_free.sum(axis=1).cumsum())

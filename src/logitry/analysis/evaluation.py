@@ -198,6 +198,7 @@ def log_proba_of(block: Block, parameters: np.ndarray) -> np.ndarray:
 def _totals_of_table(
     model: Fitted, rule: Rule, unknown: Unknown, most_scores: int, table: Table
 ) -> tuple[Totals, Caveats]:
+    table = model.schema.inside(table)
     caveats = Caveats.of(model.schema, (), unknown, table)
     complete = table.complete(table.columns)
     n_dropped = 0 if complete is None else int((~complete).sum())

@@ -18,7 +18,7 @@ from logitry.data.tables.table import Table
 from logitry.errors import DataWarning, InputError, SeparationWarning, warn
 from logitry.fitted.fitted import Fitted
 from logitry.fitted.rows import open_training_rows
-from logitry.inference import Inference, wording
+from logitry.inference import Inference
 from logitry.matrices import Array
 from logitry.objective import Objective
 
@@ -31,8 +31,8 @@ _FEWEST_TRIALS = 5
 
 def goodness_of_fit(model: Fitted, data: Located) -> pl.DataFrame:
     inference = inference_of(model, "Tests of fit")
-    if inference.class_weighted:
-        raise InputError(f"Tests of fit trust the likelihood. {wording.CLASS_WEIGHTED}")
+    if reason := model._why_no_likelihood:
+        raise InputError(f"Tests of fit trust the likelihood. {reason}")
     if model.report and model.report.status == "max_iter":
         raise InputError("Tests of fit need a fit that reached its optimum. Raise max_iter.")
     source = open_training_rows(model, data)

@@ -11,8 +11,9 @@ import polars as pl
 
 from logitry.analysis.effects import Effects, predicted
 from logitry.analysis.grid import Grid, Weighted
+from logitry.analysis.reference import quantile
 from logitry.analysis.sweep import Sweep
-from logitry.analysis.tables import estimates_of, frame, quantile, wald, within_unit_interval
+from logitry.analysis.tables import estimates_of, frame, wald, within_unit_interval
 from logitry.data.source import Located
 from logitry.errors import CollinearityWarning, InputError, SeparationWarning, warn
 from logitry.fitted.estimable import undetermined
@@ -27,7 +28,7 @@ CERTAIN = 1e-7
 
 def margins(model: Fitted, data: Located, at: Any, by: Any, level: float) -> pl.DataFrame:
     """Intervals are those of the log-odds mapped back, as for one row's probability."""
-    z, schema, inference = quantile(level), model.schema, model.inference
+    z, schema, inference = quantile(level, model._df), model.schema, model.inference
     has_errors = inference is not None and inference.covariance_factor is not None
     drift = inference.separation.drift if inference and inference.separation else None
     grid = Grid.of(schema, at, by, schema.width * (model._parameters.size if has_errors else 1))
@@ -98,7 +99,7 @@ def marginal_effects(
     cells = grid.average(data, partial(effects.summed, model._parameters, model.inference))
     found = _effects(model, effects, *cells.values) if terms else np.empty((2, 0, 0, 0))
     estimates, errors = found.swapaxes(2, 3).reshape(2, -1)
-    columns = wald(estimates, errors, level)
+    columns = wald(estimates, errors, level, model._df)
     if effects.is_ratio:
         with np.errstate(over="ignore"):
             columns |= {name: np.exp(columns[name]) for name in ("estimate", "ci_low", "ci_high")}

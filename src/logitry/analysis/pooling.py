@@ -10,17 +10,10 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-import scipy
 
 from logitry.analysis.comparison import named_models
-from logitry.analysis.tables import (
-    estimates_of,
-    frame,
-    labels_of,
-    places_of,
-    quantile,
-    require_errors,
-)
+from logitry.analysis.reference import p_values, quantile
+from logitry.analysis.tables import estimates_of, frame, labels_of, places_of, require_errors
 from logitry.errors import InputError, LogitryWarning, listing, warn
 from logitry.fitted.fitted import Fitted
 
@@ -56,14 +49,14 @@ def pool(models: Iterable[Fitted] | Mapping[Any, Fitted], level: float = 0.95) -
     complete = min(_residual_df(model) for _, model in named)
     observed = (complete + 1) / (complete + 3) * complete * (1 - share)
     df = 1 / (share**2 / (m - 1) + 1 / observed)
-    t, margin = estimate / error, -scipy.special.stdtrit(df, (1 - float(level)) / 2) * error
+    t, margin = estimate / error, quantile(level, df) * error
     with np.errstate(over="ignore"):
         return frame(
             labels,
             estimate=estimate,
             std_error=error,
             t=t,
-            p_value=2 * scipy.special.stdtr(df, -np.abs(t)),
+            p_value=p_values(t, df),
             ci_low=estimate - margin,
             ci_high=estimate + margin,
             odds_ratio=np.exp(estimate),
@@ -75,9 +68,7 @@ def pool(models: Iterable[Fitted] | Mapping[Any, Fitted], level: float = 0.95) -
 def _residual_df(model: Fitted) -> float:
     """The degrees of freedom if nothing had been missing."""
     inference, _ = require_errors(model, "Rubin's rules")
-    if inference.n_clusters:
-        return inference.n_clusters - 1
-    return max(model.total_weight - inference.n_parameters, 1)
+    return inference.cluster_df or max(model.total_weight - inference.n_parameters, 1)
 
 
 def _check_alike(named: list[tuple[str, Fitted]]) -> None:
@@ -88,6 +79,7 @@ def _check_alike(named: list[tuple[str, Fitted]]) -> None:
             "offset": model.schema.offset,
             "cov": require_errors(model, "Rubin's rules")[0].cov,
             "firth": model.firth,
+            "survey design": tuple(model.schema.survey.kinds) if model.schema.survey else (),
         }
         for _, model in named
     ]
@@ -102,7 +94,10 @@ def _check_alike(named: list[tuple[str, Fitted]]) -> None:
                     f"Models {first!r} and {name!r} differ in their {what}: {detail}. Fit one "
                     "formula, with the same options and levels, to each imputation."
                 )
-        if not math.isclose(model.total_weight, other.total_weight, rel_tol=1e-9):
+        has_subset = model.schema.survey and model.schema.survey.subset  # It may be imputed too.
+        if not has_subset and not math.isclose(
+            model.total_weight, other.total_weight, rel_tol=1e-9
+        ):
             raise InputError(
                 f"Models {first!r} and {name!r} count {model.total_weight:,.10g} and "
                 f"{other.total_weight:,.10g} rows, so they are not imputations of one table."

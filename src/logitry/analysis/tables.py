@@ -1,17 +1,15 @@
 """The tables of a fitted model: coefficients, intervals and tests. Null means no value."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
-from numbers import Real
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 import polars as pl
 import scipy
 
+from logitry.analysis.reference import joint_tests, p_values, quantile
 from logitry.data.encoding.design import Design
 from logitry.data.encoding.schema import Schema
 from logitry.data.source import Located
@@ -21,7 +19,7 @@ from logitry.families import per_class
 from logitry.fitted.estimable import undetermined
 from logitry.fitted.fitted import Fitted
 from logitry.fitted.rows import open_rows, open_training_rows
-from logitry.inference import Inference, rows, wording
+from logitry.inference import Inference, rows
 from logitry.inference.collinearity import Basis
 from logitry.inference.delta import Gradients, lengths
 from logitry.inference.refits import Profile, reduced_fit
@@ -37,7 +35,7 @@ PENALISED = (
 def coefficients(model: Fitted, level: float) -> pl.DataFrame:
     estimates, errors = estimates_of(model)
     places = places_of(model)
-    columns = wald(estimates[places], errors[places], level)
+    columns = wald(estimates[places], errors[places], level, model._df)
     with np.errstate(over="ignore"):
         return frame(labels_of(model, places), **columns, odds_ratio=np.exp(estimates[places]))
 
@@ -94,7 +92,7 @@ def lr_tests(model: Fitted, data: Located) -> pl.DataFrame:
 
 def probability_intervals(model: Fitted, data: Located, level: float) -> pl.DataFrame:
     """Wald intervals for each class's log-odds against the rest, mapped back to probabilities."""
-    z = quantile(level)
+    z = quantile(level, model._df)
     inference, _ = require_errors(model, "Intervals for probabilities")
     odds = partial(_log_odds, model.schema, model._parameters, inference)
     found = np.asarray(open_rows(model.schema, data, labelled=False).map(odds))
@@ -159,15 +157,15 @@ def labels_of(model: Fitted, places: tuple[Array, Array]) -> dict[str, Sequence[
     return {"class": [classes[k] for k in places[1]], "term": [terms[j] for j in places[0]]}
 
 
-def wald(estimates: Array, errors: Array, level: float) -> dict[str, Array]:
-    margins = quantile(level) * errors
+def wald(estimates: Array, errors: Array, level: float, df: int | None) -> dict[str, Array]:
+    margins = quantile(level, df) * errors
     with np.errstate(divide="ignore", invalid="ignore"):
         z = estimates / errors
     return {
         "estimate": estimates,
         "std_error": errors,
         "z": z,
-        "p_value": np.array([math.erfc(size) for size in np.abs(z) / math.sqrt(2)]),
+        "p_value": p_values(z, df),
         "ci_low": estimates - margins,
         "ci_high": estimates + margins,
     }
@@ -179,20 +177,12 @@ def within_unit_interval(log_odds: Array, margins: Array) -> dict[str, Array]:
 
 
 def chi_square_tests(labels: dict[str, Any], statistic: Array, df: Array) -> pl.DataFrame:
-    statistic = np.where(df > 0, statistic.clip(0), np.nan)
-    p_value = scipy.special.chdtrc(df, statistic)
-    return frame(labels, statistic=statistic, df=df.astype(int), p_value=p_value)
+    return frame(labels, **joint_tests(statistic, df))
 
 
 def frame(labels: dict[str, Any], **columns: Any) -> pl.DataFrame:
     texts = [pl.Series(name, values, pl.String) for name, values in labels.items()]
     return pl.DataFrame(texts + [pl.Series(*each, nan_to_null=True) for each in columns.items()])
-
-
-def quantile(level: float) -> float:
-    if not isinstance(level, Real) or not 0 < float(level) < 1:
-        raise InputError(f"level must lie between 0 and 1, such as 0.95, not {level!r}.")
-    return -NormalDist().inv_cdf((1 - float(level)) / 2)
 
 
 def inference_of(model: Fitted, what: str) -> Inference:
@@ -212,10 +202,10 @@ def require_errors(model: Fitted, what: str) -> tuple[Inference, Array]:
 
 def likelihood_based(model: Fitted, what: str) -> Inference:
     inference = inference_of(model, what)
-    if inference.class_weighted:
+    if reason := model._why_no_likelihood:
         raise InputError(
-            f"{what} trust the likelihood. {wording.CLASS_WEIGHTED} Use the Wald results of "
-            "coefficients()."
+            f"{what} trust the likelihood. {reason} Use the Wald results of coefficients() and "
+            "wald_tests()."
         )
     if inference.cov != "model":
         raise InputError(

@@ -43,6 +43,7 @@ _READ_AHEAD_BYTES = range(16 << 20, 1 << 30)
 @click.option("-o", "--output", metavar="FILE", help="Save the model, as JSON.")
 @fit_options.columns
 @fit_options.estimation
+@fit_options.design
 @fit_options.testing
 @presenting
 @options.reading

@@ -38,6 +38,15 @@ columns = group(
     },
 )
 
+design = group(
+    "Survey design (with --cluster)",
+    {
+        "--sampling-weights": option("Survey or inverse-probability weights.", "COLUMN"),
+        "--strata": option("The strata, in which any clusters are nested.", "COLUMN"),
+        "--subset": option("True in the rows to analyse. The others stay in the design.", "COLUMN"),
+    },
+)
+
 estimation = group(
     "Estimation",
     {

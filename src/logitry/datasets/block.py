@@ -20,6 +20,7 @@ class Block:
     importance: Array | None = None
     sets: Array | None = None  # (n,) rising codes of the rows that must stay in one block
     folds: Array | None = None  # (n,) of a cross-validation
+    strata: Array | None = None  # (n,) codes, of a survey design
     first_row: int = 0  # How many rows come before these in their data set.
 
     def __post_init__(self) -> None:
@@ -73,5 +74,5 @@ class Block:
 
     @property
     def _by_row(self) -> tuple[Array | None, ...]:
-        groups = self.clusters, self.importance, self.sets, self.folds
+        groups = self.clusters, self.importance, self.sets, self.folds, self.strata
         return self.labels, self.weights, self.offset, *groups

@@ -94,7 +94,7 @@ def checksum(record: Any) -> str:
 def _check_agreement(model: Any) -> None:
     """Each part is well formed by now, but the parts must also describe one and the same fit."""
     # After `partial_fit`, or with `refit=False`, a model has rows but no likelihood.
-    is_fitted = model.log_likelihood is not None
+    is_fitted = model._maximum is not None
     if is_fitted and (model.report is None or not model.total_weight):
         raise InputError("its account of the fit is incomplete")
     if model.inference is not None and not is_fitted:

@@ -11,7 +11,7 @@ from logitry.data.encoding.schema import Schema
 from logitry.data.tables.columns import Label
 from logitry.errors import InputError
 from logitry.fitted.fingerprint import Fingerprint
-from logitry.inference import Inference, Redundancy
+from logitry.inference import Inference, Redundancy, wording
 from logitry.solvers import Report
 
 
@@ -62,6 +62,7 @@ class Fitted:
     class_totals: tuple[float, ...] | None = None
     residual_deviance: float | None = None
     residual_df: int | None = None
+    pseudo_log_likelihood: float | None = None
 
     def __post_init__(self) -> None:
         width, n_columns = self.schema.width, self.schema.design.n_columns
@@ -115,8 +116,23 @@ class Fitted:
     def _redundant(self) -> tuple[Redundancy, ...]:
         return self.inference.redundant if self.inference else ()
 
+    @property
+    def _df(self) -> int | None:
+        return self.inference.df if self.inference else None
+
+    @property
+    def _maximum(self) -> float | None:
+        """The weighted log-probability of the training rows, whether a likelihood or not."""
+        return self.pseudo_log_likelihood if self.schema.survey else self.log_likelihood
+
+    @property
+    def _why_no_likelihood(self) -> str | None:
+        if self.inference and self.inference.class_weighted:
+            return wording.CLASS_WEIGHTED
+        return wording.SURVEY if self.schema.survey else None
+
     def _criterion(self, price: float) -> float | None:
-        if self.log_likelihood is None or self.inference is None or self.inference.class_weighted:
+        if self.log_likelihood is None or self.inference is None or self._why_no_likelihood:
             return None
         return price * self.inference.n_parameters - 2 * self.log_likelihood
 

@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal, get_args
 import msgspec
 import numpy as np
 
-from logitry.data.encoding import bases, design, predictors, schema
+from logitry.data.encoding import bases, design, predictors, schema, survey
 from logitry.data.formulas.calls import parse_expression
 from logitry.data.formulas.expressions import Expression
 from logitry.errors import InputError
@@ -102,6 +102,14 @@ class PlainDesign(Tagged):
     names: tuple[str, ...] | None
 
 
+class Survey(Record):
+    weights: str | None
+    strata: str | None
+    cluster: str | None
+    subset: str | None
+    mean_weight: Real
+
+
 class Schema(Record):
     design: Design | PlainDesign
     classes: tuple[Label, ...]
@@ -116,6 +124,7 @@ class Schema(Record):
     decimal: Literal[".", ","] | None
     percent_columns: tuple[str, ...]
     response: tuple[Spelled, ...] = ()
+    survey: Survey | None = None
 
 
 class Report(Record):
@@ -146,7 +155,7 @@ class Separation(Record):
 
 
 class Inference(Record):
-    cov: Literal["model", "HC0", "HC1", "HC3", "cluster"]
+    cov: Literal["model", "HC0", "HC1", "HC3", "cluster", "survey"]
     n_parameters: Count
     null_log_likelihood: Real
     covariance_factor: Array | None
@@ -155,6 +164,7 @@ class Inference(Record):
     separation: Separation | None
     penalized_log_likelihood: Real | None
     class_weighted: bool = False
+    n_strata: Count | None = None
 
 
 class ValidationCurve(Record):
@@ -189,6 +199,7 @@ class Model(Record):
     class_totals: tuple[Real, ...] | None = None
     residual_deviance: Real | None = None
     residual_df: Count | None = None
+    pseudo_log_likelihood: Real | None = None
 
 
 CLASSES: dict[type[Record], type] = {
@@ -200,6 +211,7 @@ CLASSES: dict[type[Record], type] = {
     Effect: design.Effect,
     Design: design.Design,
     PlainDesign: design.PlainDesign,
+    Survey: survey.Survey,
     Schema: schema.Schema,
     Report: driver.Report,
     Redundancy: result.Redundancy,

@@ -21,7 +21,7 @@ from logitry.data.tables.frames import is_one_row
 from logitry.data.tables.table import OUTCOME, Table, is_labelled, reads_as_number
 from logitry.datasets import Block, Dataset, Resources
 from logitry.datasets.stored import Chain
-from logitry.errors import DataWarning, InputError, some, warn
+from logitry.errors import DataWarning, InputError, listing, some, warn
 from logitry.fitted.fingerprint import block_fingerprint, same_rows
 from logitry.fitted.fitted import Fitted
 
@@ -50,6 +50,13 @@ def open_rows(
         schema = replace(schema, weights=None)
     if schema.cluster is not None and schema.cluster not in names:
         schema = replace(schema, cluster=None)
+    if schema.survey and (absent := [name for name in schema.survey.kinds if name not in names]):
+        warn(
+            f"The rows lack {listing(absent)} of the survey design, so these figures do not allow "
+            "for that part of it.",
+            DataWarning,
+        )
+        schema = replace(schema, survey=schema.survey.within(names))
     return _open(schema, rows, schema.kinds(labelled=True), keep_empty_rows=numbered)
 
 

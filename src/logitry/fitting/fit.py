@@ -42,6 +42,9 @@ def fit(
     firth: bool = False,
     cov: Literal["model", "HC0", "HC1", "HC3", "cluster"] = DEFAULT_COV,
     cluster: str | None = None,
+    sampling_weights: str | None = None,
+    strata: str | None = None,
+    subset: str | None = None,
     solver: str | Solver = "auto",
     tol: float = 1e-8,
     max_iter: int | None = None,
@@ -71,6 +74,9 @@ def fit(
     firth: reduce the bias, which also gives finite estimates on separated data.
     cov: the kind of standard errors. By default "model", or "cluster" if there is a `cluster`.
     cluster: the column that says which rows belong together.
+    sampling_weights, strata, subset: the columns of a survey design, with `cluster` nested in the
+        strata. Any of them brings design-based errors and t tests. Inverse-probability weights are
+        sampling weights. `subset` is true in the rows to analyse; the others stay in the design.
     solver: "auto", "newton", "lbfgs", "cd", "gd", "sgd", or a configured solver.
     tol: stop once (objective - optimum) / objective is at most this.
     max_iter, threads, progress: limits on iterations and threads, and whether to print progress.

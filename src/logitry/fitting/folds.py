@@ -3,6 +3,7 @@
 The rows of each class are dealt to the folds like cards, each round starting at a random fold. A
 row's fold depends only on its rank within its class, so a block can work out its own folds, and
 they are the same however the rows are split into blocks. With clusters, the clusters are dealt.
+Under a survey design, each class is dealt one stratum after another, in a seeded order.
 """
 
 from dataclasses import dataclass, replace
@@ -22,25 +23,30 @@ class Folds:
 
     count: int
     seed: int
-    sizes: Array  # (K,) rows in each class
-    earlier: dict[int, Array]  # By a block's first row: the rows of each class before it.
+    piles: Array  # (K, strata): the place in the deal of each class in each stratum
+    sizes: Array  # The rows in each pile.
+    earlier: dict[int, Array]  # By a block's first row: the rows of each pile before it.
     of_cluster: Array | None = None
 
     @classmethod
     def of(cls, dataset: Dataset, most: int, seed: int) -> "Folds":
         """Make `most` folds, or one for each row or cluster if there are fewer of those."""
-        tallies = dataset.reduce(partial(_tally, n_classes=dataset.n_classes))
+        n_strata = 1 if dataset.head().strata is None else 1 + int(dataset.largest(_last_stratum))
+        order = np.random.default_rng(seed).permutation(n_strata)
+        piles = n_strata * np.arange(dataset.n_classes)[:, None] + order
+        tallies = dataset.reduce(partial(_tally, piles))
         first_rows, counts, cells = zip(*tallies, strict=True)
         running = np.cumsum(counts, axis=0)
         earlier = dict(zip(first_rows, running - counts, strict=True))
         if cells[0] is None:
-            return cls(min(most, int(running[-1].sum())), seed, running[-1], earlier)
-        clusters, labels = np.divmod(np.unique(np.concatenate(cells)), dataset.n_classes)
-        strata, place = _cluster_strata(labels, clusters)
+            return cls(min(most, int(running[-1].sum())), seed, piles, running[-1], earlier)
+        clusters, held = np.divmod(np.unique(np.concatenate(cells)), piles.size)
+        strata, place = _cluster_strata(held // n_strata, clusters)
+        strata[place] = strata[place] * n_strata + held % n_strata
         count, sizes = min(most, len(strata)), np.bincount(strata)
         of_cluster = np.zeros(clusters[-1] + 1, np.int32)
         of_cluster[clusters] = _deal(strata, np.zeros_like(sizes), sizes, count, seed)[place]
-        return cls(count, seed, running[-1], {}, of_cluster)
+        return cls(count, seed, piles, running[-1], {}, of_cluster)
 
     @classmethod
     def exactly(cls, dataset: Dataset, count: int, seed: int) -> "Folds":
@@ -72,7 +78,7 @@ class Folds:
         if self.of_cluster is not None:
             return self.of_cluster[block.clusters]
         earlier = self.earlier[block.first_row]
-        return _deal(to_numpy(block.labels), earlier, self.sizes, self.count, self.seed)
+        return _deal(_piles_of(self.piles, block), earlier, self.sizes, self.count, self.seed)
 
 
 def holding_out(folds: Array, block: Block) -> tuple[Array, Array]:
@@ -82,13 +88,21 @@ def holding_out(folds: Array, block: Block) -> tuple[Array, Array]:
     return ~held, np.flatnonzero(held)
 
 
-def _tally(block: Block, n_classes: int) -> list[tuple[int, Array, Array | None]]:
+def _last_stratum(block: Block) -> int:
+    return to_numpy(block.strata).max(initial=0)
+
+
+def _piles_of(piles: Array, block: Block) -> Array:
+    return piles[to_numpy(block.labels), 0 if block.strata is None else block.strata]
+
+
+def _tally(piles: Array, block: Block) -> list[tuple[int, Array, Array | None]]:
     if not len(block):
         return []
-    labels, cells = to_numpy(block.labels), None
+    own, cells = _piles_of(piles, block), None
     if block.clusters is not None:
-        cells = np.unique(block.clusters.astype(np.int64) * n_classes + labels)
-    return [(block.first_row, np.bincount(labels, minlength=n_classes), cells)]
+        cells = np.unique(block.clusters.astype(np.int64) * piles.size + own)
+    return [(block.first_row, np.bincount(own, minlength=piles.size), cells)]
 
 
 def _cluster_strata(labels: Array, clusters: Array) -> tuple[Array, Array]:
@@ -104,8 +118,8 @@ def _cluster_strata(labels: Array, clusters: Array) -> tuple[Array, Array]:
 def _deal(strata: Array, earlier: Array, sizes: Array, n_folds: int, seed: int) -> Array:
     counts = np.bincount(strata, minlength=len(sizes))
     ranks = np.empty(len(strata), np.int64)
-    # NumPy sorts 16-bit integers in linear time.
-    ranks[np.argsort(strata.astype(np.uint16), kind="stable")] = np.arange(len(strata))
+    narrow = strata.astype(np.min_scalar_type(len(sizes)))  # Up to 16 bits sort in linear time.
+    ranks[np.argsort(narrow, kind="stable")] = np.arange(len(strata))
     rounds, seats = np.divmod(ranks + (earlier + counts - np.cumsum(counts))[strata], n_folds)
     # The unfinished last rounds follow on from each other, which keeps the folds' sizes even.
     spare = sizes % n_folds

@@ -16,7 +16,7 @@ from logitry.errors import (
 )
 from logitry.families import against_reference
 from logitry.fitting.settings import Estimate, Names, Settings, watcher
-from logitry.inference import FEW_CLUSTERS, MAX_COEFFICIENTS, Inference, Separation, wording
+from logitry.inference import MAX_COEFFICIENTS, Inference, Separation, wording
 from logitry.inference.collinearity import Basis
 from logitry.inference.covariance import COVARIANCES, inverse_factor, unlike_counts
 from logitry.inference.existence import Step
@@ -63,8 +63,6 @@ def maximize_likelihood(
         bread = inverse_factor(fit.hessian.cholesky, fit.objective.shape)
         bread /= np.sqrt(fit.objective.total_weight)
         factor, n_clusters = cov.estimate(basis, fit.objective, fit.center, bread)
-    if n_clusters and n_clusters < FEW_CLUSTERS:
-        warn(wording.few_clusters(n_clusters), DataWarning)
     counts_rows = head.weights is not None and cov.weights_are_counts and not settings.proportional
     if counts_rows and factor is not None and (oddity := unlike_counts(basis.objective.dataset)):
         warn(wording.not_counts(oddity), DataWarning)
@@ -78,7 +76,9 @@ def maximize_likelihood(
         separation=fit.separation,
         penalized_log_likelihood=fit.penalized_log_likelihood,
         class_weighted=class_weighted,
+        n_strata=cov.n_strata,
     )
+    _warn_of_few_clusters(basis, inference, names)
     if not basis.objective.costs.allows_inference:
         warn(wording.too_large(basis.objective.costs.n_estimable), LogitryWarning)
     report = replace(fit.solution, passes=basis.objective.dataset.passes.count).report
@@ -86,11 +86,24 @@ def maximize_likelihood(
     return Estimate(basis.coefficients(fit.theta), report, log_likelihood, inference)
 
 
+def _warn_of_few_clusters(basis: Basis, inference: Inference, names: Names) -> None:
+    if inference.has_few_clusters:
+        warn(wording.few_clusters(inference), DataWarning)
+    if inference.has_small_design:
+        warn(wording.small_design(inference), DataWarning)
+    factor = inference.covariance_factor
+    if inference.n_strata and factor is not None and not inference.separation:
+        is_lost = (basis.free & ~factor.any(axis=2)).any(axis=1)
+        if is_lost.any():
+            warn(wording.without_error(names.terms, np.flatnonzero(is_lost).tolist()), DataWarning)
+
+
 def _check(objective: Objective, settings: Settings) -> None:
     if settings.firth and settings.solver != "auto":
         raise InputError("firth=True has a solver of its own. Leave solver at 'auto'.")
     if (settings.firth or settings.cov != "model") and not objective.costs.allows_inference:
-        option = "firth=True" if settings.firth else f"cov={settings.cov!r}"
+        option = f"cov={settings.cov!r}" if isinstance(settings.cov, str) else "A survey design"
+        option = "firth=True" if settings.firth else option
         raise InputError(
             f"{option} needs the whole Hessian, and {objective.costs.n_estimable:,} coefficients "
             f"are more than the limit of {MAX_COEFFICIENTS:,}. Use fewer terms, or drop it."

@@ -27,13 +27,20 @@ def as_model(
     parameters = np.asarray(estimate.coefficients)
     if (inference := estimate.inference) is not None:
         facts |= with_term_sums(dataset, parameters)
-        if groups is not None and not inference.class_weighted:
+        if groups is not None and not (inference.class_weighted or schema.survey):
             facts["residual_deviance"] = max(
                 2 * float(groups.saturated - estimate.log_likelihood), 0.0
             )
             facts["residual_df"] = max(
                 groups.count * (dataset.n_classes - 1) - inference.n_parameters, 0
             )
+    if schema.survey:  # Its weights average one, so they add up to the cases but for rounding.
+        facts["total_weight"] = sum(facts["class_totals"])
+        facts["pseudo_log_likelihood"] = float(estimate.log_likelihood)
+    else:
+        facts["total_weight"] = float(dataset.totals.class_weights.sum())
+        facts["class_totals"] = tuple(_class_totals(dataset).tolist())
+        facts["log_likelihood"] = float(estimate.log_likelihood)
     return Model(
         schema,
         parameters[1:].T,
@@ -41,11 +48,8 @@ def as_model(
         alpha=float(settings.alpha),
         l1_ratio=float(settings.l1_ratio),
         firth=bool(settings.firth),
-        total_weight=float(dataset.totals.class_weights.sum()),
-        log_likelihood=float(estimate.log_likelihood),
         report=estimate.report,
         inference=estimate.inference,
-        class_totals=tuple(_class_totals(dataset).tolist()),
         **facts,
     )
 

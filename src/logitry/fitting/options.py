@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from logitry.caching import cached_property
+from logitry.data.learning.request import DESIGN_OPTIONS
 from logitry.datasets import Dataset
 from logitry.errors import InputError, suggestion
 from logitry.fitting.folds import Folds
@@ -49,6 +50,9 @@ class Options:
     firth: bool
     cov: str
     cluster: Any
+    sampling_weights: Any
+    strata: Any
+    subset: Any
     solver: Any
     tol: float
     max_iter: int | None
@@ -63,16 +67,23 @@ class Options:
         values = {
             field.name: arguments[field.name] for field in fields(cls) if field.name in arguments
         }
+        is_unpenalised = np.isscalar(values["alpha"]) and not values["alpha"]
+        design = _design_option(values)
         if values["cov"] is DEFAULT_COV:
-            is_unpenalised = np.isscalar(values["alpha"]) and not values["alpha"]
-            is_clustered = is_unpenalised and values["cluster"] is not None
+            is_clustered = is_unpenalised and values["cluster"] is not None and not design
             values["cov"] = "cluster" if is_clustered else "model"
+        elif design and is_unpenalised:
+            raise InputError(
+                f"With {design}=, the standard errors are those of the survey design, which "
+                "leaves cov= no use. Drop it."
+            )
         if isinstance(values["cv"], str):
-            if values["cluster"] is not None and isinstance(values["alpha"], str):
-                raise InputError(
-                    f"Column {values['cv']!r} assigns the folds, which leaves cluster= no use. "
-                    "Drop it, or give cv= a number of folds."
-                )
+            for name in ("cluster", "strata"):
+                if values[name] is not None and isinstance(values["alpha"], str):
+                    raise InputError(
+                        f"Column {values['cv']!r} assigns the folds, which leaves {name}= no use. "
+                        "Drop it, or give cv= a number of folds."
+                    )
             values["cluster"] = values["cv"]
         return cls(**values)
 
@@ -85,6 +96,11 @@ class Options:
     def is_validated(self) -> bool:
         """Whether cross-validation chooses alpha."""
         return isinstance(self.alpha, str)
+
+    @property
+    def design(self) -> str | None:
+        """The name of an option that makes this a fit of a survey design, if any does."""
+        return _design_option(vars(self))
 
     @property
     def has_given_folds(self) -> bool:
@@ -145,8 +161,28 @@ class Options:
         if self.cov == "cluster" and self.cluster is None:
             raise InputError("cov='cluster' needs the name of the clusters' column as cluster=.")
         is_resampled = self.is_validated or self.is_tested
-        if self.cluster is not None and self.cov != "cluster" and not is_resampled:
+        if design := self.design:
+            self._check_design(design, is_resampled)
+        elif self.cluster is not None and self.cov != "cluster" and not is_resampled:
             raise InputError(
                 "cluster= has no effect here. It serves an unpenalised fit with cov='cluster', "
                 "or alpha='cv', whose folds then keep clusters whole."
             )
+
+    def _check_design(self, design: str, is_resampled: bool) -> None:
+        if self.weights is not None:
+            raise InputError(
+                f"weights= counts repeated rows, which {design}= does not allow: a survey's row "
+                "was sampled once. Give a survey's weights as sampling_weights= alone, and any "
+                "counts as the outcome, as in cbind(k, n - k)."
+            )
+        for name in ("strata", "cluster"):
+            if getattr(self, name) is not None and self.alpha and not is_resampled:
+                raise InputError(
+                    f"{name}= has no effect here, since a penalised fit has no standard errors. "
+                    "Drop it, or use fit with alpha='cv', whose folds follow the design."
+                )
+
+
+def _design_option(values: Mapping[str, Any]) -> str | None:
+    return next((name for name in DESIGN_OPTIONS if values[name] is not None), None)

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from logitry.analysis.delong import Influences
+from logitry.analysis.delong import Influences, survey_sums
 from logitry.analysis.evaluation import Totals, log_proba_of
 from logitry.analysis.optimism import Optimism
-from logitry.analysis.tables import quantile
+from logitry.analysis.reference import quantile
 from logitry.data.source import (
     MemorySource,
     column_names,
@@ -39,9 +39,9 @@ from logitry.fitting.folds import Folds, holding_out
 from logitry.fitting.options import USUAL_FOLDS
 from logitry.fitting.preparation import prepared, refuse_formula_as_data
 from logitry.fitting.recipe import Recipe
-from logitry.fitting.resampling import HeldOut, Split, bootstrap_splits, resample
+from logitry.fitting.resampling import HeldOut, Split, bootstrap_splits, resample, survey_splits
 from logitry.fitting.settings import require_count
-from logitry.matrices import Array
+from logitry.matrices import Array, to_numpy
 from logitry.model import Model
 from logitry.report.evaluation import Evaluation
 
@@ -75,7 +75,7 @@ def validate(
     bootstrap: correct the model's own figures for their optimism, as found in this many samples.
     seed: for drawing the rows, and for the folds of alpha="cv".
     level, threshold, costs: as in `Model.evaluate`.
-    options: those of `fit`. A `cluster` is held out, or drawn, whole.
+    options: those of `fit`. A `cluster` is held out, or drawn, whole, and within its `strata`.
     """
     scheme = Scheme(folds, holdout, bootstrap, level, threshold, costs)
     return fit_and_validate(data, scheme, formula, seed=seed, **options)[1]
@@ -155,7 +155,12 @@ def _hold_out(recipe: Recipe, scheme: Scheme, rule: Rule) -> dict[str, Any]:
     block, n_rows = recipe.outcomes.rows(places), len(np.unique(recipe.rows[places]))
     totals = Totals.of(block.labels, log_proba, block.weights, rule, n_rows, recipe.model.n_dropped)
     influences = Influences(totals.ordered)
-    interval = influences.interval(influences.of_rows(block, log_proba), quantile(scheme.level))
+    if survey := recipe.model.schema.survey:
+        parts = block.frequencies * influences.by_row(block, log_proba)
+        units = survey_sums(survey, recipe.whole, recipe.table, recipe.rows[places], parts)
+        interval = influences.survey_interval(units, scheme.level)
+    else:
+        interval = influences.interval(influences.of_rows(block, log_proba), quantile(scheme.level))
     method = f"{len(splits)}-fold cross-validation"
     if scheme.holdout:
         method = f"a holdout of {n_rows:,} rows and a refit on {recipe.table.n_rows - n_rows:,}"
@@ -177,8 +182,7 @@ def _bootstrap(recipe: Recipe, scheme: Scheme, rule: Rule) -> dict[str, Any]:
         whole = Totals.of(block.labels, log_proba, block.weights, rule, len(block))
         return optimism.measures(sample), optimism.measures(whole)
 
-    splits = bootstrap_splits(*_units(recipe), n_samples, recipe.options.seed or 0)
-    samples, failures = _refits(recipe, recipe.dataset, splits, measures)
+    samples, failures = _refits(recipe, recipe.dataset, _samples(recipe, n_samples), measures)
     if failures:
         message = f"{len(failures):,} of {n_samples:,} bootstrap samples could not be fitted"
         if 2 * len(failures) > n_samples:
@@ -226,18 +230,19 @@ def _refits(
     return tests, [why for status, why in results if not status]
 
 
-def _units(recipe: Recipe) -> tuple[Array, Array | None]:
-    """What a bootstrap draws: clusters, or the cases that weights count, or else rows."""
-    block = recipe.outcomes
-    if block.clusters is not None:
-        return block.clusters, None
-    if block.weights is not None:
+def _samples(recipe: Recipe, n_samples: int) -> list[Split]:
+    """A bootstrap draws clusters, or the cases that weights count, or else rows."""
+    block, seed = recipe.outcomes, recipe.options.seed or 0
+    units = recipe.rows if block.clusters is None else block.clusters
+    if design := recipe.problem.units:
+        return survey_splits(units, to_numpy(block.strata), design.sizes, n_samples, seed)
+    if block.clusters is None and block.weights is not None:
         totals = np.bincount(recipe.rows, block.weights)
         is_whole = np.allclose(totals, totals.round(), rtol=1e-12, atol=0)
         # The shares of a row that stands for one case are soft labels, and no counts.
         if is_whole and len(totals) < round(totals.sum()) < 2**53:
-            return np.arange(len(block)), block.weights
-    return recipe.rows, None
+            return bootstrap_splits(np.arange(len(block)), block.weights, n_samples, seed)
+    return bootstrap_splits(units, None, n_samples, seed)
 
 
 def _warn_of_many_terms(recipe: Recipe) -> None:

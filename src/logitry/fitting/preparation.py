@@ -21,6 +21,7 @@ from logitry.data.learning.census import Census
 from logitry.data.learning.learn import learn_schema
 from logitry.data.learning.profiles import Profiles
 from logitry.data.learning.request import Request
+from logitry.data.learning.units import Units
 from logitry.data.learning.wide import is_wide, ordinary_numbers
 from logitry.data.source import (
     MemorySource,
@@ -34,6 +35,7 @@ from logitry.data.source import (
 from logitry.data.tables.frames import Frame, PandasFrame, PolarsFrame
 from logitry.data.tables.table import Table, as_table
 from logitry.datasets import Dataset, Resources
+from logitry.datasets.stored import Chain
 from logitry.errors import DataWarning, InputError, recorded_warnings, warn
 from logitry.fitting.doubts import warn_of_doubts
 from logitry.fitting.factors import PenaltyFactors
@@ -41,6 +43,7 @@ from logitry.fitting.models import as_model
 from logitry.fitting.notices import describe_left_out, naming_gaps, warn_of_dropped_rows
 from logitry.fitting.options import Options
 from logitry.fitting.settings import Estimate, Names, Settings
+from logitry.inference.survey import Linearised
 from logitry.model import Model
 
 
@@ -55,6 +58,7 @@ class Problem:
     settings: Settings
     facts: Mapping[str, Any]
     notices: list[str]  # It grows while the fit runs.
+    units: Units | None  # Of a survey design.
 
     @property
     def names(self) -> Names:
@@ -89,7 +93,9 @@ def _prepare(data: Any, resources: Resources, options: Options, notices: list[st
     with naming_gaps(census, request):
         given = options.reference, options.formula
         schema = learn_schema(census, request, is_penalised, *given, source.reduce)
-        clusters = _clusters(census, request, options)
+        clusters, units = _clusters(census, request, options), census.units
+        if units and (obstacle := units.obstacle()):
+            raise InputError(obstacle)
     schema = replace(schema, design=plain or schema.design)
     if is_files(data):
         schema = data.noted_in(schema)
@@ -100,6 +106,8 @@ def _prepare(data: Any, resources: Resources, options: Options, notices: list[st
         fit_intercept=schema.intercept,
         proportional=bool(census.proportional),
     )
+    if units and not options.alpha:
+        settings = replace(settings, cov=Linearised(units.sizes, units.n_clusters))
     omissions = describe_left_out(left_out)
     if options.formula is None and not (plain or request.formula.terms):
         raise InputError(f"No column is left to predict {request.outcome!r}. {omissions}".strip())
@@ -114,8 +122,12 @@ def _prepare(data: Any, resources: Resources, options: Options, notices: list[st
         "left_out": left_out,
         "groups": census.kept if census.proportional else None,
     }
-    dataset = source.dataset(partial(schema.encode, clusters=clusters), len(schema.classes))
-    return Problem(schema, request, source, dataset, settings, facts, notices)
+    if units:
+        facts["class_totals"] = tuple(float(census.kept.weights[each]) for each in schema.classes)
+    strata = units.numbering.strata if units else None
+    encode = partial(schema.encode, clusters=clusters, strata=strata)
+    dataset = source.dataset(encode, len(schema.classes))
+    return Problem(schema, request, source, dataset, settings, facts, notices, units)
 
 
 def refuse_formula_as_data(data: Any, options: Options) -> None:
@@ -136,7 +148,8 @@ def _open(
     The request then omits them.
     """
     by_column = (options.formula, options.weights, options.categorical, options.penalty_factor)
-    is_plain = all(each is None for each in (*by_column, resources.memory_limit, resources.client))
+    limits = (options.design, resources.memory_limit, resources.client)
+    is_plain = all(each is None for each in (*by_column, *limits))
     rows = data
     if is_plain and is_files(data) and is_wide(data.columns) and fits_in_memory(data, resources):
         kinds = _request(data, options).kinds()
@@ -165,9 +178,8 @@ def _without_unfit_columns(source: Source, request: Request) -> tuple[Request, d
     predictors = request.formula.predictors
     candidates = [name for name in predictors if name not in request.categorical]
     outcome = request.outcome if request.drop_missing else None
-    left_out = source.reduce(
-        partial(Profiles.of, names=candidates, weights=request.weights, outcome=outcome)
-    ).left_out()
+    profiles = partial(Profiles.of, names=candidates, weights=request.weights, outcome=outcome)
+    left_out = source.reduce(Chain((request.inside, profiles))).left_out()
     if not left_out:
         return request, {}
     formula = main_effects(request.outcome, (name for name in predictors if name not in left_out))
@@ -176,6 +188,8 @@ def _without_unfit_columns(source: Source, request: Request) -> tuple[Request, d
 
 def _clusters(census: Census, request: Request, options: Options) -> Clusters | None:
     """The clusters are numbered for this fit alone: a model keeps no trace of them."""
+    if census.units and census.units.survey.cluster is not None:
+        return census.units.numbering.clusters
     if request.cluster is None:
         # The successes and failures of one row must fall in the same fold.
         return row_numbers if census.proportional and options.is_validated else None

@@ -6,12 +6,13 @@ Levels, knots, scaling and a cross-validated penalty are all learned from the sa
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitry.analysis.evaluation import log_proba_of
 from logitry.data.encoding.predictors import Factor
+from logitry.data.learning.request import DESIGN_OPTIONS
 from logitry.data.learning.variables import Levels
 from logitry.data.source import MemorySource
 from logitry.data.tables.columns import Numbers
@@ -37,6 +38,7 @@ class Refit(NamedTuple):
 class Recipe:
     """A proportion is encoded as two rows, so `rows` says where in `table` each comes from.
 
+    whole: every row, of which `table` has those that count.
     block: the encoded rows, with the clusters by which a refit chooses its alpha.
     dataset: the same, with the clusters that a split must keep whole.
     outcomes: their labels, weights and true clusters, without any column.
@@ -47,12 +49,16 @@ class Recipe:
     ) -> None:
         assert isinstance(problem.source, MemorySource)
         self.problem, self.options, self.model, self.columns = problem, options, model, columns
-        schema = problem.schema
-        self.table = schema.rows(problem.source.table).table.starting_at(0)
-        block = schema.encode(self.table, row_numbers)
+        schema, units, self.whole = problem.schema, problem.units, problem.source.table
+        self.table = schema.rows(self.whole).table.starting_at(0)
+        block = schema.encode(
+            self.table, row_numbers, strata=units.numbering.strata if units else None
+        )
         self.rows = np.asarray(block.clusters)
         named, pairs = None, self.rows if problem.settings.proportional else None
-        if schema.cluster is not None:
+        if units and units.survey.cluster is not None:
+            named = units.numbering.clusters(self.table)[self.rows]
+        elif schema.cluster is not None:
             levels = tuple(Levels.of(self.table[schema.cluster], schema.cluster).in_order())
             named = Factor(schema.cluster, levels).codes(self.table)[self.rows]
         clusters = None if options.has_given_folds else named
@@ -132,6 +138,11 @@ class Recipe:
         columns = (
             dict.fromkeys(self.columns, Numbers(np.full(table.n_rows, np.nan))) | table.columns
         )
+        if request.survey:  # It chose these rows, and has no other say in what they teach.
+            design = {*request.columns} - {*replace(request, cluster=None, survey=None).columns}
+            request = replace(request, exclude=(*request.exclude, *design))
+            unset: Any = dict.fromkeys((*DESIGN_OPTIONS, "cluster"))
+            options = replace(options, exclude=request.exclude, **unset)
         if (times != 1).any():
             given = 1 if request.weights is None else table.numbers(request.weights)
             columns[_DRAWN] = Numbers(times * given)

@@ -82,15 +82,40 @@ def bootstrap_splits(units: Array, sizes: Array | None, n_samples: int, seed: in
     """
     n_units = int(units.max()) + 1
 
-    @lru_cache(maxsize=n_cores())  # Each block asks in turn, and not every sample need be kept.
-    def draw(sample: int) -> Array:
-        random = np.random.default_rng([seed, sample])
+    def draw(random: np.random.Generator) -> Array:
         if sizes is None:
             return np.bincount(random.integers(n_units, size=n_units), minlength=n_units)[units]
         return (random.multinomial(round(sizes.sum()), sizes / sizes.sum()) / sizes)[units]
 
+    return _splits(draw, n_samples, seed)
+
+
+def survey_splits(
+    units: Array, strata: Array, sizes: Array, n_samples: int, seed: int
+) -> list[Split]:
+    """Draw n - 1 of each stratum's n clusters, and scale them up: Rao, Wu and Yue (1992).
+
+    `units` and `strata` number the rows. `sizes` also counts the clusters that hold none of them.
+    """
+    pairs, places = np.unique(np.column_stack([strata, units]), axis=0, return_inverse=True)
+    own, firsts = pairs[:, 0], np.cumsum(sizes) - sizes
+    numbers = (firsts[own] + np.arange(len(own)) - own.searchsorted(own))[places.ravel()]
+    lows, highs = (np.repeat(each, sizes - 1) for each in (firsts, firsts + sizes))
+
+    def draw(random: np.random.Generator) -> Array:
+        times = np.bincount(random.integers(lows, highs), minlength=sizes.sum())
+        return times[numbers] * (sizes / (sizes - 1))[strata]
+
+    return _splits(draw, n_samples, seed)
+
+
+def _splits(draw: Callable[[np.random.Generator], Array], n_samples: int, seed: int) -> list[Split]:
+    @lru_cache(maxsize=n_cores())  # Each block asks in turn, and not every sample need be kept.
+    def drawn(sample: int) -> Array:
+        return draw(np.random.default_rng([seed, sample]))
+
     def split(sample: int, block: Block) -> tuple[Array, Array]:
-        times = draw(sample)[block.first_row : block.first_row + len(block)]
+        times = drawn(sample)[block.first_row : block.first_row + len(block)]
         return times, np.flatnonzero(times == 0)
 
     return [partial(split, sample) for sample in range(n_samples)]

@@ -39,6 +39,11 @@ class Covariance:
     name: ClassVar[str] = "model"
     weights_are_counts: ClassVar[bool] = True
 
+    @property
+    def n_strata(self) -> int | None:
+        """Only a survey design has any."""
+        return None
+
     def estimate(
         self, basis: Basis, at: Objective, theta: Array, bread: Array
     ) -> tuple[Array, int | None]:
@@ -62,7 +67,7 @@ class Sandwich(Covariance):
         self, family: Family, scaling: Scaling, theta: Array, bread: Array, block: Block
     ) -> Array:
         residuals = family.residuals(block, scaling.coefficients(theta))
-        return _score_squares(family, scaling, residuals, block)
+        return score_squares(family, scaling, residuals, block)
 
 
 class ScaledSandwich(Sandwich):
@@ -109,7 +114,7 @@ class Jackknife(Sandwich):
                     "determines a coefficient. Merge rare levels, or use cov='HC1'."
                 )
             residuals[tile] = np.linalg.solve(rest, residuals[tile, :, None])[:, :, 0]
-        return _score_squares(family, scaling, residuals, block)
+        return score_squares(family, scaling, residuals, block)
 
 
 class Clustered(Covariance):
@@ -121,27 +126,24 @@ class Clustered(Covariance):
     def estimate(
         self, basis: Basis, at: Objective, theta: Array, bread: Array
     ) -> tuple[Array, int | None]:
-        if at.dataset.head().clusters is None:
-            raise InputError("cov='cluster' needs the column that names the clusters, as cluster=.")
-        found = at.dataset.reduce(
-            partial(_cluster_scores, at.family, at.scaling.coefficients(theta))
-        )
-        if len(found.clusters) < 2:
-            raise InputError("cov='cluster' needs at least two clusters, and all rows share one.")
-        by_class = at.scaling.coefficients(bread).transpose(1, 0, 2).reshape(theta.size, -1)
-        meat = self.meat(found.clusters, found.scores, by_class)
+        meat, n_clusters = self.meat(at, theta, bread)
         factor, own = basis.coefficients(_around(bread, meat)), basis.coefficients(bread)
         # A coefficient that fits its clusters exactly has no error, since no score varies. Only
         # the model's own error depends on the scale of the weights.
         least = VANISHED * np.sqrt(min(at.total_weight / at.totals.n_rows, 1))
         varies = np.abs(factor).max(axis=2, initial=0) > least * np.abs(own).max(axis=2, initial=0)
-        return factor * varies[:, :, None], len(found.clusters)
+        return factor * varies[:, :, None], n_clusters
 
-    def meat(self, clusters: Array, scores: Any, bread: Array) -> Array:
-        """Return the variance of the sum of `scores @ bread`, whose rows belong to the clusters."""
-        count, tiles = len(clusters), rows.tiles(len(clusters), bread.shape[1])
-        summed = merge_all(each.T @ each for each in (scores[tile] @ bread for tile in tiles))
-        return summed * count / (count - 1)
+    def meat(self, at: Objective, theta: Array, bread: Array) -> tuple[Array, int]:
+        """Return the variance of the summed scores times the bread, and the number of clusters."""
+        if at.dataset.head().clusters is None:
+            raise InputError("cov='cluster' needs the column that names the clusters, as cluster=.")
+        found = at.dataset.reduce(
+            partial(ClusterScores.of, at.family, at.scaling.coefficients(theta))
+        )
+        if (count := len(found.clusters)) < 2:
+            raise InputError("cov='cluster' needs at least two clusters, and all rows share one.")
+        return found.squares(by_class(at.scaling, bread)) * count / (count - 1), count
 
 
 COVARIANCES = {
@@ -171,7 +173,7 @@ def _around(bread: Array, meat: Array) -> Array:
     return np.tensordot(bread, vectors * np.sqrt(values.clip(0)), 1)
 
 
-def _score_squares(family: Family, scaling: Scaling, residuals: Array, block: Block) -> Array:
+def score_squares(family: Family, scaling: Scaling, residuals: Array, block: Block) -> Array:
     """A row counts by its frequency, but by the square of its importance. Skips the reference."""
     size, width = 1 + block.X.shape[1], family.width
     weights = block.frequencies * (1 if block.importance is None else block.importance)
@@ -184,17 +186,40 @@ def _score_squares(family: Family, scaling: Scaling, residuals: Array, block: Bl
 
 
 @dataclass(frozen=True)
-class _ClusterScores:
+class ClusterScores:
     """Sparse, since a cluster usually meets few of the levels of a factor."""
 
     clusters: Array
     scores: Any  # One row for each cluster, holding each class's 1 + p sums in turn.
 
-    def __add__(self, other: "_ClusterScores") -> "_ClusterScores":
+    @staticmethod
+    def of(family: Family, coefficients: Array, block: Block) -> "ClusterScores":
+        if not (present := block.frequencies > 0).all():
+            block = block.rows(np.flatnonzero(present))
+        residuals = family.residuals(block, coefficients) * block.frequencies[:, None]
+        clusters, adder = _adder(to_numpy(block.clusters))
+        X, sums = block.X.to_sparse(), []
+        for each in residuals.T:
+            sums += [scipy.sparse.csr_array((adder @ each)[:, None]), (adder * each).tocsr() @ X]
+        return ClusterScores(clusters, scipy.sparse.hstack(sums, format="csr"))
+
+    def __add__(self, other: "ClusterScores") -> "ClusterScores":
         clusters, adder = _adder(np.concatenate([self.clusters, other.clusters]))
-        return _ClusterScores(
+        return ClusterScores(
             clusters, adder @ scipy.sparse.vstack([self.scores, other.scores], format="csr")
         )
+
+    def squares(self, bread: Array, weights: Array | float = 1.0) -> Array:
+        """Add up the outer products of the scores times a bread that is laid out `by_class`."""
+        roots = np.broadcast_to(np.sqrt(weights), self.clusters.shape)[:, None]
+        tiles = rows.tiles(len(self.clusters), bread.shape[1])
+        return merge_all(u.T @ u for u in (self.scores[t] @ bread * roots[t] for t in tiles))
+
+
+def by_class(scaling: Scaling, bread: Array) -> Array:
+    """Return a bread in the data's units, with a row for each column of `ClusterScores`."""
+    size, width, rank = bread.shape
+    return scaling.coefficients(bread).transpose(1, 0, 2).reshape(size * width, rank)
 
 
 def _adder(codes: Array) -> tuple[Array, Any]:
@@ -202,17 +227,6 @@ def _adder(codes: Array) -> tuple[Array, Any]:
     distinct, places = np.unique(codes, return_inverse=True)
     cells = np.ones(len(codes)), (places, np.arange(len(codes)))
     return distinct, scipy.sparse.csr_array(cells, shape=(len(distinct), len(codes)))
-
-
-def _cluster_scores(family: Family, coefficients: Array, block: Block) -> _ClusterScores:
-    if not (present := block.frequencies > 0).all():
-        block = block.rows(np.flatnonzero(present))
-    residuals = family.residuals(block, coefficients) * block.frequencies[:, None]
-    clusters, adder = _adder(to_numpy(block.clusters))
-    X, sums = block.X.to_sparse(), []
-    for each in residuals.T:
-        sums += [scipy.sparse.csr_array((adder @ each)[:, None]), (adder * each).tocsr() @ X]
-    return _ClusterScores(clusters, scipy.sparse.hstack(sums, format="csr"))
 
 
 def unlike_counts(dataset: Dataset) -> str | None:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from logitry.inference.result import FEW_CLUSTERS, Inference
+from logitry.inference.result import Inference
 from logitry.matrices import Array, Matrix
 
 # An error under this share of the errors of its terms is only rounding.
@@ -34,8 +34,8 @@ class Gradients:
         if inference is None or (factor := inference.covariance_factor) is None:
             return np.full(self.values.shape[: -2 if self.X is None else -1], np.nan)
         errors = lengths(self._along(factor))
-        # With few clusters, some sums of coefficients fit them exactly, and so have no error.
-        if inference.n_clusters and inference.n_clusters < FEW_CLUSTERS:
+        # With few clusters, or strata, some sums of coefficients fit them exactly: no error.
+        if inference.n_strata or inference.has_few_clusters:
             errors[errors <= CANCELLED * self._without_cancelling(lengths(factor))] = np.nan
         return errors
 
@@ -57,7 +57,7 @@ class Gradients:
 
 
 def wald_statistic(
-    weights: Array, parameters: Array, factor: Array, n_clusters: int | None
+    weights: Array, parameters: Array, factor: Array, cluster_df: int | None
 ) -> float:
     """Test that m independent sums of coefficients are zero. NaN if their covariance is singular.
 
@@ -66,10 +66,10 @@ def wald_statistic(
     if not len(weights):
         return 0.0
     sizes = np.tensordot(np.abs(weights), lengths(factor))
-    if not sizes.all() or len(weights) > min(factor.shape[-1], (n_clusters or np.inf) - 1):
+    if not sizes.all() or len(weights) > min(factor.shape[-1], cluster_df or np.inf):
         return np.nan
     vectors, spreads, _ = np.linalg.svd(np.tensordot(weights, factor) / sizes[:, None], False)
-    if spreads[-1] <= (SINGULAR_CLUSTERED if n_clusters else SINGULAR):
+    if spreads[-1] <= (SINGULAR_CLUSTERED if cluster_df else SINGULAR):
         return np.nan
     z = (np.tensordot(weights, parameters) / sizes) @ vectors / spreads
     return float(z @ z)

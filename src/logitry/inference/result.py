@@ -68,6 +68,28 @@ class Inference:
     penalized_log_likelihood: float | None = None
     # Class weights are not counts of rows, so what was maximised is then no likelihood.
     class_weighted: bool = False
+    # Of a survey design, which has at least one. Like its clusters, they hold rows of the fit.
+    n_strata: int | None = None
+
+    @property
+    def cluster_df(self) -> int | None:
+        """How many directions the scores of the clusters can vary in."""
+        return self.n_clusters - (self.n_strata or 1) if self.n_clusters else None
+
+    @property
+    def df(self) -> int | None:
+        """Those of the t and F distributions, which only a survey design uses."""
+        return self.cluster_df if self.n_strata else None
+
+    @property
+    def has_few_clusters(self) -> bool:
+        """A survey's t tests allow for that."""
+        return not self.n_strata and (self.n_clusters or FEW_CLUSTERS) < FEW_CLUSTERS
+
+    @property
+    def has_small_design(self) -> bool:
+        """Whether a survey has too few degrees of freedom to test all slopes at once."""
+        return self.df is not None and self.df < self.n_parameters - 1
 
     def check(self, shape: tuple[int, int], n_classes: int) -> None:
         """Refuse parts that do not fit coefficients of this shape, as in a damaged file."""
@@ -75,6 +97,8 @@ class Inference:
         terms = [term for each in self.redundant for term in (each.term, *each.depends_on)]
         fits = all(0 <= term < shape[0] for term in terms) and self.n_parameters >= 0
         fits &= all(each.is_well_formed for each in self.redundant)
+        if self.n_strata is not None:
+            fits &= self.n_strata > 0 and (factor is None or (self.df or 0) > 0)
         if factor is not None:
             fits &= factor.shape[:-1] == shape and bool(np.isfinite(factor).all())
         if separation is not None:

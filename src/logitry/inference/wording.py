@@ -5,13 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from logitry.errors import some
-from logitry.inference.result import FEW_CLUSTERS, MAX_COEFFICIENTS, Redundancy, Separation
+from logitry.errors import counted, some
+from logitry.inference.result import (
+    FEW_CLUSTERS,
+    MAX_COEFFICIENTS,
+    Inference,
+    Redundancy,
+    Separation,
+)
 
 MOST_NAMED = 10
 CLASS_WEIGHTED = (
     "Class weights are not counts of rows, so the fit has no true likelihood: its errors are of "
     "the sandwich kind, and it has no AIC, BIC, likelihood-ratio tests or profile intervals."
+)
+SURVEY = (
+    "A survey's rows are not independent and equally likely, so the fit has no true likelihood: "
+    "it has no log-likelihood, deviance, AIC, BIC, likelihood-ratio tests or profile intervals."
 )
 
 
@@ -46,15 +56,32 @@ def not_counts(oddity: str) -> str:
     return (
         f"The weights do not look like counts: {oddity}. Standard errors, tests and AIC take them "
         "as frequencies, as if a weight of 3 were three rows. For survey or other sampling "
-        "weights those are wrong: fit with cluster= naming the sampling unit, or a row number."
+        "weights those are wrong: name the column as sampling_weights= in logitry.fit instead."
     )
 
 
-def few_clusters(n_clusters: int) -> str:
+def few_clusters(inference: Inference) -> str:
     return (
-        f"There are only {n_clusters} clusters. With fewer than about {FEW_CLUSTERS}, clustered "
-        "standard errors tend to be too small, and a term that fits its clusters exactly has none. "
-        "Consider the clusters as a factor instead, or smaller ones."
+        f"There are only {inference.n_clusters} clusters. With fewer than about {FEW_CLUSTERS}, "
+        "clustered standard errors tend to be too small, and a term that fits its clusters exactly "
+        "has none. Consider the clusters as a factor instead, or smaller ones."
+    )
+
+
+def small_design(inference: Inference) -> str:
+    df, n_coefficients = inference.df or 0, inference.n_parameters
+    return (
+        f"The design has only {counted(df, 'degree')} of freedom, for {n_coefficients:,} "
+        f"coefficients. Their errors are rough, and no more than {df:,} can be tested at once. "
+        "Consider fewer terms."
+    )
+
+
+def without_error(terms: Sequence[str], rows: Sequence[int]) -> str:
+    names = some([_term(row, terms) for row in rows[:MOST_NAMED]], MOST_NAMED, len(rows))
+    return (
+        f"There is no standard error for {names}. Such a term fits its clusters exactly, as a "
+        "level that lies in one cluster does. Merge levels, or choose another reference level."
     )
 
 

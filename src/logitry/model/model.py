@@ -38,7 +38,9 @@ class Model(Fitted):
     n_rows, n_dropped: the rows fitted, and the incomplete ones left out.
     training_error_rate, baseline_error_rate: the share of the training rows that this model
         misclassifies, and that always guessing the commonest class would.
-    class_totals: the cases of each class, by weight.
+    class_totals: the cases of each class, by weight. Sampling weights do not count.
+    pseudo_log_likelihood: what a survey's fit has in place of `log_likelihood`, with weights that
+        average one. No test rests on it.
     residual_deviance, residual_df: against the saturated model, if the rows are grouped.
     dropped: how many rows missed each column.
     left_out: the columns that `target=` did not use, each with the reason.
@@ -152,7 +154,7 @@ class Model(Fitted):
         return contrast(self, weights, level, joint)
 
     def wald_tests(self) -> pl.DataFrame:
-        """A type II Wald test of each variable, under the covariance of the fit."""
+        """A type II Wald test of each variable, under the fit's covariance. A survey's is an F."""
         from logitry.analysis.contrasts import wald_tests
 
         return wald_tests(self)

@@ -9,7 +9,7 @@ import polars as pl
 
 from logitry.analysis.delong import auc_interval_of
 from logitry.analysis.evaluation import add_up
-from logitry.analysis.tables import quantile
+from logitry.analysis.reference import quantile
 from logitry.data.encoding.predictors import Unknown
 from logitry.data.source import Located
 from logitry.errors import DataWarning, warn
@@ -42,7 +42,7 @@ class Evaluation:
     log_loss: the mean cross-entropy, in nats.
     brier: the mean squared error of the probability; summed over the classes if there are three.
     auc_interval: DeLong's, as (low, high) at the confidence `level`.
-    is_clustered: whether that interval allows for the model's clusters.
+    is_clustered: whether that interval allows for the model's clusters or survey design.
     calibration_intercept: 0 if probabilities are right on average, less if they are too high.
         With more than two classes, it is only in `per_class`.
     calibration_slope: 1 if probabilities are as extreme as they should be, less if overconfident.
@@ -102,7 +102,8 @@ def evaluate(
     unknown: Unknown,
     level: float = 0.95,
 ) -> Evaluation:
-    rule, z = Rule.of(model.classes, threshold, costs), quantile(level)
+    rule = Rule.of(model.classes, threshold, costs)
+    quantile(level)
     source = open_rows(model.schema, rows)
     totals, caveats = add_up(model, source, rule, unknown)
     caveats.warn(model.schema)
@@ -112,15 +113,15 @@ def evaluate(
             DataWarning,
         )
     figures = totals.figures(model.classes, rule)
-    interval = auc_interval_of(model, source, unknown, totals.ordered, z)
+    interval = auc_interval_of(model, source, unknown, totals.ordered, level)
     return Evaluation(**figures, **interval, level=level)
 
 
 def is_of_training_rows(evaluation: Evaluation, model: Fitted) -> bool:
     """Other rows would not have both the same weight and the same likelihood."""
     found = (evaluation.total_weight, -evaluation.log_loss * evaluation.total_weight)
-    return model.log_likelihood is not None and np.allclose(
-        found, (model.total_weight, model.log_likelihood), rtol=1e-7, atol=1e-5
+    return model._maximum is not None and np.allclose(
+        found, (model.total_weight, model._maximum), rtol=1e-7, atol=1e-5
     )
 
 
@@ -164,7 +165,8 @@ def _optimism_as_text(optimism: pl.DataFrame) -> str:
 
 def as_text(evaluation: Evaluation) -> str:
     e = evaluation
-    weighted = e.total_weight != e.n_rows
+    # Sampling weights average one, so only the classes show them.
+    weighted = e.total_weight != e.n_rows or bool((e.per_class["weight"].to_numpy() % 1).any())
     heading = f"Evaluation on {e.n_rows:,} rows"
     heading += f" with a total weight of {amount(e.total_weight)}" * weighted
     if e.threshold is not None:

@@ -21,6 +21,7 @@ _HEADINGS = {
     **{name: name.upper() for name in ("aic", "bic", "auc", "ks", "gvif")},
     "std_error": "Std. error",
     "z": "z",
+    "denominator_df": "Denominator df",
     "p_value": "p",
     "ci_low": "CI low",
     "ci_high": "CI high",

@@ -7,10 +7,11 @@ import polars as pl
 
 from logitry.analysis.tables import PENALISED, coefficients
 from logitry.data.encoding.predictors import Factor
+from logitry.data.encoding.survey import Survey
 from logitry.data.tables.table import OUTCOME
-from logitry.errors import some
+from logitry.errors import counted, some
 from logitry.fitted.fitted import Fitted
-from logitry.inference import FEW_CLUSTERS, MAX_COEFFICIENTS, Inference, wording
+from logitry.inference import MAX_COEFFICIENTS, Inference, wording
 from logitry.report.document import Summary, latex_pages
 from logitry.report.frames import grid_of
 from logitry.report.outline import without_odds_ratio
@@ -42,7 +43,7 @@ def summary(model: Fitted, level: float) -> Summary:
     unwanted = {"odds_ratio": is_unreferenced, "class": len(model.classes) == 2}
     table = pl.DataFrame([columns[name] for name in wanted if not unwanted.get(name)])
     names = {"ci_low": f"{100 * level:g}% low", "ci_high": f"{100 * level:g}% high"}
-    grid = grid_of(table, names)
+    grid = grid_of(table, names | ({"z": "t"} if model._df else {}))
     rows, n = list(grid.rows), grid.n_labels
     for i, remark in _remarks(model).items():
         rows[i] = (*rows[i][:n], remark, *[""] * (len(grid.header) - n - 1))
@@ -95,7 +96,9 @@ def _facts(model: Fitted) -> dict[str, str]:
         facts["Formula"] = model.schema.formula
     if model.schema.offset:
         facts["Offset"] = ", ".join(model.schema.offset)
-    if report is None or model.log_likelihood is None:
+    if model.schema.survey:
+        facts["Design"] = design(model.schema.survey)
+    if report is None or model._maximum is None:
         return facts
     facts["Rows"] = f"{model.n_rows:,}"
     if model.total_weight != model.n_rows:
@@ -104,18 +107,32 @@ def _facts(model: Fitted) -> dict[str, str]:
         facts["Rows"] += f" ({model.n_dropped:,} more dropped for missing values)"
     facts |= _events(model)
     facts["Method"] = f"{method(model)}; {report.status}"
-    facts["Log-likelihood"] = f"{model.log_likelihood:z,.2f}"
+    if model.log_likelihood is not None:
+        facts["Log-likelihood"] = f"{model.log_likelihood:z,.2f}"
     facts |= _likelihood_facts(model, model.inference) if model.inference else {}
     return facts | ({"Standard errors": kind} if (kind := standard_errors(model)) else {})
+
+
+def design(survey: Survey) -> str:
+    roles = {
+        "sampling weights": survey.weights,
+        "strata": survey.strata,
+        "clusters": survey.cluster,
+        "subset": survey.subset,
+    }
+    return ", ".join(f"{role} {name!r}" for role, name in roles.items() if name is not None)
 
 
 def _events(model: Fitted) -> dict[str, str]:
     if not (totals := model.class_totals):
         return {}
     if len(totals) == 2:
-        return {"Events": f"{count(totals[1])} ({100 * totals[1] / sum(totals):.3g}%)"}
-    pairs = zip(model.classes, totals, strict=True)
-    return {"Events": some((f"{count(n)} of {label!r}" for label, n in pairs), 8, len(totals))}
+        events = f"{count(totals[1])} ({100 * totals[1] / sum(totals):.3g}%)"
+    else:
+        pairs = zip(model.classes, totals, strict=True)
+        events = some((f"{count(n)} of {label!r}" for label, n in pairs), 8, len(totals))
+    is_weighted = model.schema.survey and model.schema.survey.weights
+    return {"Events": events + ", unweighted" * bool(is_weighted)}
 
 
 def count(weight: float) -> str:
@@ -124,7 +141,8 @@ def count(weight: float) -> str:
 
 def method(model: Fitted) -> str:
     if not model.alpha:
-        return "Firth's bias reduction" if model.firth else "maximum likelihood"
+        plain = "maximum pseudo-likelihood" if model.schema.survey else "maximum likelihood"
+        return "Firth's bias reduction" if model.firth else plain
     kind = {0.0: "ridge", 1.0: "lasso"}.get(
         model.l1_ratio, f"elastic net, l1_ratio={model.l1_ratio:g}"
     )
@@ -132,7 +150,7 @@ def method(model: Fitted) -> str:
 
 
 def _likelihood_facts(model: Fitted, inference: Inference) -> dict[str, str]:
-    if inference.class_weighted:
+    if model._why_no_likelihood:
         return {}
     fitted, null = model.log_likelihood or 0.0, inference.null_log_likelihood
     if (residual := model.residual_deviance) is None:
@@ -154,6 +172,10 @@ def standard_errors(model: Fitted) -> str:
     """Name their kind, unless they are the model's own."""
     if (inference := model.inference) is None or inference.cov == "model":
         return ""
+    if (survey := model.schema.survey) and inference.n_clusters and inference.df:
+        units = counted(inference.n_clusters, "row" if survey.cluster is None else "cluster")
+        strata = f" in {inference.n_strata:,} strata" if inference.n_strata != 1 else ""
+        return f"design-based ({units}{strata}), with t on {inference.df:,} df"
     if inference.n_clusters:
         return f"by {model.schema.cluster} ({inference.n_clusters:,} clusters)"
     return f"robust ({inference.cov})" + ", for class weights" * inference.class_weighted
@@ -170,10 +192,12 @@ def caveats(model: Fitted) -> list[str]:
         notes.append(wording.redundancy(inference.redundant, model.terms))
     if inference.separation:
         notes.append(wording.separation(inference.separation, model.terms, model.classes))
-    if inference.class_weighted:
-        notes.append(wording.CLASS_WEIGHTED)
-    if inference.n_clusters and inference.n_clusters < FEW_CLUSTERS:
-        notes.append(wording.few_clusters(inference.n_clusters))
+    if reason := model._why_no_likelihood:
+        notes.append(reason)
+    if inference.has_small_design:
+        notes.append(wording.small_design(inference))
+    if inference.has_few_clusters:
+        notes.append(wording.few_clusters(inference))
     size = len(model._parameters) * (len(model.classes) - 1)
     if size > MAX_COEFFICIENTS:
         notes.append(wording.too_large(size))

@@ -273,6 +273,9 @@ def _notes(named: dict[str, list[Fitted]]) -> list[str]:
 
 def _methods(model: Fitted) -> list[str]:
     notes = [f"Fitted by {summary.method(model)}."] if model.alpha or model.firth else []
+    if survey := model.schema.survey:
+        notes.append(f"The survey design has {summary.design(survey)}.")
+        notes += ["Rows and events are unweighted."] * (survey.weights is not None)
     if kind := summary.standard_errors(model):
         notes.append(f"Standard errors are {'clustered ' * bool(model.schema.cluster)}{kind}.")
     if model.schema.offset:

@@ -16,6 +16,7 @@ from logitry.cli.page.regions import draw_regions
 from logitry.cli.page.sample import sample
 from logitry.data.files import Files
 from logitry.errors import recorded_warnings, some
+from logitry.inference.wording import SURVEY
 from logitry.model import Model
 from logitry.report import layout, outline
 from logitry.report.document import Summary
@@ -47,7 +48,7 @@ def render(model: Model, files: Files, level: float, **decision: Any) -> str:
         version=logitry.__version__,
         model=model,
         facts=_facts(model, summary),
-        notes=[note for note in summary.notes if note.startswith("Reference levels")],
+        notes=[note for note in summary.notes if note.startswith(("Reference levels", SURVEY))],
         notices=list(dict.fromkeys(map(as_flags, notices))),
         source=files.name,
         training=training,

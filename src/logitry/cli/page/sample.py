@@ -26,6 +26,9 @@ def sample(model: Model, files: Files) -> Sample:
     random, rows, draws, n_rows = np.random.default_rng(0), None, np.empty(0), 0
     for chunk in files.chunks(list(kinds), kinds):
         chunk = chunk.drop_nulls()
+        if survey := model.schema.survey:
+            design = as_table(chunk, [name for name in survey.kinds if name in kinds])
+            chunk = chunk[np.asarray(survey.inside(design).positions)] if design.columns else chunk
         for factor in factors:  # With --unknown ignore, some rows have a level with no effect.
             chunk = chunk.filter(factor.codes(as_table(chunk, [factor.name]), "ignore") >= 0)
         rows = chunk if rows is None else pl.concat([rows, chunk])

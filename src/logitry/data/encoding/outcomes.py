@@ -80,7 +80,7 @@ def read_weights(table: Table, name: str | None) -> np.ndarray | None:
     if (negative := weights < 0).any():
         raise InputError(
             f"Weights cannot be negative, but column {name!r} is {weights[negative][0]:g} in "
-            f"{table.where(negative)}."
+            f"{table.where(negative)}. Correct it, or give the row a weight of 0 to leave it out."
         )
     return weights
 

@@ -9,6 +9,7 @@ import numpy as np
 from logitry.data.encoding.design import Design, PlainDesign
 from logitry.data.encoding.outcomes import Outcome
 from logitry.data.encoding.predictors import Factor, Features, Unknown
+from logitry.data.encoding.survey import Survey
 from logitry.data.formulas.expressions import Expression
 from logitry.data.tables.columns import Label, as_label
 from logitry.data.tables.table import OUTCOME, WEIGHTS, Table
@@ -16,7 +17,7 @@ from logitry.datasets import Block
 from logitry.errors import InputError
 from logitry.families import Logit, logit
 
-# Gives each row of a table the code of its cluster.
+# Gives each row of a table the code of its cluster, or of its stratum.
 Clusters = Callable[[Table], np.ndarray]
 
 
@@ -32,6 +33,7 @@ class Schema:
 
     `offset` holds no name, one name for every class but the reference, or one name per class.
     `response` computes the outcome, or the count of each class. `outcome` is then only a name.
+    A `survey` names its own weights and clusters.
     """
 
     design: Design | PlainDesign
@@ -48,6 +50,7 @@ class Schema:
     decimal: Literal[".", ","] | None = None
     percent_columns: tuple[str, ...] = ()
     response: tuple[Expression, ...] = ()
+    survey: Survey | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "classes", tuple(map(as_label, self.classes)))
@@ -96,6 +99,8 @@ class Schema:
                 kinds.setdefault(self.weights, "number")
             if self.cluster is not None:
                 kinds.setdefault(self.cluster, "category")
+            for name, kind in self.survey.kinds.items() if self.survey else ():
+                kinds.setdefault(name, kind)
         return kinds
 
     def complete(self, table: Table) -> np.ndarray | None:
@@ -104,11 +109,18 @@ class Schema:
             self.offset if table.matrix is not None else [*self.design.inputs, *self.offset]
         )
 
+    def inside(self, table: Table) -> Table:
+        """The rows that the model is about: all of them, unless a survey has a subset."""
+        return self.survey.inside(table) if self.survey else table
+
     def rows(self, table: Table) -> Rows:
-        """The rows that count: those that miss nothing, and stand for some cases."""
-        outcome = self._outcome_in(table)
+        """The rows that count: those `inside` that miss nothing, and stand for some cases."""
+        table, outcome = self.inside(table), self._outcome_in(table)
         weights = outcome.weights(table, WEIGHTS if WEIGHTS in table.columns else self.weights)
-        roles = (*outcome.columns, self.cluster)
+        roles = [*outcome.columns, self.cluster]
+        if self.survey:
+            weights = self.survey.weighed(table, weights)
+            roles += self.survey.kinds
         masks = (
             self.complete(table),
             table.complete(name for name in roles if name in table.columns),
@@ -145,18 +157,34 @@ class Schema:
         return Factor(outcome.name, self.classes).codes(table) if shares is None else shares
 
     def encode(
-        self, table: Table, clusters: Clusters | None = None, unknown: Unknown = "error"
+        self,
+        table: Table,
+        clusters: Clusters | None = None,
+        unknown: Unknown = "error",
+        strata: Clusters | None = None,
     ) -> Block:
         """Encode the rows that count. One with several classes becomes a weighted row for each."""
         table, weights, offset = self.rows(table)
         labels = observed = self.observed(table)
+        sets = None
         if observed.ndim == 2:
-            from_last, rows = observed.T[::-1].nonzero()
-            labels = len(self.classes) - 1 - from_last
+            if self.survey:  # The cases of a row were sampled together, so they stay together.
+                rows, labels = observed.nonzero()
+                sets = np.asarray(table.positions)[rows]
+            else:
+                from_last, rows = observed.T[::-1].nonzero()
+                labels = len(self.classes) - 1 - from_last
             weights = observed[rows, labels] * (1 if weights is None else weights[rows])
             table, offset = table.take(rows), None if offset is None else offset[rows]
-        groups = None if clusters is None else clusters(table)
-        return Block(self.design.matrix(table, unknown), labels, weights, offset, groups)
+        return Block(
+            self.design.matrix(table, unknown),
+            labels,
+            weights,
+            offset,
+            clusters=None if clusters is None else clusters(table),
+            sets=sets,
+            strata=None if strata is None else strata(table),
+        )
 
     def _outcome_in(self, table: Table) -> Outcome:
         return (

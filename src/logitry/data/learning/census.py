@@ -2,6 +2,7 @@
 
 A census is taken of each chunk and the results are added, so a class or a level may first appear
 in the last chunk. Rows of weight zero are no rows at all: they bring no level and no class.
+Nor do rows outside a survey's subset. Sampling weights play no other part in what is learned.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import numpy as np
 from logitry.data.encoding.outcomes import fractions
 from logitry.data.learning.extents import Extent
 from logitry.data.learning.request import Request
+from logitry.data.learning.units import Units
 from logitry.data.learning.variables import Levels, Variables, add_by_key
 from logitry.data.tables.columns import Label, Numbers
 from logitry.data.tables.table import Table
@@ -55,10 +57,13 @@ class Census:
     top_shares: dict[str, float]
     extents: dict[str, Extent]
     tested: dict[str, Levels]  # The columns whose labels the outcome tests.
+    units: Units | None  # Of a survey. Their value is a row's cases times its sampling weight.
 
     @staticmethod
     def of(table: Table, request: Request) -> Census:
-        response = request.response
+        if survey := request.survey:
+            survey.check(table)
+        whole, table, response = table, request.inside(table), request.response
         weights = response.weights(table, request.weights)
         n_rows = table.n_rows
         if weights is not None and not weights.all():
@@ -69,7 +74,8 @@ class Census:
         missing = {name: int(mask.sum()) for name, mask in masks.items() if mask is not None}
         complete = table.complete(missing)
 
-        names = (*response.columns, request.weights, request.cluster)
+        names: tuple[str | None, ...] = (*response.columns, request.weights, request.cluster)
+        names += tuple(survey.kinds) if survey else ()
         roles = table.select(name for name in names if name is not None)
         kept, cluster = response.computed(roles.take(complete)), request.cluster
         weights = weights if weights is None or complete is None else weights[complete]
@@ -96,6 +102,7 @@ class Census:
                 name: Levels.of(table[name], name)
                 for name, _ in request.formula.outcome.expression.tested_labels
             },
+            units=Units.of(survey, whole, kept, survey.weighed(kept, weights)) if survey else None,
         )
 
     def __add__(self, other: Census) -> Census:
@@ -113,6 +120,7 @@ class Census:
             add_by_key(self.top_shares, other.top_shares, max),
             add_by_key(self.extents, other.extents),
             add_by_key(self.tested, other.tested),
+            self.units + other.units if self.units and other.units else None,
         )
 
 
@@ -157,8 +165,13 @@ def _is_proportional(table: Table, request: Request) -> bool:
     in_range = request.response.shares(table) is not None
     if in_range and request.weights is not None:
         return True
+    trials = (
+        "write its counts as the outcome, as in cbind(k, n - k)"
+        if request.survey
+        else "name the column that holds the number of trials with weights="
+    )
     remedy = (
-        "If it is a proportion, name the column that holds the number of trials with weights=. "
+        f"If it is a proportion, {trials}. "
         "For soft labels p, write the outcome of a formula as cbind(p, 1 - p)."
         if in_range
         else "Logistic regression predicts classes, or proportions from 0 to 1 with weights=, and "

@@ -65,6 +65,10 @@ def _why_no_rows(census: Census, request: Request) -> str:
             f"No rows are left to fit: all {census.n_dropped:,} miss a value, and "
             f"{census.missing[worst]:,} of them miss {worst!r}. {request.remedy_for_gaps(worst)}"
         )
+    if (survey := request.survey) and not census.n_rows and census.units and census.units.sampled:
+        causes = [f"is outside the subset {survey.subset!r}"] * (survey.subset is not None)
+        causes += ["has a sampling weight of zero"] * (survey.weights is not None)
+        return f"There are no rows to fit: each {' or '.join(causes)}."
     cause = f": every {'count or ' * bool(request.counts)}weight is zero" * bool(census.n_rows)
     return f"There are no rows to fit{cause}."
 

@@ -14,6 +14,7 @@ from logitry.data.encoding.design import Design, Effect, PlainDesign, effect_nam
 from logitry.data.encoding.predictors import Factor, Features, Numeric, Predictor, columns_used
 from logitry.data.encoding.products import MAX_CELLS, cells_in
 from logitry.data.encoding.schema import Schema
+from logitry.data.encoding.survey import Survey
 from logitry.data.formulas.calls import Mention
 from logitry.data.formulas.formula import main_effects
 from logitry.data.learning.census import Census
@@ -63,7 +64,15 @@ def learn_schema(
         response=tuple(map(request.counts.__getitem__, ordered))
         if request.counts
         else request.response.parts,
+        survey=_survey(census),
     )
+
+
+def _survey(census: Census) -> Survey | None:
+    if not (units := census.units):
+        return None
+    mean = sum(units.sums[:, 0].tolist()) / sum(census.kept.weights.values())
+    return units.survey if units.survey.weights is None else replace(units.survey, mean_weight=mean)
 
 
 def learn_design(
@@ -137,6 +146,7 @@ class _Cells:
 
     @classmethod
     def of(cls, request: Request, crossed: list[list[Factor]], table: Table) -> "_Cells":
+        table = request.inside(table)
         table = table.take(table.complete(request.columns))
         if (weights := request.response.weights(table, request.weights)) is not None:
             table = table.take(weights > 0)

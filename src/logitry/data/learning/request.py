@@ -10,13 +10,16 @@ from typing import Any
 
 from logitry.caching import cached_property
 from logitry.data.encoding.outcomes import Outcome
+from logitry.data.encoding.survey import Survey
 from logitry.data.formulas.calls import Mention
 from logitry.data.formulas.expressions import Expression
 from logitry.data.formulas.formula import Formula, counts_by_class, main_effects, parse_formula
 from logitry.data.tables.columns import Label
-from logitry.data.tables.table import require
+from logitry.data.tables.table import Table, require
 from logitry.errors import InputError
 
+# Any of these makes a fit one of a survey design.
+DESIGN_OPTIONS = ("sampling_weights", "strata", "subset")
 # What Arrow and Dask call a row index that was stored without a name.
 _ROW_INDEXES = {
     "__index_level_0__",
@@ -35,23 +38,28 @@ class Request:
     categorical: frozenset[str] = frozenset()
     exclude: tuple[str, ...] = ()
     drop_missing: bool = True
+    survey: Survey | None = None
 
     @staticmethod
     def of(columns: list[str], options: Mapping[str, Any], with_predictors: bool = True) -> Request:
         """`options` are those of `fit`, of which any may be absent."""
         weights, cluster = (_name(key, options.get(key), columns) for key in ("weights", "cluster"))
+        # A column that assigns the folds is read as the cluster, but is no part of a design.
+        survey = _survey(options, None if isinstance(options.get("cv"), str) else cluster, columns)
+        design = tuple(survey.kinds) if survey else ()
+        cluster = None if survey and survey.cluster is not None else cluster
         offset, exclude, categorical = (
             _names(key, options.get(key), columns) for key in ("offset", "exclude", "categorical")
         )
         for index in _ROW_INDEXES.intersection(columns):
             uses = (options.get("formula"), options.get("target"), weights, cluster, categorical)
-            exclude += () if index in str((uses, offset)) else (index,)
-        reserved = {name for name in (weights, cluster, *offset, *exclude) if name is not None}
-        reserved = reserved if with_predictors else set(columns)
+            exclude += () if index in str((uses, offset, design)) else (index,)
+        roles = (weights, cluster, *design, *offset, *exclude)
+        reserved = {name for name in roles if name is not None} if with_predictors else set(columns)
         formula = _formula(options.get("formula"), options.get("target"), columns, reserved)
         drop_missing = options.get("missing") != "error"
         request = Request(
-            formula, weights, offset, cluster, frozenset(categorical), exclude, drop_missing
+            formula, weights, offset, cluster, frozenset(categorical), exclude, drop_missing, survey
         )
         _refuse_conflicts(request)
         return request
@@ -75,7 +83,12 @@ class Request:
     @cached_property
     def columns(self) -> list[str]:
         roles = [name for name in (self.weights, *self.offset, self.cluster) if name is not None]
+        roles += self.survey.kinds if self.survey else ()
         return list(dict.fromkeys([*self.response.columns, *self.formula.predictors, *roles]))
+
+    def inside(self, table: Table) -> Table:
+        """The rows that the model is about: all of them, unless a survey has a subset."""
+        return self.survey.inside(table) if self.survey else table
 
     def declares(self, mention: Mention) -> bool:
         """Whether the user said that this variable is categorical."""
@@ -109,6 +122,8 @@ class Request:
         kinds: dict[str, Any] = dict.fromkeys(self.columns)
         if self.cluster is not None and self.cluster not in self.formula.predictors:
             kinds[self.cluster] = "category"
+        for name, kind in self.survey.kinds.items() if self.survey else ():
+            kinds[name] = None if name in self.formula.predictors else kind
         kinds |= dict.fromkeys(self.declared, "category")
         numbers = [name for name in (self.weights, *self.offset) if name is not None]
         return kinds | dict.fromkeys(numbers, "number")
@@ -118,6 +133,13 @@ def with_option(option: str, value: Any) -> str:
     """Advice to type, in a form that the command line can respell as a flag."""
     is_simple = not isinstance(value, str) or re.fullmatch(r"\w[\w-]*", value)
     return f"with {option}={value!r}" if is_simple else f"by listing {value!r} in {option}="
+
+
+def _survey(options: Mapping[str, Any], cluster: str | None, columns: list[str]) -> Survey | None:
+    weights, strata, subset = (_name(key, options.get(key), columns) for key in DESIGN_OPTIONS)
+    if weights is None and strata is None and subset is None:
+        return None
+    return Survey(weights, strata, cluster, subset)
 
 
 def _formula(text: Any, target: Any, columns: list[str], reserved: set[str]) -> Formula:
@@ -162,6 +184,11 @@ def _refuse_conflicts(request: Request) -> None:
     if request.outcome in (request.weights, request.cluster, *request.offset):
         raise InputError(
             f"The outcome {request.outcome!r} cannot be the weights, offset or cluster."
+        )
+    if request.survey and request.outcome in request.survey.kinds:
+        raise InputError(
+            f"The outcome {request.outcome!r} cannot be the sampling weights, strata, cluster or "
+            "subset."
         )
     if used := set(request.exclude) & set(request.columns):
         raise InputError(f"Column {min(used)!r} is excluded, but the fit is also told to use it.")

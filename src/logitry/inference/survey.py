@@ -1,0 +1,66 @@
+"""Linearised errors for a survey: clusters, drawn with replacement within strata.
+
+With u the weighted score of a cluster, and U their sum over a stratum of n clusters, the meat is
+the sum over strata of n / (n - 1) (Σ u uᵀ - U Uᵀ / n). A cluster with no row in the fit has u = 0,
+and so counts only in n.
+Binder (1983), On the variances of asymptotically normal estimators from complex surveys.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from logitry.datasets import Block
+from logitry.families import Family
+from logitry.inference.covariance import Clustered, ClusterScores, by_class, score_squares
+from logitry.matrices import Array, Scaling
+from logitry.objective import Objective
+
+
+@dataclass(frozen=True, eq=False)
+class Linearised(Clustered):
+    """Blocks give each row's `strata`. Without `clusters`, each of their sets or rows is one."""
+
+    sizes: Array  # How many clusters each stratum has in the whole sample.
+    n_clusters: int  # How many hold rows of the fit.
+
+    name = "survey"
+
+    @property
+    def n_strata(self) -> int:
+        return len(self.sizes)
+
+    def meat(self, at: Objective, theta: Array, bread: Array) -> tuple[Array, int]:
+        rows = at.dataset.transform(partial(_inflated, np.sqrt(self.sizes / (self.sizes - 1))))
+        scores = partial(ClusterScores.of, at.family, at.scaling.coefficients(theta))
+        head, slices = rows.head(), by_class(at.scaling, bread)
+        if head.clusters is not None:
+            squares = rows.reduce(scores).squares(slices)
+        elif head.sets is not None:
+            squares = rows.reduce(partial(_set_squares, scores, slices))
+        else:
+            flat = bread.reshape(theta.size, -1)
+            squares = (
+                flat.T @ rows.reduce(partial(_row_squares, at.family, at.scaling, theta)) @ flat
+            )
+        strata = rows.reduce(partial(_by_stratum, scores))
+        return squares - strata.squares(slices, 1 / self.sizes[strata.clusters]), self.n_clusters
+
+
+def _inflated(factors: Array, block: Block) -> Block:
+    return replace(block, weights=block.frequencies * factors[block.strata])
+
+
+def _by_stratum(scores: partial[ClusterScores], block: Block) -> ClusterScores:
+    return scores(replace(block, clusters=block.strata))
+
+
+def _set_squares(scores: partial[ClusterScores], slices: Array, block: Block) -> Array:
+    """No set spans two blocks, so its score need not be kept."""
+    return scores(replace(block, clusters=block.sets)).squares(slices)
+
+
+def _row_squares(family: Family, scaling: Scaling, theta: Array, block: Block) -> Array:
+    residuals = family.residuals(block, scaling.coefficients(theta))
+    return score_squares(family, scaling, residuals, replace(block, importance=block.frequencies))
