@@ -16,6 +16,7 @@ from logitry.families import CurvedBlock, Family
 from logitry.fitting.estimate import estimate
 from logitry.fitting.settings import Names, Settings
 from logitry.inference.rows import scaled_rows
+from logitry.inference.survey import Linearised
 from logitry.matrices import Codes, Dense, stack
 
 N = 900
@@ -135,7 +136,12 @@ def test_maximum_likelihood_and_its_errors(problem):
     bread = np.linalg.inv(approx_fprime(best.x, lambda v: scores(v).sum(axis=0), 1e-5))
     spread = scores(best.x) @ bread
     sandwich = spread.T @ spread * len(spread) / (len(spread) - 1)
-    for cov, expected in (("model", bread), ("cluster", sandwich)):
+    # A survey with two strata, in which each set is a cluster.
+    block = replace(block, strata=block.sets % 2)
+    survey = Linearised(np.bincount(np.arange(len(spread)) % 2), len(spread))
+    stratified = sum(len(spread[k::2]) * np.cov(spread[k::2].T) for k in (0, 1))
+    for cov, expected in (("model", bread), ("cluster", sandwich), (survey, stratified)):
+        block = replace(block, clusters=block.sets if cov == "cluster" else None)
         factor = fitted(block, settings, cov=cov).inference.covariance_factor[-len(start) :, 0]
         assert_allclose((factor**2).sum(axis=1), expected.diagonal(), rtol=1e-3)
 

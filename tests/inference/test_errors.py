@@ -12,7 +12,7 @@ import logitry
 from logitry.datasets import ONE_THREAD, Block, MemoryDataset
 from logitry.fitting.estimate import estimate
 from logitry.fitting.settings import Names, Settings
-from logitry.inference.covariance import Clustered
+from logitry.inference.covariance import Clustered, ClusterScores, by_class
 from logitry.matrices import as_matrix
 
 
@@ -177,9 +177,12 @@ def test_another_covariance_needs_only_its_meat():
     class Stratified(Clustered):
         """A survey design: even clusters are one stratum, and odd ones another."""
 
-        def meat(self, clusters, scores, bread):
-            strata = ((scores @ bread)[clusters % 2 == k] for k in (0, 1))
-            return sum(len(each) * np.cov(each.T) for each in strata)
+        def meat(self, at, theta, bread):
+            coefficients = at.scaling.coefficients(theta)
+            found = at.dataset.reduce(lambda rows: ClusterScores.of(at.family, coefficients, rows))
+            scores = found.scores @ by_class(at.scaling, bread)
+            strata = (scores[found.clusters % 2 == k] for k in (0, 1))
+            return sum(len(each) * np.cov(each.T) for each in strata), len(scores)
 
     rng = np.random.default_rng(0)
     (X, y), clusters = plain.draw(rng, 400, 2), rng.integers(40, size=400)

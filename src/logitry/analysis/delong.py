@@ -17,6 +17,7 @@ from logitry.analysis.evaluation import log_proba_of
 from logitry.analysis.reference import quantile
 from logitry.analysis.scores import Scores, log_odds
 from logitry.data.encoding.predictors import Unknown
+from logitry.data.encoding.schema import row_numbers
 from logitry.data.encoding.survey import Survey
 from logitry.data.learning.units import Units
 from logitry.data.source import Source
@@ -141,9 +142,7 @@ def _by_unit(
 
 def _numbered(model: Fitted, unknown: Unknown, table: Table) -> Block:
     """Encode the rows, with their places in the table as the clusters."""
-    return model.schema.encode(
-        table.starting_at(0), lambda rows: np.asarray(rows.positions), unknown
-    )
+    return model.schema.encode(table.starting_at(0), row_numbers, unknown)
 
 
 def _spread(model: Fitted, unknown: Unknown, influences: Influences, table: Table) -> Spread:

@@ -91,6 +91,7 @@ class Presentation:
         )
         parts = [style.document(replace(summary, notes=tuple(notes)))]
         for name, table in extras.items():
+            table = table.rename({"z": "t"}) if model._df and "z" in table[:, -6:] else table
             parts += [style.remark(self.tables.title(name)), style.table(table)]
         if model.training_error_rate is not None:
             parts.append(

@@ -11,11 +11,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-import numpy as np
-
 from logitry.data.encoding.design import PlainDesign
 from logitry.data.encoding.predictors import Factor
-from logitry.data.encoding.schema import Clusters, Schema
+from logitry.data.encoding.schema import Clusters, Schema, row_numbers
 from logitry.data.formulas.formula import main_effects
 from logitry.data.learning.census import Census
 from logitry.data.learning.learn import learn_schema
@@ -33,7 +31,7 @@ from logitry.data.source import (
     open_source,
 )
 from logitry.data.tables.frames import Frame, PandasFrame, PolarsFrame
-from logitry.data.tables.table import Table, as_table
+from logitry.data.tables.table import as_table
 from logitry.datasets import Dataset, Resources
 from logitry.datasets.stored import Chain
 from logitry.errors import DataWarning, InputError, recorded_warnings, warn
@@ -199,7 +197,3 @@ def _clusters(census: Census, request: Request, options: Options) -> Clusters | 
             f"Column {request.cluster!r} holds only one cluster; at least two are needed."
         )
     return Factor(request.cluster, tuple(clusters)).codes
-
-
-def row_numbers(table: Table) -> np.ndarray:
-    return np.asarray(table.positions)

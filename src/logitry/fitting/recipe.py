@@ -12,6 +12,7 @@ import numpy as np
 
 from logitry.analysis.evaluation import log_proba_of
 from logitry.data.encoding.predictors import Factor
+from logitry.data.encoding.schema import row_numbers
 from logitry.data.learning.request import DESIGN_OPTIONS
 from logitry.data.learning.variables import Levels
 from logitry.data.source import MemorySource
@@ -21,7 +22,7 @@ from logitry.datasets import Block, MemoryDataset
 from logitry.fitting.estimate import estimate
 from logitry.fitting.fit import with_alpha
 from logitry.fitting.options import Options
-from logitry.fitting.preparation import Problem, prepared, row_numbers
+from logitry.fitting.preparation import Problem, prepared
 from logitry.inference.collinearity import Basis
 from logitry.inference.existence import finish
 from logitry.matrices import Array, Dense

@@ -56,7 +56,7 @@ def not_counts(oddity: str) -> str:
     return (
         f"The weights do not look like counts: {oddity}. Standard errors, tests and AIC take them "
         "as frequencies, as if a weight of 3 were three rows. For survey or other sampling "
-        "weights those are wrong: name the column as sampling_weights= in logitry.fit instead."
+        "weights those are wrong: give them to logitry's fit as sampling_weights= instead."
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from logitry.data.encoding.predictors import Factor
+from logitry.data.encoding.schema import row_numbers
 from logitry.data.files import Files
 from logitry.data.tables.table import as_table
 from logitry.model import Model
@@ -27,8 +28,7 @@ def sample(model: Model, files: Files) -> Sample:
     for chunk in files.chunks(list(kinds), kinds):
         chunk = chunk.drop_nulls()
         if survey := model.schema.survey:
-            design = as_table(chunk, [name for name in survey.kinds if name in kinds])
-            chunk = chunk[np.asarray(survey.inside(design).positions)] if design.columns else chunk
+            chunk = chunk[row_numbers(survey.inside(as_table(chunk)))]
         for factor in factors:  # With --unknown ignore, some rows have a level with no effect.
             chunk = chunk.filter(factor.codes(as_table(chunk, [factor.name]), "ignore") >= 0)
         rows = chunk if rows is None else pl.concat([rows, chunk])

@@ -21,6 +21,11 @@ from logitry.families import Logit, logit
 Clusters = Callable[[Table], np.ndarray]
 
 
+def row_numbers(table: Table) -> np.ndarray:
+    """Make each row a cluster of its own."""
+    return np.asarray(table.positions, np.intp)
+
+
 class Rows(NamedTuple):
     table: Table
     weights: np.ndarray | None
@@ -170,7 +175,7 @@ class Schema:
         if observed.ndim == 2:
             if self.survey:  # The cases of a row were sampled together, so they stay together.
                 rows, labels = observed.nonzero()
-                sets = np.asarray(table.positions)[rows]
+                sets = row_numbers(table)[rows]
             else:
                 from_last, rows = observed.T[::-1].nonzero()
                 labels = len(self.classes) - 1 - from_last

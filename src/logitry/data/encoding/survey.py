@@ -10,7 +10,7 @@ from logitry.data.encoding.outcomes import read_weights
 from logitry.data.tables.table import Table
 from logitry.errors import InputError
 
-# The spellings that a file's true/false column may have.
+# How a true/false column may be spelled.
 _TRUE, _FALSE = ("true", "yes", "1"), ("false", "no", "0")
 
 
@@ -36,9 +36,9 @@ class Survey:
     @property
     def kinds(self) -> dict[str, str]:
         """How to read each column."""
-        names = self.strata, self.cluster, self.subset, self.weights
-        pairs = zip(names, ("category", "category", "boolean", "number"), strict=True)
-        return {name: kind for name, kind in pairs if name is not None}
+        labels = dict.fromkeys((self.strata, self.cluster, self.subset), "category")
+        kinds = labels | {self.weights: "number"}
+        return {name: kind for name, kind in kinds.items() if name is not None}
 
     def within(self, columns: Collection[str]) -> "Survey":
         """The part of the design that these columns hold."""
