@@ -311,6 +311,7 @@ def test_what_a_small_design_cannot_tell_is_null_with_a_notice():
     with pytest.warns(DataWarning, match="no standard error for Intercept"):
         model = logitry.fit(d.assign(rest=(d.h > 0) | (d.c > 0)), "y ~ rest", **DRAWN)
     assert model.coefficients()["p_value"].is_null().to_list() == [True, False]
+    assert model.notices[0] in model.summary().notes
 
 
 def test_weights_that_are_not_counts_point_here():

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from logitry.caching import cached_property
-from logitry.data.learning.request import DESIGN_OPTIONS
+from logitry.data.learning.request import design_option
 from logitry.datasets import Dataset
 from logitry.errors import InputError, suggestion
 from logitry.fitting.folds import Folds
@@ -68,7 +68,7 @@ class Options:
             field.name: arguments[field.name] for field in fields(cls) if field.name in arguments
         }
         is_unpenalised = np.isscalar(values["alpha"]) and not values["alpha"]
-        design = _design_option(values)
+        design = design_option(values)
         if values["cov"] is DEFAULT_COV:
             is_clustered = is_unpenalised and values["cluster"] is not None and not design
             values["cov"] = "cluster" if is_clustered else "model"
@@ -97,10 +97,9 @@ class Options:
         """Whether cross-validation chooses alpha."""
         return isinstance(self.alpha, str)
 
-    @property
+    @cached_property
     def design(self) -> str | None:
-        """The name of an option that makes this a fit of a survey design, if any does."""
-        return _design_option(vars(self))
+        return design_option(vars(self))
 
     @property
     def has_given_folds(self) -> bool:
@@ -182,7 +181,3 @@ class Options:
                     f"{name}= has no effect here, since a penalised fit has no standard errors. "
                     "Drop it, or use fit with alpha='cv', whose folds follow the design."
                 )
-
-
-def _design_option(values: Mapping[str, Any]) -> str | None:
-    return next((name for name in DESIGN_OPTIONS if values[name] is not None), None)

@@ -7,6 +7,7 @@ Longitudinal data analysis using generalized linear models; MacKinnon and White 
 heteroskedasticity-consistent covariance matrix estimators with improved finite sample properties.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar
@@ -198,10 +199,12 @@ class ClusterScores:
             block = block.rows(np.flatnonzero(present))
         residuals = family.residuals(block, coefficients) * block.frequencies[:, None]
         clusters, adder = _adder(to_numpy(block.clusters))
-        X, sums = block.X.to_sparse(), []
+        is_full = 2 * block.X.n_cells >= math.prod(block.X.shape)
+        X, sums = block.X.to_dense() if is_full else block.X.to_sparse(), []
         for each in residuals.T:
-            sums += [scipy.sparse.csr_array((adder @ each)[:, None]), (adder * each).tocsr() @ X]
-        return ClusterScores(clusters, scipy.sparse.hstack(sums, format="csr"))
+            sums += [(adder @ each)[:, None], (adder * each).tocsr() @ X]
+        scores = scipy.sparse.hstack(list(map(scipy.sparse.csr_array, sums)), format="csr")
+        return ClusterScores(clusters, scores)
 
     def __add__(self, other: "ClusterScores") -> "ClusterScores":
         clusters, adder = _adder(np.concatenate([self.clusters, other.clusters]))

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from logitry.analysis.tables import PENALISED, coefficients
+from logitry.analysis.tables import PENALISED, coefficients, estimates_of, places_of
 from logitry.data.encoding.predictors import Factor
 from logitry.data.encoding.survey import Survey
 from logitry.data.tables.table import OUTCOME
@@ -196,6 +196,10 @@ def caveats(model: Fitted) -> list[str]:
         notes.append(reason)
     if inference.has_small_design:
         notes.append(wording.small_design(inference))
+    if inference.n_strata and inference.covariance_factor is not None and not inference.separation:
+        (estimates, errors), places = estimates_of(model), places_of(model)
+        if (is_lost := np.isfinite(estimates[places]) & np.isnan(errors[places])).any():
+            notes.append(wording.without_error(model.terms, np.unique(places[0][is_lost]).tolist()))
     if inference.has_few_clusters:
         notes.append(wording.few_clusters(inference))
     size = len(model._parameters) * (len(model.classes) - 1)

@@ -18,7 +18,6 @@ from logitry.data.tables.columns import Label
 from logitry.data.tables.table import Table, require
 from logitry.errors import InputError
 
-# Any of these makes a fit one of a survey design.
 DESIGN_OPTIONS = ("sampling_weights", "strata", "subset")
 # What Arrow and Dask call a row index that was stored without a name.
 _ROW_INDEXES = {
@@ -135,10 +134,18 @@ def with_option(option: str, value: Any) -> str:
     return f"with {option}={value!r}" if is_simple else f"by listing {value!r} in {option}="
 
 
+def design_option(options: Mapping[str, Any]) -> str | None:
+    """The name of an option that makes a fit one of a survey design, if any does."""
+    for name in DESIGN_OPTIONS:
+        if name in options and options[name] is not None:
+            return name
+    return None
+
+
 def _survey(options: Mapping[str, Any], cluster: str | None, columns: list[str]) -> Survey | None:
-    weights, strata, subset = (_name(key, options.get(key), columns) for key in DESIGN_OPTIONS)
-    if weights is None and strata is None and subset is None:
+    if design_option(options) is None:
         return None
+    weights, strata, subset = (_name(key, options.get(key), columns) for key in DESIGN_OPTIONS)
     return Survey(weights, strata, cluster, subset)
 
 
