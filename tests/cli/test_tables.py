@@ -95,6 +95,15 @@ def test_resampling_flags_are_the_librarys(run):
     assert json.loads(run(f"{line} --alpha 1 --solver dual").stdout)["report"]["solver"] == "dual"
 
 
+def test_the_seed_of_a_test_leaves_the_model_alone_unless_its_folds_are_given(run):
+    def alpha(flags):
+        line = f"fit penguins.csv -f 'sex ~ bill_depth_mm + year' --alpha cv --json {flags}"
+        return json.loads(run(line).stdout)["alpha"]
+
+    assert alpha("--holdout 0.5 --seed 3") == alpha("") != alpha("--seed 3")
+    assert alpha("--holdout 0.5 --seed 3 --cv 10") == alpha("--seed 3")
+
+
 @pytest.mark.parametrize(
     ("line", "status", "message"),
     [

@@ -87,7 +87,8 @@ def _fit(
         from logitry.fitting.out_of_sample import Scheme, fit_and_validate
 
         interval: dict[str, Any] = {} if "bootstrap" in scheme else {"level": level}
-        return fit_and_validate(files, Scheme(**scheme | interval), **keywords)
+        seed = keywords.pop("seed", None)
+        return fit_and_validate(files, Scheme(**scheme | interval, seed=seed), **keywords)
     from logitry import fitting
     from logitry.datasets.cluster import connect
 

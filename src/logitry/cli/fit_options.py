@@ -85,7 +85,9 @@ testing = group(
             type=click.IntRange(min=2),
         ),
         "--seed": option(
-            "For drawing rows, here and in --alpha cv (default 0).", "N", type=click.IntRange(min=0)
+            "For drawing these rows (default 0). Alone or with --cv, for the folds of --alpha cv.",
+            "N",
+            type=click.IntRange(min=0),
         ),
     },
 )

@@ -73,12 +73,12 @@ def validate(
     folds: test every row with a refit that did not see it. The default is 10 folds.
     holdout: test this share of the rows with one refit on the others.
     bootstrap: correct the model's own figures for their optimism, as found in this many samples.
-    seed: for drawing the rows, and for the folds of alpha="cv".
+    seed: for drawing the rows. If `cv` is given, it also deals the folds of alpha="cv".
     level, threshold, costs: as in `Model.evaluate`.
     options: those of `fit`. A `cluster` is held out, or drawn, whole.
     """
-    scheme = Scheme(folds, holdout, bootstrap, level, threshold, costs)
-    return fit_and_validate(data, scheme, formula, seed=seed, **options)[1]
+    scheme = Scheme(folds, holdout, bootstrap, seed, level, threshold, costs)
+    return fit_and_validate(data, scheme, formula, **options)[1]
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,7 @@ class Scheme:
     folds: int | None = None
     holdout: Any = None
     bootstrap: int | None = None
+    seed: int | None = None
     level: float = 0.95
     threshold: float | None = None
     costs: Any = None
@@ -97,6 +98,7 @@ class Scheme:
             raise InputError("Give only one of folds=, holdout= and bootstrap=.")
         require_count("folds", self.folds, 2)
         require_count("bootstrap", self.bootstrap, 2, ", such as 200")
+        require_count("seed", self.seed, 0)
         if (self.bootstrap or 0) > _MOST_SAMPLES:
             raise InputError(f"bootstrap is at most {_MOST_SAMPLES:,}. A few hundred will do.")
         if self.holdout is not None and not (
@@ -115,7 +117,9 @@ def fit_and_validate(
 ) -> tuple[Model, Evaluation]:
     if isinstance(data, Model):
         raise InputError("validate refits, so it takes the data and the formula, as fit does.")
-    options = options_of(formula, given, is_tested=True)
+    # Testing on other rows must not change the model, unless its own folds were asked for.
+    seed = None if given.get("cv") is None else scheme.seed
+    options = options_of(formula, given | {"seed": seed}, is_tested=True)
     refuse_formula_as_data(data, options)
     data, resources = located(data, {**options.read_options, "memory_limit": options.memory_limit})
     if is_dask(data):
@@ -135,7 +139,7 @@ def fit_and_validate(
 def _hold_out(recipe: Recipe, scheme: Scheme, rule: Rule) -> dict[str, Any]:
     """Pool the predictions for the rows that were held out."""
     _warn_of_heavy_rows(recipe)
-    dataset, seed = recipe.dataset, recipe.options.seed or 0
+    dataset, seed = recipe.dataset, scheme.seed or 0
     if scheme.holdout is None:
         folds = Folds.exactly(dataset, scheme.folds or USUAL_FOLDS, seed)
         splits = folds.splits()
@@ -177,7 +181,7 @@ def _bootstrap(recipe: Recipe, scheme: Scheme, rule: Rule) -> dict[str, Any]:
         whole = Totals.of(block.labels, log_proba, block.weights, rule, len(block))
         return optimism.measures(sample), optimism.measures(whole)
 
-    splits = bootstrap_splits(*_units(recipe), n_samples, recipe.options.seed or 0)
+    splits = bootstrap_splits(*_units(recipe), n_samples, scheme.seed or 0)
     samples, failures = _refits(recipe, recipe.dataset, splits, measures)
     if failures:
         message = f"{len(failures):,} of {n_samples:,} bootstrap samples could not be fitted"
