@@ -99,6 +99,12 @@ def test_only_unpenalised_models_are_taken(function):
             function(models)
 
 
+@pytest.mark.parametrize("function", [logitry.compare, logitry.pool])
+def test_an_estimator_stands_for_its_model(function):
+    estimator = logitry.LogisticRegression(C=np.inf).fit([[0], [1], [2], [3]], [0, 1, 0, 1])
+    assert function([estimator] * 2).equals(function([estimator.model_] * 2))
+
+
 def test_pooling_equal_imputations_adds_no_variance():
     model = fit("y ~ a", cluster="b")
     found, columns = logitry.pool([model] * 3), ["estimate", "std_error"]

@@ -156,6 +156,28 @@ def test_large_figures_and_single_precision_keep_their_digits():
     assert table(frame).rows == (("1234567.89", "0.1"),)
 
 
+def test_z_and_t_are_rounded_only_where_they_are_statistics():
+    model = logitry.fit({"z": [0.001, 0.002, 0.004, 0.003], "y": [0, 1, 0, 1]}, "y ~ z")
+    assert table(model.margins({"z": 0}, at={"z": 0.003})).rows[0][0] == "0.003"
+    tests = pl.DataFrame({"t": [1.23456], "p_value": [0.5], "z": [0.0047]})
+    assert table(tests).rows == (("1.23", "0.5000", "0.0047"),)
+
+
+def test_a_number_in_several_terms_is_pointed_out(births):
+    note = "No one row is the whole effect of age."
+    assert table(logitry.fit(births, "low ~ age + I(age^2) + lwt")).notes == (note,)
+    assert not table(logitry.fit(births, "low ~ age + log(lwt)")).notes
+
+
+@pytest.mark.parametrize(
+    ("heading", "start"),
+    [("# A", r"\# A"), ("1. A", r"1\. A"), ("- A", r"\- A"), ("[A]", r"\[A]"), ("    A", "A")],
+)
+def test_a_heading_that_starts_a_note_opens_no_markdown_block(heading, start):
+    result = table({heading: fit("ill ~ dose", firth=True), "B": fit("ill ~ dose")})
+    assert result.to_markdown().endswith(f"\n\n{start}: Fitted by Firth's bias reduction.")
+
+
 def test_headings_labels_and_cells_stay_text():
     odd = "<b>|&$\\input{x}\x07"
     frame = pl.DataFrame({odd: [odd], "n": [1]})

@@ -14,7 +14,7 @@ from logitry.data.encoding.design import Design
 from logitry.data.encoding.predictors import Factor, Numeric, Predictor, columns_used
 from logitry.data.formulas.expressions import Expression
 from logitry.errors import InputError, LogitryWarning, listing, warn
-from logitry.fitted.fitted import Fitted
+from logitry.fitted.fitted import Fitted, fitted_in
 from logitry.inference import wording
 
 # Sums over the same rows agree to this share, even if one fit read them in single precision.
@@ -58,12 +58,11 @@ def named_models(models: Any, function: str) -> list[tuple[str, Fitted]]:
     else:
         raise InputError(f"{function} takes a dict or a list of models, not {models!r:.60}.")
     for name, model in named:
-        if not isinstance(model, Fitted):
-            hint = " Pass the estimator's model_." * hasattr(model, "model_")
-            raise InputError(f"Model {name!r} is a {type(model).__name__}, and not a Model.{hint}")
+        if fitted_in(model) is None:
+            raise InputError(f"Model {name!r} is a {type(model).__name__}, and not a Model.")
     if not named:
         raise InputError(f"{function} needs some models, and was given none.")
-    return named
+    return [(name, fitted_in(model)) for name, model in named]
 
 
 def _difference(a: Fitted, b: Fitted) -> str | None:

@@ -141,3 +141,9 @@ def _freeze(value: Any) -> None:
     elif is_dataclass(value):
         for each in fields(value):
             _freeze(getattr(value, each.name))
+
+
+def fitted_in(given: Any) -> Any:
+    """A model itself, or the one that a fitted estimator has as `model_`, or else None."""
+    model = getattr(given, "model_", given)
+    return model if isinstance(model, Fitted) else None

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from logitry.errors import InputError, suggestion
+from logitry.fitted.fitted import fitted_in
 from logitry.model import Model
 
 
 def model_of(fitted: Any) -> Model:
-    model = fitted if isinstance(fitted, Model) else getattr(fitted, "model_", None)
-    if not isinstance(model, Model):
+    if not isinstance(model := fitted_in(fitted), Model):
         raise InputError(
             f"This needs a Model or a fitted estimator that has one as model_, not this "
             f"{type(fitted).__name__}. A reduction has several: pass one of them."

@@ -36,8 +36,8 @@ class Summary:
 
     def to_markdown(self) -> str:
         facts = "\n".join(f"- {label}: {layout.markdown(text)}" for label, text in self.facts)
-        notes = map(layout.markdown, self.notes)
-        title = f"**{layout.markdown(self.title)}**" if self.title else ""
+        notes = map(layout.markdown_paragraph, self.notes)
+        title = f"**{layout.markdown(self.title).strip()}**" if self.title.strip() else ""
         parts = [title, self._grid.markdown(), facts, *notes]
         return "\n\n".join(filter(None, parts))
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,15 @@ from logitry.report import layout
 from logitry.report.layout import Grid
 
 _PLAIN = (
-    "class term variable test model row estimate statistic probability odds_ratio risk_ratio "
+    "class term variable test model row contrast estimate statistic probability odds_ratio "
     "residual pearson leverage figure apparent training optimism corrected weight precision recall "
     "f1 actual predicted observed threshold net_benefit treat_all false_positive_rate "
     "true_positive_rate calibration_slope calibration_intercept"
 )
 _HEADINGS = {
     **{name: name.replace("_", " ").capitalize() for name in _PLAIN.split()},
-    **{name: name.upper() for name in ("aic", "bic", "auc", "ks", "gvif")},
+    **{name: name.upper() for name in ("aic", "bic", "auc", "ks", "gvif", "fmi")},
     "std_error": "Std. error",
-    "z": "z",
     "p_value": "p",
     "ci_low": "CI low",
     "ci_high": "CI high",
@@ -32,7 +32,7 @@ _HEADINGS = {
     "n_samples": "Samples",
 }
 _RATIOS = ("odds_ratio", "or_low", "or_high")
-_ESTIMATES = ("estimate", "std_error", "z", "p_value", "ci_low", "ci_high", *_RATIOS)
+_ESTIMATES = ("estimate", "std_error", "p_value", "ci_low", "ci_high", *_RATIOS)
 _MOST_DECIMALS = 4
 
 
@@ -41,7 +41,9 @@ def grid_of(frame: pl.DataFrame, labels: Mapping[str, str]) -> Grid:
     header = tuple(labels.get(name, _HEADINGS.get(name, name)) for name in frame.columns)
     # Whatever stands before the last column of words says which row this is, as they do.
     n_labels = max((i + 1 for i, kind in enumerate(frame.dtypes) if _is_words(kind)), default=0)
-    columns = [_cells(column, labels) for column in frame]
+    # Anywhere but before a p-value, z or t is the name of a user's column.
+    statistics = {name for name, after in pairwise(frame.columns) if after == "p_value"}
+    columns = [_cells(each, labels, each.name in statistics & {"z", "t"}) for each in frame]
     return Grid(header, tuple(zip(*columns, strict=True)), n_labels)
 
 
@@ -55,13 +57,15 @@ def _is_words(kind: Any) -> bool:
     return not (kind.is_numeric() or kind == pl.Null)
 
 
-def _cells(column: pl.Series, labels: Mapping[str, str]) -> list[str]:
+def _cells(column: pl.Series, labels: Mapping[str, str], is_statistic: bool) -> list[str]:
     values = column.to_list()
     if not column.dtype.is_float():
         named = (labels.get(f"{column.name}[{v}]", labels.get(str(v), str(v))) for v in values)
         return ["" if value is None else text for value, text in zip(values, named, strict=True)]
     if column.dtype == pl.Float32:  # Its shortest spelling, without the digits of a double.
         values = [value and float(str(np.float32(value))) for value in values]
+    if is_statistic:
+        return [*map(_statistic, values)]
     if column.name not in _ESTIMATES:
         # Measurements keep the digits that they were recorded with.
         for places in range(_MOST_DECIMALS + 1):
@@ -70,11 +74,14 @@ def _cells(column: pl.Series, labels: Mapping[str, str]) -> list[str]:
     return [_number(column.name, value) for value in values]
 
 
+def _statistic(value: float | None) -> str:
+    is_usual = value is not None and abs(value) < 1e6
+    return f"{value:z.2f}" if is_usual else _number("estimate", value)
+
+
 def _number(column: str, value: float | None) -> str:
     if value is None or math.isnan(value):
         return "" if value is None else "NaN"
-    if column == "z" and abs(value) < 1e6:
-        return f"{value:z.2f}"
     if column in _RATIOS:
         return layout.ratio(value)
     if column not in _ESTIMATES and 1e5 <= abs(value) < 1e15:

@@ -212,6 +212,11 @@ def markdown(text: str) -> str:
     return re.sub(special, r"\\\g<0>", one_line(text))
 
 
+def markdown_paragraph(text: str) -> str:
+    """At the start of a line, further signs would open a heading, a list, a link or code."""
+    return re.sub(r"^(?=[-+#\[])|^(\d+)(?=[.)](?: |$))", r"\1\\", markdown(text).lstrip())
+
+
 def latex(text: str) -> str:
     signs = unicodedata.normalize("NFC", one_line(text))  # pdfLaTeX has no combining accents.
     escaped = "".join(_LATEX.get(sign, sign) for sign in signs)

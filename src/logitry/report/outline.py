@@ -4,6 +4,7 @@ The table of odds ratios and the forest plot both follow this outline.
 """
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -71,6 +72,15 @@ def curves(model: Fitted) -> dict[str, range]:
         for variable, effect in pairs
         if any(_is_curve(design.predictors[i]) for i in effect.predictors)
     )
+
+
+def divided(model: Fitted, variables: Iterable[Variable]) -> list[str]:
+    """The inputs that several of these variables share, where one of them shows odds ratios."""
+    design = model.schema.design
+    sources = dict(zip(design.variables.values(), design.sources, strict=True))
+    uses = [(name, each) for each in variables for name in sorted(sources[each.columns])]
+    counts = Counter(name for name, _ in uses)
+    return [*dict.fromkeys(name for name, each in uses if each.rows and counts[name] > 1)]
 
 
 def without_odds_ratio(model: Fitted) -> list[str]:

@@ -12,7 +12,7 @@ import polars as pl
 
 from logitry.analysis.contrasts import contrast, units
 from logitry.errors import InputError, some
-from logitry.fitted.fitted import Fitted
+from logitry.fitted.fitted import Fitted, fitted_in
 from logitry.matrices import Array
 from logitry.report import frames, layout, outline, summary
 from logitry.report.document import Summary
@@ -167,8 +167,7 @@ def _named(x: Any) -> dict[str, list[Fitted]]:
 
 
 def _model(given: Any) -> Fitted:
-    model = getattr(given, "model_", given)
-    if not isinstance(model, Fitted):
+    if (model := fitted_in(given)) is None:
         is_pandas = type(given).__module__.startswith("pandas")
         raise InputError(
             "table takes a Polars frame, a model, or a dict from headings to models, and this "
@@ -277,7 +276,9 @@ def _methods(model: Fitted) -> list[str]:
         notes.append(f"Standard errors are {'clustered ' * bool(model.schema.cluster)}{kind}.")
     if model.schema.offset:
         notes.append(f"With the offset {', '.join(model.schema.offset)}.")
-    variables = (each for each in outline.outline(model, {}, {}) if not each.is_interaction)
+    variables = [each for each in outline.outline(model, {}, {}) if not each.is_interaction]
+    if names := outline.divided(model, variables):
+        notes.append(f"No one row is the whole effect of {some(names, 8)}.")
     if any(len(each.rows) == len(each.columns) > 1 for each in variables):
         notes.append("Where no level is the reference, compare the levels with one another.")
     return notes
