@@ -76,6 +76,20 @@ def test_a_penalised_softmax_has_a_curve_for_each_class_and_no_band(births):
     assert len(ax.lines) == 3 and not bands(ax) and "interval" not in ax.get_title("left")
 
 
+def test_the_legend_of_several_classes_covers_no_curve(births):
+    ax = plot.effect(logitry.fit(births, "race ~ lwt * smoke"), births, "lwt", "smoke")
+    ax.figure.draw_without_rendering()
+    legend = ax.get_legend().get_window_extent()
+    assert ax.bbox.x1 <= legend.x0 < legend.x1 <= ax.figure.bbox.x1
+
+
+@pytest.mark.filterwarnings("ignore::logitry.CollinearityWarning")
+def test_an_effect_that_is_nowhere_estimable_is_not_drawn(births):
+    rows = births.assign(kg=births.lwt * 0.4536)
+    with pytest.raises(InputError, match="No value of 'lwt'"):
+        plot.effect(logitry.fit(rows, "low ~ lwt + kg"), rows, "lwt")
+
+
 def test_the_grid_and_the_percentiles_do_not_depend_on_chunks_or_order():
     x, z = np.random.default_rng(0).normal(size=(2, 20_000))
     model = Model.from_coefficients({"x": 1, "z": 1}, 0)
@@ -96,6 +110,7 @@ def test_a_forest_has_reference_rows_labels_and_steps_but_no_spline(model):
     age, smoke, two, three, both = model.coef[0, 3:]
     assert_allclose(np.log(points), [10 * age, smoke, 0, two, three, 10 * both])
     assert "a light baby" in ax.get_xlabel() and "curve in weight" in ax.texts[0].get_text()
+    assert ax.texts[0].get_text().endswith("No one row is the whole effect of age, smoke")
     chosen = plot.odds_ratios(model, terms=["race[3]", "ns(lwt, 3)[1]"])
     assert texts(chosen.get_yticklabels()) == ["race", "1", "3", "ns(lwt, 3)[1]"]
 

@@ -39,13 +39,13 @@ def test_models_and_evaluations_compare_under_their_names(births, ax):
     assert [each.get_text().partition(":")[0] for each in entries] == [r"\$own\$", " _cv"]
 
 
-def test_calibration_has_wilsons_intervals(births, ax):
-    evaluation = logitry.fit(births, "low ~ smoke").evaluate(births)
-    plot.calibration(evaluation, ax=ax)
+@pytest.mark.parametrize("level", [0.8, 0.95])
+def test_calibration_has_wilsons_intervals(births, ax, level):
+    plot.calibration(logitry.fit(births, "low ~ smoke"), births, level=level, ax=ax)
     groups = births.groupby("smoke").low
     assert ax.lines[1].get_xydata() == approx(np.column_stack([groups.mean()] * 2))
     for bar, (_, low) in zip(ax.collections[0].get_segments(), groups, strict=True):
-        assert bar[:, 1] == approx(binomtest(low.sum(), len(low)).proportion_ci(method="wilson"))
+        assert bar[:, 1] == approx(binomtest(low.sum(), len(low)).proportion_ci(level, "wilson"))
 
 
 def test_what_cannot_be_drawn(births, ax):

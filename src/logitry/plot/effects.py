@@ -51,6 +51,8 @@ def effect(
     known = [*outline.names_in([model]), *shown, *levels]
     labels = outline.checked_labels(labels, known)
     estimates = _by_class(model, found, label)
+    if np.isnan(found.estimates[..., 0]).all():
+        raise InputError(f"No value of {variable!r} has a probability, and the warning says why.")
     ax = style.axes(ax)
     x = np.array(found.values, float) if found.is_continuous else np.arange(len(found.values))
     series = [(c, k, g) for c, k in enumerate(estimates) for g in range(len(found.groups))]
@@ -77,7 +79,9 @@ def effect(
     ax.set_title(style.text(_note(found, held, level, labels)), loc="left", **style.NOTE)
     legend = [outline.outcome_name(model, labels)] * (len(estimates) > 1)
     legend += [labels.get(by, by)] if by else []
-    style.legend(ax, style.text(", ".join(filter(None, legend))))
+    # The curves of several classes fill the picture from top to bottom, and leave no room in it.
+    place = style.BESIDE if len(estimates) > 1 or len(series) > 3 else {}
+    style.legend(ax, style.text(", ".join(filter(None, legend))), **place)
     return ax
 
 

@@ -78,8 +78,12 @@ def odds_ratios(
     _name_rows(ax, names, figures)
     _describe(ax, model, [*ratios], level, labels)
     curves = [each.label for each in every if not each.rows]
-    if terms is None and 0 < len(curves) < len(every):
-        note = style.text(f"Also adjusted for a curve in {some(curves, 3)}")
+    is_adjusted = terms is None and 0 < len(curves) < len(every)
+    notes = [f"Also adjusted for a curve in {some(curves, 3)}"] * is_adjusted
+    if divided := [labels.get(name, name) for name in outline.divided(model, every)]:
+        notes.append(f"No one row is the whole effect of {some(divided, 3)}")
+    if notes:
+        note = style.text("\n".join(notes))
         below: dict[str, Any] = {"xycoords": ax.xaxis.label, "textcoords": "offset points"}
         ax.annotate(note, (0.5, 0), (0, -4), ha="center", va="top", **below, **style.NOTE)
     return ax

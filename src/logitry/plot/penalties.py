@@ -54,7 +54,7 @@ def coefficient_path(
         top.tick_params(length=0, labelsize="small", labelcolor=GREY)
         top.set_xlabel("coefficients that are not zero", fontsize="small", color=GREY)
     if len(named):
-        ax.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, fontsize="small")
+        ax.legend(**style.BESIDE, frameon=False, fontsize="small")
     return ax
 
 

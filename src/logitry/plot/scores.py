@@ -1,6 +1,7 @@
 """Pictures of how well probabilities rank and calibrate."""
 
 from collections.abc import Iterator, Mapping
+from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
     from logitry.report.evaluation import Evaluation
 
 _SIZE = (4.8, 4.8)
-_Z = 1.959964  # For 95% intervals.
 
 
 def roc(
@@ -47,17 +47,16 @@ def calibration(
 ) -> Axes:
     """Draw the observed share against the mean probability, in up to ten groups of rows.
 
-    The arguments are those of `roc`. A single curve gets 95% intervals, if its cases are
-    independent. After a bootstrap, the shares are corrected for optimism.
+    The arguments are those of `roc`. A single curve gets intervals at the evaluation's `level`, if
+    its cases are independent. After a bootstrap, the shares are corrected for optimism.
     """
     curves = list(_curves(model, data, label, options, "calibration"))
-    # A rare outcome would crowd its whole curve into one corner.
     highest = max(each[-1]["predicted", "observed"].to_numpy().max() for each in curves)
     bars = None
-    if len(curves) == 1 and (only := curves[0][1]).auc_interval and not only.is_clustered:
-        bars = _wilson(*curves[0][-1]["observed", "weight"].to_numpy().T)
+    if len(curves) == 1 and (only := curves[0][1]).optimism is None and not only.is_clustered:
+        bars = _wilson(only.level, *curves[0][-1]["observed", "weight"].to_numpy().T)
         highest = max(highest, bars.max())
-    ax = _square(ax, 1 if highest > 0.5 else max(1.1 * highest, 1e-9))
+    ax = _square(ax, style.top_probability(highest))
     for k, (name, _, figures, points) in enumerate(curves):
         line = {key: figures[f"calibration_{key}"] for key in ("slope", "intercept")}
         words = ", ".join(f"{key} {x:z.2f}" for key, x in line.items() if x is not None)
@@ -117,8 +116,8 @@ def _square(ax: Axes | None, top: float) -> Axes:
     return ax
 
 
-def _wilson(shares: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def _wilson(level: float, shares: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Wilson's (1927) interval for a proportion."""
-    pull = _Z**2 / sizes
+    pull = NormalDist().inv_cdf((1 - level) / 2) ** 2 / sizes
     margin = np.sqrt(pull * shares * (1 - shares) + pull**2 / 4)
     return (shares + pull / 2 + np.array([-margin, margin])) / (1 + pull)

@@ -13,12 +13,13 @@ else:
     Axes = Any
 
 # From Okabe and Ito's palette, which stays distinct under each kind of colour blindness.
-_PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#b8ad00")
-COLOURS = (*_PALETTE, "#882255", "#332288")  # Two darker ones, so that ten classes all differ.
+PALETTE = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#b8ad00")
+COLOURS = (*PALETTE, "#882255", "#332288")  # Two darker ones, so that ten classes all differ.
 MARKERS = "o^sDvPX"
 DASHES = ("-", (0, (5, 1.5)), (0, (1, 1.2)), (0, (6, 1.5, 1, 1.5)), (0, (2.5, 1.5)))
 INK, GREY, FAINT = "#222222", "#777777", "#dddddd"
 NOTE: dict[str, Any] = {"fontsize": "small", "color": GREY}
+BESIDE: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
 
 
 def axes(ax: Axes | None, size: tuple[float, float] = (6.0, 4.2)) -> Axes:
@@ -62,3 +63,8 @@ def padded(values: Array, share: float = 0.08) -> tuple[float, float]:
     low, high = float(np.min(values)), float(np.max(values))
     room = share * (high - low) or max(1.0, share * abs(high))
     return low - room, high + room
+
+
+def top_probability(highest: float) -> float:
+    """The end of an axis. A rare outcome would crowd its whole curve into one corner."""
+    return 1 if highest > 0.5 else max(1.1 * highest, 1e-9)

@@ -17,6 +17,7 @@ from logitry.cli.page.sample import sample
 from logitry.data.files import Files
 from logitry.errors import recorded_warnings, some
 from logitry.model import Model
+from logitry.plot.style import top_probability
 from logitry.report import layout, outline
 from logitry.report.document import Summary
 from logitry.report.evaluation import amount, headline_figures, is_of_training_rows
@@ -34,9 +35,7 @@ def render(model: Model, files: Files, level: float, **decision: Any) -> str:
     # The latest warnings of a fit are its gravest: separation comes after skipped titles.
     notices = [*reversed(model.notices), *([] if training else [*files.notices, *recorded])]
     coefficients, summary = model.coefficients(level), model.summary(level)
-    # A rare outcome would crowd its whole calibration curve into one corner.
-    highest = evaluation.calibration["predicted", "observed"].to_numpy().max()
-    top = 1 if highest > 0.5 else max(1.1 * highest, 1e-9)
+    top = top_probability(evaluation.calibration["predicted", "observed"].to_numpy().max())
     rows = sample(model, files) if has_effects(model) else None
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
@@ -112,4 +111,4 @@ def _figure(value: float | None) -> str:
 
 
 def _p_value(value: float | None) -> str:
-    return "–" if value is None else "<0.001" if value < 0.001 else f"{value:.3f}"
+    return layout.p_value(value, 3) or "–"

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-# Okabe and Ito's palette, which people with any common colour blindness can tell apart.
-COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555", "#b8ad00")
+from logitry.plot.style import PALETTE
+
+COLOURS = PALETTE
 
 # One wild interval must not squeeze all the others into a dot.
 _MOST_DECADES = 4

@@ -11,6 +11,7 @@ from logitry.cli.page.sample import Sample
 from logitry.data.source import located
 from logitry.matrices import Array
 from logitry.model import Model
+from logitry.plot.style import top_probability
 from logitry.report import outline
 
 _MOST_INPUTS = 100
@@ -59,7 +60,7 @@ def draw_effects(model: Model, sample: Sample, level: float) -> Effects:
             with quietly(notices):
                 found[name] = by, curves(model, located(sample.rows, {}), name, by, None, level)
     highest = max((np.nan_to_num(each.estimates).max() for _, each in found.values()), default=1)
-    top = 1 if highest > 0.7 else max(1.05 * highest, 1e-9)
+    top = top_probability(highest)
     charts = [_chart(name, by, each, top) for name, (by, each) in found.items()]
     axis = outline.probability(model, range(len(model.classes))[-model.schema.width :], {})
     left_out = [name for name in wanted if name not in found]
