@@ -9,7 +9,10 @@ from typing import Any
 _MOVED = {
     "logitry.data.block": "logitry.datasets.block",
     "logitry.model.curve": "logitry.fitted.fitted",
+    "logitry.model.evaluation": "logitry.report.evaluation",
     "logitry.model.frozen": "logitry.fitted.fitted",
+    "logitry.model.layout": "logitry.report.layout",
+    "logitry.model.summary": "logitry.report.document",
     "logitry.objective.coordinates": __name__,
     "logitry.solvers.minibatches": "logitry.solvers.sgd",
 }

@@ -58,6 +58,19 @@ def test_a_pickle_opens_whole(path):
         assert_tells(samples.answers(each, data), known(path))
 
 
+def test_a_pickled_evaluation_and_summary_open():
+    """No sample is stored, since the pickle of a frame depends on the release of Polars."""
+    model = logitry.fit(samples.ROWS, "y ~ x")
+    evaluation, summary = model.evaluate(samples.ROWS), model.summary()
+    del vars(evaluation)["calibration_intercept"], vars(evaluation)["net_benefit"]
+    pickled = pickle.dumps((evaluation, summary), protocol=0)
+    for now, then in {b"report.document": b"report.summary", b".report.": b".model."}.items():
+        pickled = pickled.replace(now, then)
+    opened = pickle.loads(pickled)
+    assert (opened[0].to_dict()["auc"], opened[0].calibration_intercept) == (evaluation.auc, None)
+    assert str(opened[1]) == str(summary)
+
+
 @stored("early-*", "late-*")
 def test_partial_fit_carries_on_from_a_pickle(path):
     opened, (X, _) = pickle.loads(path.read_bytes()), samples.PICKLES[path.stem]

@@ -93,6 +93,10 @@ class Evaluation:
     def __repr__(self) -> str:
         return as_text(self)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle of release 0.1.0 lacks these two."""
+        vars(self).update({"calibration_intercept": None, "net_benefit": pl.DataFrame()} | state)
+
 
 def evaluate(
     model: Fitted,
@@ -100,7 +104,7 @@ def evaluate(
     threshold: float | None,
     costs: Any,
     unknown: Unknown,
-    level: float = 0.95,
+    level: float,
 ) -> Evaluation:
     rule, z = Rule.of(model.classes, threshold, costs), quantile(level)
     source = open_rows(model.schema, rows)
