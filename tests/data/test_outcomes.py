@@ -230,6 +230,7 @@ def test_a_file_cannot_hold_what_was_not_learned(text):
     ("formula", "message"),
     [
         ("cbind(a, b - n) ~ x", r"negative, but b - n is -\d+ in row"),
+        ("y ~ I(a > 0 and b > 0)", "write I.a > 0 & b > 0"),
         ("cbind(a) ~ x", "for each class"),
         ("cbind(a, 10) ~ x", "for each class"),
         ("cbind(a, a) ~ x", "twice"),

@@ -96,7 +96,7 @@ def curves(
 
 def _check(inputs: Mapping[str, Any], variable: Any, by: Any) -> None:
     if not isinstance(variable, str) or variable not in inputs:
-        hint = suggestion(str(variable), inputs) or f" Its inputs are {listing(inputs)}."
+        hint = suggestion(str(variable), inputs) or f" It uses {listing(inputs) or 'none'}."
         raise InputError(f"The model has no input {variable!r}.{hint}")
     if by is not None and (not isinstance(by, str) or by == variable):
         raise InputError(f"by names one column other than {variable!r}, not {by!r}.")
@@ -149,7 +149,7 @@ class _Spread:
 
 
 def _spreads(given: Grid, names: list[str], table: Table) -> tuple:
-    table, weights, _ = given.schema.rows(given._with_columns(table))
+    table, weights, _ = given.schema.rows(given.with_columns(table))
     weights = np.ones(table.n_rows) if weights is None else weights
     columns = map(table.numbers, names)
     return table.n_rows, *(_Spread.of(values, weights, values) for values in columns)

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 import scipy
 
-from logitry.analysis.tables import frame, require_errors
+from logitry.analysis.tables import frame, objective_of, require_errors
 from logitry.data.source import Located, Source
 from logitry.data.tables.table import Table
 from logitry.errors import (
@@ -36,7 +36,7 @@ from logitry.inference.delta import Gradients, lengths
 from logitry.inference.maximum import settle
 from logitry.inference.rows import tiles
 from logitry.matrices import Array, Matrix
-from logitry.objective import Objective, WholeHessian
+from logitry.objective import WholeHessian
 
 _COLUMNS = ("probability", "residual", "pearson", "leverage", "cooks_distance")
 # A row whose leverage is this near 1 has a parameter to itself.
@@ -106,9 +106,7 @@ def _own_factor(model: Fitted, inference: Inference, source: Source) -> Array | 
     """The factor of the inverse information, which a sandwich does not keep."""
     if inference.cov == "model" or inference.covariance_factor is None:
         return inference.covariance_factor
-    schema = model.schema
-    dataset = source.dataset(schema.encode, len(schema.classes))
-    basis = Basis.of(Objective.of(dataset, schema.intercept, schema.family))
+    basis = Basis.of(objective_of(model.schema, source))
     objective, theta = basis.anchored, basis.anchored.project(basis.theta(model._parameters))
     if inference.separation:
         limit = settle(basis, basis.objective.evaluate(theta))

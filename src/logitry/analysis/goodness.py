@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from logitry.analysis.diagnostics import Cases
-from logitry.analysis.tables import chi_square_tests, inference_of, profile_of
+from logitry.analysis.tables import chi_square_tests, inference_of, objective_of, profile_of
 from logitry.data.encoding.bases import Distribution
 from logitry.data.source import Located, Source
 from logitry.data.tables.table import Table
@@ -20,7 +20,6 @@ from logitry.fitted.fitted import Fitted
 from logitry.fitted.rows import open_training_rows
 from logitry.inference import Inference, wording
 from logitry.matrices import Array
-from logitry.objective import Objective
 
 _GROUPS = 10
 # Equal rows must share a group, though products in different chunks may round differently.
@@ -36,14 +35,16 @@ def goodness_of_fit(model: Fitted, data: Located) -> pl.DataFrame:
     if model.report and model.report.status == "max_iter":
         raise InputError("Tests of fit need a fit that reached its optimum. Raise max_iter.")
     source = open_training_rows(model, data)
-    risks, n_groups, pearson = source.reduce(partial(_first_pass, model))
+    risks, n_groups, n_mixed, deviance, pearson = source.reduce(partial(_first_pass, model))
     tests = {
         "likelihood_ratio": _likelihood_ratio(model, inference, source),
         "hosmer_lemeshow": _hosmer_lemeshow(model, inference, source, risks),
     }
-    if model.residual_df and model.residual_deviance is not None and _has_trials(model, n_groups):
-        tests["deviance"] = model.residual_deviance, model.residual_df
-        tests["pearson"] = pearson, model.residual_df
+    # Release 0.1.0 did not store whether the rows were grouped, but their shares tell.
+    is_grouped = model.residual_df is not None or n_mixed
+    residual_df = n_groups * (len(model.classes) - 1) - inference.n_parameters
+    if is_grouped and residual_df > 0 and _has_trials(model, n_groups):
+        tests |= {"deviance": (deviance, residual_df), "pearson": (pearson, residual_df)}
     tests = {name: test for name, test in tests.items() if test[1] > 0}
     statistic, df = np.reshape(list(tests.values()), (-1, 2)).T
     result = chi_square_tests({"test": list(tests)}, statistic, df)
@@ -66,8 +67,7 @@ def goodness_of_fit(model: Fitted, data: Located) -> pl.DataFrame:
 def _likelihood_ratio(model: Fitted, inference: Inference, source: Source) -> tuple[float, int]:
     schema, gain = model.schema, (model.log_likelihood or 0) - inference.null_log_likelihood
     if model.firth:  # Both fits keep the whole model's correction, as in `lr_tests`.
-        dataset = source.dataset(schema.encode, len(schema.classes))
-        profile = profile_of(model, Objective.of(dataset, schema.intercept, schema.family))
+        profile = profile_of(model, objective_of(schema, source))
         every = np.arange(schema.design.n_columns)
         gain = profile.without(every[:0])[0] - profile.without(every)[0]
     return 2 * max(gain, 0), inference.n_parameters - schema.intercept * (len(schema.classes) - 1)
@@ -100,10 +100,12 @@ def _has_trials(model: Fitted, n_groups: int) -> bool:
     return True
 
 
-def _first_pass(model: Fitted, table: Table) -> tuple[Distribution, int, float]:
+def _first_pass(model: Fitted, table: Table) -> tuple[Distribution, int, int, float, float]:
+    """The risks, the rows, those that hold several classes, the deviance and Pearson's sum."""
     cases = Cases.of(model, table)
-    risks = Distribution.of(_risks(cases), cases.weights)
-    return risks, len(cases.weights), float((cases.pearson**2).sum())
+    counts = len(cases.weights), int((cases.shares.max(axis=1) < 1).sum())
+    sums = float(cases.deviances.sum()), float((cases.pearson**2).sum())
+    return Distribution.of(_risks(cases), cases.weights), *counts, *sums
 
 
 def _by_group(model: Fitted, edges: Array, table: Table) -> Array:

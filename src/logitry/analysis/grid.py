@@ -109,7 +109,7 @@ class Grid:
         )
 
     def _sums(self, summed: Summed, at: dict[str, Any], table: Table) -> "_Groups":
-        table, weights, _ = self.schema.rows(self._with_columns(table))
+        table, weights, _ = self.schema.rows(self.with_columns(table))
         weights, sums = np.ones(table.n_rows) if weights is None else weights, {}
         for key, places in self._groups(table):
             part, found = table.take(places), []
@@ -120,7 +120,7 @@ class Grid:
             sums[key] = weights[places].sum(), *map(np.concatenate, zip(*found, strict=True))
         return _Groups(self, sums)
 
-    def _with_columns(self, table: Table) -> Table:
+    def with_columns(self, table: Table) -> Table:
         """Name the columns of an array, and fill in those that only `at` gives."""
         design = self.schema.design
         if table.matrix is not None and (self.at or self.by):
@@ -181,7 +181,7 @@ class _Groups:
 def _values(schema: Schema, name: Any, values: Any) -> list[Label]:
     inputs = dict.fromkeys(schema.offset) | schema.design.inputs
     if name not in inputs:
-        near = suggestion(str(name), inputs) or f" It uses {listing(inputs)}."
+        near = suggestion(str(name), inputs) or f" It uses {listing(inputs) or 'none'}."
         raise InputError(f"at names {name!r}, which is not a column that the model uses.{near}")
     if isinstance(values, np.ndarray):
         values = values.tolist() if values.dtype.kind != "M" else list(values.ravel())

@@ -14,7 +14,7 @@ import scipy
 
 from logitry.data.encoding.design import Design
 from logitry.data.encoding.schema import Schema
-from logitry.data.source import Located
+from logitry.data.source import Located, Source
 from logitry.data.tables.table import Table
 from logitry.errors import InputError
 from logitry.families import per_class
@@ -230,11 +230,13 @@ def likelihood_based(model: Fitted, what: str) -> Inference:
 @contextmanager
 def training_objective(model: Fitted, rows: Located) -> Iterator[Objective]:
     """Check that these are the rows of the fit, and hold the threads that refits run on."""
-    schema = model.schema
     with rows.resources.claimed() as resources:
-        source = open_training_rows(model, Located(rows.data, resources))
-        dataset = source.dataset(schema.encode, len(schema.classes))
-        yield Objective.of(dataset, schema.intercept, schema.family)
+        yield objective_of(model.schema, open_training_rows(model, Located(rows.data, resources)))
+
+
+def objective_of(schema: Schema, source: Source) -> Objective:
+    dataset = source.dataset(schema.encode, len(schema.classes))
+    return Objective.of(dataset, schema.intercept, schema.family)
 
 
 def profile_of(model: Fitted, objective: Objective) -> Profile:

@@ -51,6 +51,8 @@ OUTERMOST = {
 SYMBOLS = {
     "&": "For an interaction, write a:b. For two conditions, write I(a > 0 & b > 0).",
     "|": f"{GROUPS} For either of two conditions, write I(a > 0 | b > 0).",
+    "and": "For two conditions, write I(a > 0 & b > 0).",
+    "or": "For either of two conditions, write I(a > 0 | b > 0).",
     "!": "For the opposite of a condition, write x == 0 or x != 1.",
     "#": "For an interaction, write a:b, or a * b to have the main effects too.",
     "%": "For b within a, write a / b. There is no %in%, and no remainder.",

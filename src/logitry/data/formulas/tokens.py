@@ -101,7 +101,7 @@ class Tokens:
         hint = f" {_QUOTE_IT}" if token.kind in ("name", "number", "stray") else ""
         if self.at(*COMPARISONS):
             hint = " A comparison goes inside I(...), as in I(age >= 65)."
-        elif token.kind in ("stray", "symbol") and token.text in foreign.SYMBOLS:
+        elif token.kind in ("stray", "symbol", "name") and token.text in foreign.SYMBOLS:
             hint = f" {foreign.SYMBOLS[token.text]} {_QUOTE_IT}"  # It may be part of a name.
         return self.error(f"Expected {wanted} but found {found}.{hint}")
 
