@@ -14,8 +14,7 @@ from logitry.data.encoding.design import Design
 from logitry.data.encoding.predictors import Factor, Numeric, Predictor, columns_used
 from logitry.data.formulas.expressions import Expression
 from logitry.errors import InputError, LogitryWarning, listing, warn
-from logitry.fitted.fitted import Fitted
-from logitry.inference import wording
+from logitry.fitted.fitted import Fitted, fitted_in
 
 # Sums over the same rows agree to this share, even if one fit read them in single precision.
 SAME = 1e-6
@@ -30,8 +29,12 @@ def compare(models: Mapping[Any, Fitted] | Sequence[Fitted]) -> pl.DataFrame:
     """
     named = named_models(models, "compare")
     for name, model in named:
-        if inference_of(model, "Comparisons").class_weighted:
-            raise InputError(f"Model {name!r} cannot be compared. {wording.CLASS_WEIGHTED}")
+        inference_of(model, "Comparisons")
+        if reason := model._why_no_likelihood:
+            raise InputError(
+                f"Model {name!r} cannot be compared. {reason} Use wald_tests or "
+                "contrast(joint=True) on the larger model."
+            )
         if model.report and model.report.status == "max_iter":
             raise InputError(f"Model {name!r} did not reach its optimum. Raise max_iter.")
     for place, (name, model) in enumerate(named):
@@ -58,12 +61,11 @@ def named_models(models: Any, function: str) -> list[tuple[str, Fitted]]:
     else:
         raise InputError(f"{function} takes a dict or a list of models, not {models!r:.60}.")
     for name, model in named:
-        if not isinstance(model, Fitted):
-            hint = " Pass the estimator's model_." * hasattr(model, "model_")
-            raise InputError(f"Model {name!r} is a {type(model).__name__}, and not a Model.{hint}")
+        if fitted_in(model) is None:
+            raise InputError(f"Model {name!r} is a {type(model).__name__}, and not a Model.")
     if not named:
         raise InputError(f"{function} needs some models, and was given none.")
-    return named
+    return [(name, fitted_in(model)) for name, model in named]
 
 
 def _difference(a: Fitted, b: Fitted) -> str | None:

@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 import scipy
 
-from logitry.analysis.tables import frame, require_errors
+from logitry.analysis.tables import frame, objective_of, require_errors
 from logitry.data.source import Located, Source
 from logitry.data.tables.table import Table
 from logitry.errors import (
@@ -36,7 +36,7 @@ from logitry.inference.delta import Gradients, lengths
 from logitry.inference.maximum import settle
 from logitry.inference.rows import tiles
 from logitry.matrices import Array, Matrix
-from logitry.objective import Objective, WholeHessian
+from logitry.objective import WholeHessian
 
 _COLUMNS = ("probability", "residual", "pearson", "leverage", "cooks_distance")
 # A row whose leverage is this near 1 has a parameter to itself.
@@ -106,9 +106,7 @@ def _own_factor(model: Fitted, inference: Inference, source: Source) -> Array | 
     """The factor of the inverse information, which a sandwich does not keep."""
     if inference.cov == "model" or inference.covariance_factor is None:
         return inference.covariance_factor
-    schema = model.schema
-    dataset = source.dataset(schema.encode, len(schema.classes))
-    basis = Basis.of(Objective.of(dataset, schema.intercept, schema.family))
+    basis = Basis.of(objective_of(model.schema, source))
     objective, theta = basis.anchored, basis.anchored.project(basis.theta(model._parameters))
     if inference.separation:
         limit = settle(basis, basis.objective.evaluate(theta))
@@ -197,10 +195,12 @@ def vif(model: Fitted) -> pl.DataFrame:
     is_free = errors > 0
     root = _triangle((factor[is_free] / errors[is_free, None]).T)
     rank = np.sum(np.abs(root.diagonal()) > _SINGULAR * (inference.cov != "model"))
-    if min(rank, (inference.n_clusters or np.inf) - 1) < is_free.sum():
+    if min(rank, inference.cluster_df or np.inf) < is_free.sum():
+        kind = "a survey's" if inference.n_strata else f"cov={inference.cov!r}"
+        remedy = "without the design" if inference.n_strata else "with the default covariance"
         raise InputError(
-            f"The covariance of the slopes is singular, as cov={inference.cov!r} is with too few "
-            "clusters or rows. For variance inflation factors, fit with the default covariance."
+            f"The covariance of the slopes is singular, as {kind} is with too few clusters or "
+            f"rows. For variance inflation factors, fit {remedy}."
         )
     inverse = scipy.linalg.solve_triangular(root, np.eye(len(root)))
     starts = np.append(0, is_free.sum(axis=1).cumsum())

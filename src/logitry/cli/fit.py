@@ -43,6 +43,7 @@ _READ_AHEAD_BYTES = range(16 << 20, 1 << 30)
 @click.option("-o", "--output", metavar="FILE", help="Save the model, as JSON.")
 @fit_options.columns
 @fit_options.estimation
+@fit_options.design
 @fit_options.testing
 @presenting
 @options.reading
@@ -87,7 +88,8 @@ def _fit(
         from logitry.fitting.out_of_sample import Scheme, fit_and_validate
 
         interval: dict[str, Any] = {} if "bootstrap" in scheme else {"level": level}
-        return fit_and_validate(files, Scheme(**scheme | interval), **keywords)
+        seed = keywords.pop("seed", None)
+        return fit_and_validate(files, Scheme(**scheme | interval, seed=seed), **keywords)
     from logitry import fitting
     from logitry.datasets.cluster import connect
 

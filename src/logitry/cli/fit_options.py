@@ -38,6 +38,15 @@ columns = group(
     },
 )
 
+design = group(
+    "Survey design (with --cluster)",
+    {
+        "--sampling-weights": option("Survey or inverse-probability weights.", "COLUMN"),
+        "--strata": option("The strata, in which any clusters are nested.", "COLUMN"),
+        "--subset": option("True in the rows to analyse. The others stay in the design.", "COLUMN"),
+    },
+)
+
 estimation = group(
     "Estimation",
     {
@@ -85,7 +94,9 @@ testing = group(
             type=click.IntRange(min=2),
         ),
         "--seed": option(
-            "For drawing rows, here and in --alpha cv (default 0).", "N", type=click.IntRange(min=0)
+            "For drawing these rows (default 0). Alone or with --cv, for the folds of --alpha cv.",
+            "N",
+            type=click.IntRange(min=0),
         ),
     },
 )

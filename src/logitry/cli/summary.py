@@ -91,6 +91,8 @@ class Presentation:
         )
         parts = [style.document(replace(summary, notes=tuple(notes)))]
         for name, table in extras.items():
+            if model._df and {"z", "t", "p_value"} & {*table.columns} == {"z", "p_value"}:
+                table = table.rename({"z": "t"})  # As a survey's summary heads it.
             parts += [style.remark(self.tables.title(name)), style.table(table)]
         if model.training_error_rate is not None:
             parts.append(

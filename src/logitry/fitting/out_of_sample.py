@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from logitry.analysis.delong import Influences
+from logitry.analysis.delong import Influences, survey_sums
 from logitry.analysis.evaluation import Totals, log_proba_of
 from logitry.analysis.optimism import Optimism
-from logitry.analysis.tables import quantile
+from logitry.analysis.reference import quantile
 from logitry.data.source import (
     MemorySource,
     column_names,
@@ -39,9 +39,9 @@ from logitry.fitting.folds import Folds, holding_out
 from logitry.fitting.options import USUAL_FOLDS
 from logitry.fitting.preparation import prepared, refuse_formula_as_data
 from logitry.fitting.recipe import Recipe
-from logitry.fitting.resampling import HeldOut, Split, bootstrap_splits, resample
+from logitry.fitting.resampling import HeldOut, Split, bootstrap_splits, resample, survey_splits
 from logitry.fitting.settings import require_count
-from logitry.matrices import Array
+from logitry.matrices import Array, to_numpy
 from logitry.model import Model
 from logitry.report.evaluation import Evaluation
 
@@ -73,12 +73,12 @@ def validate(
     folds: test every row with a refit that did not see it. The default is 10 folds.
     holdout: test this share of the rows with one refit on the others.
     bootstrap: correct the model's own figures for their optimism, as found in this many samples.
-    seed: for drawing the rows, and for the folds of alpha="cv".
+    seed: for drawing the rows. If `cv` is given, it also deals the folds of alpha="cv".
     level, threshold, costs: as in `Model.evaluate`.
-    options: those of `fit`. A `cluster` is held out, or drawn, whole.
+    options: those of `fit`. A `cluster` is held out, or drawn, whole, and within its `strata`.
     """
-    scheme = Scheme(folds, holdout, bootstrap, level, threshold, costs)
-    return fit_and_validate(data, scheme, formula, seed=seed, **options)[1]
+    scheme = Scheme(folds, holdout, bootstrap, seed, level, threshold, costs)
+    return fit_and_validate(data, scheme, formula, **options)[1]
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,7 @@ class Scheme:
     folds: int | None = None
     holdout: Any = None
     bootstrap: int | None = None
+    seed: int | None = None
     level: float = 0.95
     threshold: float | None = None
     costs: Any = None
@@ -97,6 +98,7 @@ class Scheme:
             raise InputError("Give only one of folds=, holdout= and bootstrap=.")
         require_count("folds", self.folds, 2)
         require_count("bootstrap", self.bootstrap, 2, ", such as 200")
+        require_count("seed", self.seed, 0)
         if (self.bootstrap or 0) > _MOST_SAMPLES:
             raise InputError(f"bootstrap is at most {_MOST_SAMPLES:,}. A few hundred will do.")
         if self.holdout is not None and not (
@@ -115,7 +117,9 @@ def fit_and_validate(
 ) -> tuple[Model, Evaluation]:
     if isinstance(data, Model):
         raise InputError("validate refits, so it takes the data and the formula, as fit does.")
-    options = options_of(formula, given, is_tested=True)
+    # Testing on other rows must not change the model, unless its own folds were asked for.
+    seed = None if given.get("cv") is None else scheme.seed
+    options = options_of(formula, given | {"seed": seed}, is_tested=True)
     refuse_formula_as_data(data, options)
     data, resources = located(data, {**options.read_options, "memory_limit": options.memory_limit})
     if is_dask(data):
@@ -135,7 +139,7 @@ def fit_and_validate(
 def _hold_out(recipe: Recipe, scheme: Scheme, rule: Rule) -> dict[str, Any]:
     """Pool the predictions for the rows that were held out."""
     _warn_of_heavy_rows(recipe)
-    dataset, seed = recipe.dataset, recipe.options.seed or 0
+    dataset, seed = recipe.dataset, scheme.seed or 0
     if scheme.holdout is None:
         folds = Folds.exactly(dataset, scheme.folds or USUAL_FOLDS, seed)
         splits = folds.splits()
@@ -155,7 +159,12 @@ def _hold_out(recipe: Recipe, scheme: Scheme, rule: Rule) -> dict[str, Any]:
     block, n_rows = recipe.outcomes.rows(places), len(np.unique(recipe.rows[places]))
     totals = Totals.of(block.labels, log_proba, block.weights, rule, n_rows, recipe.model.n_dropped)
     influences = Influences(totals.ordered)
-    interval = influences.interval(influences.of_rows(block, log_proba), quantile(scheme.level))
+    if survey := recipe.model.schema.survey:
+        parts = block.frequencies * influences.by_row(block, log_proba)
+        units = survey_sums(survey, recipe.whole, recipe.table, recipe.rows[places], parts)
+        interval = influences.survey_interval(units, scheme.level)
+    else:
+        interval = influences.interval(influences.of_rows(block, log_proba), quantile(scheme.level))
     method = f"{len(splits)}-fold cross-validation"
     if scheme.holdout:
         method = f"a holdout of {n_rows:,} rows and a refit on {recipe.table.n_rows - n_rows:,}"
@@ -177,7 +186,7 @@ def _bootstrap(recipe: Recipe, scheme: Scheme, rule: Rule) -> dict[str, Any]:
         whole = Totals.of(block.labels, log_proba, block.weights, rule, len(block))
         return optimism.measures(sample), optimism.measures(whole)
 
-    splits = bootstrap_splits(*_units(recipe), n_samples, recipe.options.seed or 0)
+    splits = _samples(recipe, n_samples, scheme.seed or 0)
     samples, failures = _refits(recipe, recipe.dataset, splits, measures)
     if failures:
         message = f"{len(failures):,} of {n_samples:,} bootstrap samples could not be fitted"
@@ -226,18 +235,19 @@ def _refits(
     return tests, [why for status, why in results if not status]
 
 
-def _units(recipe: Recipe) -> tuple[Array, Array | None]:
-    """What a bootstrap draws: clusters, or the cases that weights count, or else rows."""
+def _samples(recipe: Recipe, n_samples: int, seed: int) -> list[Split]:
+    """A bootstrap draws clusters, or the cases that weights count, or else rows."""
     block = recipe.outcomes
-    if block.clusters is not None:
-        return block.clusters, None
-    if block.weights is not None:
+    units = recipe.rows if block.clusters is None else block.clusters
+    if design := recipe.problem.units:
+        return survey_splits(units, to_numpy(block.strata), design.sizes, n_samples, seed)
+    if block.clusters is None and block.weights is not None:
         totals = np.bincount(recipe.rows, block.weights)
         is_whole = np.allclose(totals, totals.round(), rtol=1e-12, atol=0)
         # The shares of a row that stands for one case are soft labels, and no counts.
         if is_whole and len(totals) < round(totals.sum()) < 2**53:
-            return np.arange(len(block)), block.weights
-    return recipe.rows, None
+            return bootstrap_splits(np.arange(len(block)), block.weights, n_samples, seed)
+    return bootstrap_splits(units, None, n_samples, seed)
 
 
 def _warn_of_many_terms(recipe: Recipe) -> None:
