@@ -8,7 +8,6 @@ the scaling that gives it meaning, and return sums over the rows in θ.
 This is the array-API path. A family with passes of its own in the core overrides it where it can.
 """
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from typing import ClassVar, Self
 
@@ -17,6 +16,9 @@ from numpy.typing import DTypeLike
 
 from logitry.datasets import Block
 from logitry.matrices import Array, Matrix, Rows, Scaling, namespace, take_rows, to_numpy
+
+# The offset that rules out the wrong class of a row.
+CLOSED = 1e100
 
 
 @dataclass(frozen=True)
@@ -80,19 +82,20 @@ class CurvedBlock:
 
 
 @dataclass(frozen=True)
-class Family(ABC):
+class Family:
     n_classes: int
 
+    name: ClassVar[str] = "auto"  # As `family=` gives it.
     # The proofs of a gap and the verdict on separation are derived for softmax's cross-entropy.
     is_cross_entropy: ClassVar[bool] = False
     # Whether adding one number to all of a row's activations leaves its loss unchanged.
     shift_invariant: ClassVar[bool] = False
-    # Whether the rows of a `Block.sets` share one loss. They are then never sampled one by one.
+    # Whether the loss of a `Block.sets` is no sum over its rows, which are then never sampled.
     in_sets: ClassVar[bool] = False
 
     @property
     def width(self) -> int:
-        """The number of activations in a row. Of two classes, the first scores zero."""
+        """The number of columns of θ. Of two classes, the first scores zero."""
         return 1 if self.n_classes == 2 else self.n_classes
 
     @property
@@ -100,16 +103,30 @@ class Family(ABC):
         """How many of the last columns are the family's, such as cut-points. All fits keep them."""
         return 0
 
-    def start(self, size: int, class_weights: Array) -> Array:
+    @property
+    def n_labels(self) -> int:
+        return self.n_classes
+
+    def arranged(self, block: Block) -> Block:
+        """Return the rows that the loss reads, with any columns and labels of the family's own."""
+        return block
+
+    def cases(self, label_weights: Array) -> Array:
+        """Turn the weight of each of those labels into the weights that the mean loss is over."""
+        return label_weights
+
+    def start(self, size: int, label_weights: Array) -> Array:
         """Return the θ of a model without slopes."""
         return np.zeros((size, self.width))
 
-    @abstractmethod
+    # A family supplies these two, or else overrides the three after them.
+
     def evaluate(self, A: Array, block: Block) -> tuple[float, Array]:
         """Return the weighted sum of the losses, and its derivative in each activation."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def curvature(self, A: Array, block: Block) -> CurvedBlock: ...
+    def curvature(self, A: Array, block: Block) -> CurvedBlock:
+        raise NotImplementedError
 
     def loss_and_gradient(
         self, block: Block, scaling: Scaling, theta: Array
@@ -126,6 +143,46 @@ class Family(ABC):
         """Return (n, width), without the weights. Times (1, x), these are the rows' scores."""
         unweighted = replace(block, weights=None)
         return to_numpy(self.evaluate(block.activations(coefficients), unweighted)[1])
+
+    # A model's coefficients have a column for each activation, and θ may be a shorter form of them.
+
+    @property
+    def n_activations(self) -> int:
+        return self.width
+
+    @property
+    def reported(self) -> range:
+        """The classes whose probabilities are shown. Of two, the first is implied."""
+        return range(self.n_classes == 2, self.n_classes)
+
+    def widened(self, compact: Array) -> Array:
+        """Map coefficients laid out as θ, or a stack of directions, to those of the model."""
+        return compact
+
+    def compact(self, wide: Array) -> Array:
+        return wide
+
+    # A likelihood has no maximum just if some logistic or softmax regression is separated.
+
+    def pairs(self, block: Block) -> Block:
+        """Return the rows of that regression. Their columns are the same."""
+        return block
+
+    def closing(self, block: Block, closed: Array) -> Block:
+        """Return the limit of a block, given a mask of the `pairs` that separation has closed."""
+        return shifted(block, CLOSED * (closed * (2 * self.pairs(block).labels - 1))[:, None])
+
+    def beyond(self, direction: Array) -> Self:
+        """Return the limit of the family itself, far along a direction that separates."""
+        return self
+
+    def certain(self, block: Block, closed: Array) -> tuple[Array, int]:
+        """Count the rows of each class that are predicted perfectly, and those partly so."""
+        return np.bincount(block.labels[closed], minlength=self.n_classes), 0
+
+
+def shifted(block: Block, offset: Array) -> Block:
+    return replace(block, offset=offset + (0 if block.offset is None else to_numpy(block.offset)))
 
 
 def weigh(values: Array, weights: Array | None) -> Array:

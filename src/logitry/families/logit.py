@@ -118,11 +118,6 @@ class Logit(Family):
     is_cross_entropy = True
     curved_block: ClassVar[type[CurvedLogit]]
 
-    @property
-    def reported(self) -> range:
-        """The classes that have an activation of their own."""
-        return range(self.n_classes - self.width, self.n_classes)
-
     def start(self, size: int, class_weights: Array) -> Array:
         """Every row gets each class's share."""
         theta, shares = np.zeros((size, self.width)), class_weights / class_weights.sum()
@@ -144,6 +139,41 @@ class Logit(Family):
             return super().curved(block, scaling, theta)
         values = passes.row_curvature(X, scaling, block.offset, theta)
         return self.curved_block(block.X, values, block.weights)
+
+    # Prediction, from (n, width) activations.
+
+    def log_probabilities(self, A: Array) -> Array:
+        return log_probabilities(A)
+
+    def probabilities(self, A: Array) -> Array:
+        return probabilities(A)
+
+    def likeliest(self, A: Array, cut: float = 0.0) -> Array:
+        return likeliest(A, cut)
+
+    def slopes(self, chances: Array, k: int) -> Array:
+        """The derivative of class k's probability in each activation, given all (n, K) of them."""
+        if self.width == 1:
+            return (chances[:, 0] * chances[:, 1])[:, None]
+        slopes = chances * -chances[:, k : k + 1]
+        slopes[:, k] += chances[:, k]
+        return slopes
+
+    def curving(self, chances: Array, k: int, rates: Array) -> Array:
+        """The derivative of those `slopes`, as the activations move at some rates."""
+        rates = per_class(rates)
+        rates = rates - (chances * rates).sum(axis=1, keepdims=True)
+        own = self.slopes(chances, k) * rates[:, k : k + 1]
+        return own - chances[:, k : k + 1] * per_activation(chances * rates)
+
+    def log_odds(self, A: Array) -> tuple[Array, Array]:
+        """Each reported class against the rest, (n, m), and the slopes of that, (n, m, width)."""
+        is_own = np.eye(self.n_classes, dtype=bool)[self.reported]
+        rivals = np.where(is_own, -np.inf, per_class(A)[:, None])
+        total = np.logaddexp.reduce(rivals, axis=2)
+        return A - total, np.where(is_own, 1, -np.exp(rivals - total[..., None]))[
+            ..., self.reported
+        ]
 
 
 class Binomial(Logit):

@@ -70,7 +70,7 @@ class Caveats:
         cls, schema: Schema, redundant: Sequence[Redundancy], unknown: Unknown, table: Table
     ) -> "Caveats":
         count = 0
-        if redundant:
+        if redundant and schema.within is None:  # There, the equations hold only within sets.
             X = schema.design.matrix(table.take(schema.complete(table)), "ignore")
             count = int(undetermined(redundant, X).sum())
         return cls(count, count_unseen(schema, table) if unknown == "ignore" else 0)

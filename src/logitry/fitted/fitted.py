@@ -63,16 +63,21 @@ class Fitted:
     residual_deviance: float | None = None
     residual_df: int | None = None
     pseudo_log_likelihood: float | None = None
+    n_sets: int | None = None
+    n_uninformative_sets: int | None = None
 
     def __post_init__(self) -> None:
         width, n_columns = self.schema.width, self.schema.design.n_columns
-        for name, shape in (("coef", (width, n_columns)), ("intercept", (width,))):
+        shapes = {"coef": (self.schema.family.width, n_columns), "intercept": (width,)}
+        for name, shape in shapes.items():
             values = np.array(getattr(self, name), dtype=float, order="C")
             if values.shape != shape:
                 raise InputError(f"{name} must have the shape {shape}, not {values.shape}.")
             if not np.isfinite(values).all():
                 raise InputError(f"{name} must be finite.")
             object.__setattr__(self, name, values)
+        if self.schema.ordered and (np.diff(self.intercept) > 0).any():
+            raise InputError("The cut-points of an ordinal model must rise.")
         for name in ("dropped", "left_out"):
             object.__setattr__(self, name, FrozenDict(getattr(self, name)))
         for part in (self.coef, self.intercept, self.inference, self.validation):
@@ -95,6 +100,15 @@ class Fitted:
         return self.schema.design.terms
 
     @property
+    def family(self) -> str:
+        return self.schema.family.name
+
+    @property
+    def cut_points(self) -> np.ndarray | None:
+        """Of an ordinal model: logit P(y ≤ k) = cut_points[k] - coef · x."""
+        return -self.intercept if self.schema.ordered else None
+
+    @property
     def n_parameters(self) -> int | None:
         """The number of estimable coefficients, which a penalised model does not have."""
         return None if self.inference is None else self.inference.n_parameters
@@ -110,7 +124,24 @@ class Fitted:
     @cached_property
     def _parameters(self) -> np.ndarray:
         """(1 + p, width), with the intercepts first."""
-        return np.ascontiguousarray(np.vstack([self.intercept, self.coef.T]))
+        slopes = np.broadcast_to(self.coef.T, (self.coef.shape[1], len(self.intercept)))
+        return np.ascontiguousarray(np.vstack([self.intercept, slopes]))
+
+    @property
+    def _slopes(self) -> range:
+        """The columns of the parameters whose slopes are reported. Cut-points share theirs."""
+        width = self.schema.family.width
+        return range(width > 1 and self.inference is not None, width)
+
+    @property
+    def _intercept_names(self) -> list[str]:
+        if self.schema.ordered:
+            return wording.cut_names(self.classes)
+        return ["Intercept"] * self.schema.intercept
+
+    def _refuse_family(self, what: str, **reasons: str) -> None:
+        if reason := reasons.get(self.family):
+            raise InputError(f"{what} are not defined for family={self.family!r}, {reason}")
 
     @property
     def _redundant(self) -> tuple[Redundancy, ...]:

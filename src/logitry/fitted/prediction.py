@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from logitry.data.encoding.predictors import Unknown, checked
+from logitry.data.encoding.predictors import Factor, Unknown, checked
 from logitry.data.encoding.schema import Schema
-from logitry.data.source import is_dask, located
+from logitry.data.source import Source, is_dask, located
 from logitry.data.tables.columns import Label
 from logitry.data.tables.table import Table
 from logitry.errors import InputError, suggestion
-from logitry.families import likeliest, log_probabilities
+from logitry.families import Predicting, logit
 from logitry.fitted.estimable import Caveats
 from logitry.fitted.fitted import Fitted
 from logitry.fitted.rows import open_rows
+from logitry.fitted.sets import Leaders, Rivals, sets_in
 from logitry.matrices import Array, Dense, is_finite, to_numpy
 
 # From (n, width) activations to whatever is predicted.
@@ -33,23 +34,56 @@ def predict(
         return finish(activations)
     rows = located(data, read_options)
     source = open_rows(schema, rows, labelled=False)
-    predictions = source.map(partial(predict_table, schema, model._parameters, finish, unknown))
+    rivals = None if finish is squeeze else rivals_in(model, source, unknown)
+    each = partial(predict_table, schema, model._parameters, finish, unknown, rivals=rivals)
+    predictions = source.map(each)
     # Dask's predictions are lazy, so nothing may count them.
     if (model._redundant or unknown == "ignore") and not is_dask(rows.data):
         source.reduce(partial(Caveats.of, schema, model._redundant, unknown)).warn(schema)
     return predictions
 
 
-def predict_table(
-    schema: Schema, parameters: np.ndarray, finish: Finish, unknown: Unknown, table: Table
-) -> np.ndarray:
-    complete = schema.complete(table)
-    rows = table.take(complete)
+def rivals_in(model: Fitted, source: Source, unknown: Unknown) -> Rivals | None:
+    """A conditional model's prediction for a row depends on the others in its set."""
+    if model.schema.within is None:
+        return None
+    sets = sets_in(model.schema, source)
+    parts = source.reduce(partial(_leaders, model.schema, model._parameters, unknown, sets))
+    return Rivals(sets, Leaders.among(*map(np.concatenate, zip(*parts, strict=True))))
+
+
+def _leaders(
+    schema: Schema, parameters: np.ndarray, unknown: Unknown, sets: Factor, table: Table
+) -> list[Leaders]:
+    rows = table.take(schema.complete(table))
+    top = _activations(schema, parameters, unknown, rows)[:, 0]
+    return [Leaders.among(sets.codes(rows), top, np.full(len(top), -np.inf))]
+
+
+def _activations(schema: Schema, parameters: np.ndarray, unknown: Unknown, rows: Table) -> Array:
     with np.errstate(over="ignore", invalid="ignore"):
         activations = schema.design.dot(rows, parameters[1:], unknown) + parameters[0]
         if schema.offset:
             activations += schema.offsets(rows)
     refuse_overflow(activations, partial(overflow_in, rows))
+    return activations
+
+
+def predict_table(
+    schema: Schema,
+    parameters: np.ndarray,
+    finish: Finish,
+    unknown: Unknown,
+    table: Table,
+    rivals: Rivals | None = None,
+) -> np.ndarray:
+    complete = schema.complete(table)
+    rows = table.take(complete)
+    activations = _activations(schema, parameters, unknown, rows)
+    if rivals and isinstance(finish, Decision) and finish.rule is None:
+        activations = rivals.lead(rows, activations) if finish.cut is None else activations
+    elif rivals:
+        activations = rivals.log_odds(rows, activations)
     result = finish(activations)
     if complete is None:
         return result
@@ -79,7 +113,7 @@ def overflow_in(table: Table, rows: Array) -> str:
 def _quick_activations(schema: Schema, parameters: np.ndarray, data: Any) -> np.ndarray | None:
     """The activations of a plain array of finite floats, or None if `data` is anything else."""
     design = schema.design
-    if type(data) is not np.ndarray or data.dtype != float or schema.offset:
+    if type(data) is not np.ndarray or data.dtype != float or schema.offset or schema.within:
         return None
     if data.shape[1:] != (design.n_columns,) or not design.is_plain:
         return None
@@ -133,27 +167,35 @@ class Decision:
     """Picks a class from the activations. A tie goes to the earlier class."""
 
     labels: np.ndarray
+    family: Predicting
     rule: Rule | None
-    cut: float = 0.0
+    cut: float | None = None
 
     @staticmethod
-    def of(classes: tuple[Label, ...], threshold: Any, on: str, costs: Any) -> "Decision":
+    def of(
+        classes: tuple[Label, ...],
+        threshold: Any,
+        on: str,
+        costs: Any,
+        family: Predicting | None = None,
+    ) -> "Decision":
+        family = family or logit(len(classes))
         labels = np.array(classes, dtype=object if isinstance(classes[0], str) else None)
         if on not in ("probability", "activation"):
             raise InputError(f"on is 'probability' or 'activation', not {on!r}.")
         if threshold is None and costs is None:
-            return Decision(labels, None)
+            return Decision(labels, family, None)
         if on == "probability" or threshold is None:
-            return Decision(labels, Rule.of(classes, threshold, costs))
+            return Decision(labels, family, Rule.of(classes, threshold, costs))
         Rule.of(classes, 0.5, costs)  # The same objections hold for either kind of threshold.
         if not isinstance(threshold, Real) or np.isnan(float(threshold)):
             raise InputError(f"threshold must be a number, not {threshold!r}.")
-        return Decision(labels, None, float(threshold))
+        return Decision(labels, family, None, float(threshold))
 
     def __call__(self, activations: np.ndarray) -> np.ndarray:
         if self.rule is not None:
-            return self.labels[self.rule.decide(log_probabilities(activations))]
-        return self.labels.take(likeliest(activations, self.cut))
+            return self.labels[self.rule.decide(self.family.log_probabilities(activations))]
+        return self.labels.take(self.family.likeliest(activations, self.cut or 0.0))
 
 
 def _cost_matrix(costs: Any, classes: Sequence[Any]) -> np.ndarray:

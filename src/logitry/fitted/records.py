@@ -125,6 +125,8 @@ class Schema(Record):
     percent_columns: tuple[str, ...]
     response: tuple[Spelled, ...] = ()
     survey: Survey | None = None
+    ordered: bool = False
+    within: str | None = None
 
 
 class Report(Record):
@@ -200,6 +202,8 @@ class Model(Record):
     residual_deviance: Real | None = None
     residual_df: Count | None = None
     pseudo_log_likelihood: Real | None = None
+    n_sets: Count | None = None
+    n_uninformative_sets: Count | None = None
 
 
 CLASSES: dict[type[Record], type] = {

@@ -29,12 +29,15 @@ _FEWEST_CASES, _RARE_SHARE = 5, 0.01
 _LEAST_TOP_SHARE = 0.5
 # Fewer levels than this, in so few rows, are a small table rather than identifiers.
 _FEWEST_UNIQUE_LABELS = 20
+# With this many levels of under so many rows, the bias of their coefficients spoils the others.
+_MANY_LEVELS, _TINY = 20, 12
 _FRACTION = re.compile(r"(\d+) ?(?:/|of) ?(\d+)")
 
 
 def warn_of_doubts(census: Census, request: Request, options: Options) -> None:
     doubts = [
         _about_outcome(census, request, options),
+        *_about_family(census, request, options),
         *_about_numbers(census, request),
         *_about_labels(census, request, options),
     ]
@@ -51,11 +54,12 @@ def _about_outcome(census: Census, request: Request, options: Options) -> str | 
     # Weights that are not counts may be tiny, and a row is a case at least.
     sizes = {c: max(kept.rows.get(c, 0), kept.weights.get(c, 0)) for c in census.classes.in_order()}
     if len(sizes) == 2:
-        return None if options.alpha or options.firth else _few_events(name, sizes)
+        is_guarded = options.alpha or options.firth or options.family != "auto"
+        return None if is_guarded else _few_events(name, sizes)
     is_numbers = census.has_numeric_outcome
     if trials := _trials(census, is_numbers):
         doubt = f"looks like successes out of {trials}. {foreign.TRIALS}"
-    elif is_numbers and _is_quantity(cast(dict[float, float], sizes)):
+    elif is_numbers and not request.ordinal and _is_quantity(cast(dict[float, float], sizes)):
         doubt = f"looks like a quantity, from {min(sizes):,} to {max(sizes):,}. {QUANTITY_ADVICE}"
     elif strays := _strays(sizes):
         doubt = (
@@ -69,6 +73,27 @@ def _about_outcome(census: Census, request: Request, options: Options) -> str | 
         f"The outcome {name!r} is fitted as {len(sizes):,} classes, but {doubt} "
         f"If these are the classes, say so {request.how_to_declare_classes}."
     )
+
+
+def _about_family(census: Census, request: Request, options: Options) -> Iterator[str]:
+    if options.family != "auto":
+        return
+    n_classes, n_cases = len(census.classes.seen), sum(census.kept.weights.values())
+    is_plain = not (request.counts or request.declares(request.formula.outcome))
+    if n_classes > 2 and census.classes.order is not None and is_plain:
+        yield (
+            f"The classes of {request.outcome!r} have an order, which a softmax ignores. To use it, "
+            f"fit with family='ordinal'. If a softmax is meant, say so {request.how_to_declare_classes}."
+        )
+    for name, levels in census.variables.levels.items():
+        n_levels, size = len(levels.seen), max(n_cases, census.kept.count) / len(levels.seen)
+        if n_classes == 2 and not options.alpha and n_levels >= _MANY_LEVELS and 2 <= size < _TINY:
+            yield (
+                f"Column {name!r} has {n_levels:,} levels of about {size:.2g} rows each. A "
+                "coefficient for each biases all the others away from zero. If these are matched "
+                f"sets or panels, leave the term out and fit with family='conditional', "
+                f"within={name!r}."
+            )
 
 
 def _about_counts(census: Census, request: Request) -> str | None:

@@ -27,7 +27,9 @@ def estimate(
     if not settings.alpha:
         return maximize_likelihood(dataset, settings, names, start)
     objective = settings.objective(dataset)
-    theta = None if start is None else objective.project(objective.scaling.theta(start))
+    theta = None
+    if start is not None:
+        theta = objective.project(objective.scaling.theta(objective.family.compact(start)))
     objective = replace(objective, penalty=unit_penalty(objective, settings).times(settings.alpha))
     return conclude(objective, minimize(objective, settings, theta))
 
@@ -35,15 +37,16 @@ def estimate(
 def unit_penalty(objective: Objective, settings: Settings) -> Penalty:
     """Return the penalty at alpha = 1, in the objective's coordinates."""
     scales = objective.scaling.units.copy()
+    terms = slice(1, len(scales) - objective.family.n_own)
     if settings.standardize is not None and settings.standardize.any():
-        deviations = objective.standard_deviations()
+        deviations = objective.standard_deviations()[: terms.stop - 1]
         chosen = settings.standardize & (deviations > 0)
-        scales[1:, 0] = np.where(chosen, deviations, scales[1:, 0])
+        scales[terms, 0] = np.where(chosen, deviations, scales[terms, 0])
     scales = np.minimum(scales, LARGEST_UNIT)
-    scales[0] = scales[len(scales) - objective.family.n_own :] = 0
+    scales[0] = scales[terms.stop :] = 0
     weighted = scales.copy()
     if settings.penalty_factor is not None:
-        weighted[1:, 0] *= settings.penalty_factor
+        weighted[terms, 0] *= settings.penalty_factor
     return ElasticNet((1 - settings.l1_ratio) * weighted * scales, settings.l1_ratio * weighted)
 
 
@@ -56,6 +59,7 @@ def minimize(objective: Objective, settings: Settings, start: Array | None = Non
 def conclude(objective: Objective, solution: Solution) -> Estimate:
     solution.warn_if_short()
     coefficients = objective.scaling.coefficients(solution.point.theta).copy()
+    coefficients = objective.family.widened(coefficients)
     if objective.balanced[0]:
         coefficients[0] -= coefficients[0].mean()
     return Estimate(coefficients, solution.report, -solution.point.loss * objective.total_weight)

@@ -27,6 +27,9 @@ def fit(
     formula: str | None = None,
     *,
     target: str | None = None,
+    family: Literal["auto", "ordinal", "conditional"] = "auto",
+    order: Sequence[Any] | None = None,
+    within: str | None = None,
     weights: str | None = None,
     offset: str | Sequence[str] | None = None,
     reference: Any = None,
@@ -59,6 +62,9 @@ def fit(
     formula: such as "default ~ log(income) + age * job".
     target: the outcome column, in place of a formula. The other columns predict it, except
         identifiers, free text, dates, constants and mostly empty columns.
+    family: "ordinal" for ordered classes, or "conditional" for matched sets and choices.
+    order: the classes of an ordinal model from low to high, unless they are numbers or have one.
+    within: the column that gives each row's set, for a conditional model.
     weights: a column of frequencies. With it, an outcome from 0 to 1 is a proportion.
     offset: a column added to the activation of every class but the reference, or one per class.
     reference: the class that the others are compared with. By default, the first.
@@ -99,7 +105,7 @@ def options_of(formula: str | None, given: Mapping[str, Any], **more: Any) -> Op
 def solved(problem: Problem, options: Options) -> Model:
     settings, curve = with_alpha(problem.dataset, problem.settings, options)
     result = estimate(problem.dataset, settings, problem.names)
-    figures = training_figures(problem.dataset, result.coefficients)
+    figures = training_figures(problem.schema.family, problem.dataset, result.coefficients)
     if options.has_given_folds:  # No later use of the model needs their column.
         problem = replace(problem, schema=replace(problem.schema, cluster=None))
     return problem.model(result, settings.alpha, validation=curve, **figures)

@@ -48,12 +48,13 @@ def maximize_likelihood(
 ) -> Estimate:
     basis = Basis.of(settings.objective(dataset), names.terms)
     _check(basis.objective, settings)
+    family = basis.objective.family
     if basis.redundant:
-        warn(wording.redundancy(basis.redundant, names.terms), CollinearityWarning)
+        warn(wording.redundancy(basis.redundant, names.terms, family), CollinearityWarning)
     theta = None if start is None else basis.objective.project(basis.theta(start))
     fit = _with_firth(basis, settings) if settings.firth else _plainly(basis, settings, theta)
     if fit.separation:
-        warn(wording.separation(fit.separation, *names), SeparationWarning)
+        warn(wording.separation(fit.separation, *names, family), SeparationWarning)
 
     head = dataset.head()
     class_weighted = head.importance is not None
@@ -64,7 +65,7 @@ def maximize_likelihood(
         bread /= np.sqrt(fit.objective.total_weight)
         factor, n_clusters = cov.estimate(basis, fit.objective, fit.center, bread)
     counts_rows = head.weights is not None and cov.weights_are_counts and not settings.proportional
-    if counts_rows and factor is not None and (oddity := unlike_counts(basis.objective.dataset)):
+    if counts_rows and factor is not None and (oddity := unlike_counts(dataset)):
         warn(wording.not_counts(oddity), DataWarning)
     inference = Inference(
         cov=cov.name,
@@ -93,7 +94,7 @@ def _warn_of_few_clusters(basis: Basis, inference: Inference, names: Names) -> N
         warn(wording.small_design(inference), DataWarning)
     factor = inference.covariance_factor
     if inference.n_strata and factor is not None and not inference.separation:
-        is_lost = (basis.free & ~factor.any(axis=2)).any(axis=1)
+        is_lost = (basis.free[: len(factor)] & ~factor.any(axis=2)).any(axis=1)
         if is_lost.any():
             warn(wording.without_error(names.terms, np.flatnonzero(is_lost).tolist()), DataWarning)
 
@@ -101,6 +102,12 @@ def _warn_of_few_clusters(basis: Basis, inference: Inference, names: Names) -> N
 def _check(objective: Objective, settings: Settings) -> None:
     if settings.firth and settings.solver != "auto":
         raise InputError("firth=True has a solver of its own. Leave solver at 'auto'.")
+    if objective.given and not objective.costs.allows_inference:
+        raise InputError(
+            f"Without a penalty, family={objective.family.name!r} needs the whole Hessian, and "
+            f"{objective.costs.n_estimable:,} coefficients are more than the limit of "
+            f"{MAX_COEFFICIENTS:,}. Use fewer terms, or a penalty such as alpha=0.01."
+        )
     if (settings.firth or settings.cov != "model") and not objective.costs.allows_inference:
         option = f"cov={settings.cov!r}" if isinstance(settings.cov, str) else "A survey design"
         option = "firth=True" if settings.firth else option

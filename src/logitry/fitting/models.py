@@ -8,7 +8,7 @@ import numpy as np
 from logitry.data.encoding.schema import Schema
 from logitry.data.learning.census import Outcomes
 from logitry.datasets import Block, Dataset
-from logitry.families import likeliest
+from logitry.families import Conditional, Predicting
 from logitry.fitted.fingerprint import with_term_sums
 from logitry.fitting.settings import Estimate, Settings
 from logitry.matrices import to_numpy
@@ -43,7 +43,7 @@ def as_model(
         facts["log_likelihood"] = float(estimate.log_likelihood)
     return Model(
         schema,
-        parameters[1:].T,
+        parameters[1:, : schema.family.width].T,
         parameters[0],
         alpha=float(settings.alpha),
         l1_ratio=float(settings.l1_ratio),
@@ -54,14 +54,19 @@ def as_model(
     )
 
 
-def training_figures(dataset: Dataset, parameters: np.ndarray) -> dict[str, float]:
-    """The model's fields for its error rate, and for that of always predicting the majority."""
-    weights = dataset.totals.class_weights
+def training_figures(
+    family: Predicting, dataset: Dataset, parameters: np.ndarray
+) -> dict[str, float]:
+    """The model's fields for its error rate, and for that of the best guess without predictors."""
+    if isinstance(family, Conditional):
+        total, wrong, baseline = dataset.reduce(partial(_missed_sets, family, parameters))
+    else:
+        weights = dataset.totals.class_weights
+        total, baseline = weights.sum(), np.sort(weights)[:-1].sum()
+        wrong = dataset.reduce(partial(_mistakes, family, parameters))
     return {
-        "training_error_rate": float(
-            dataset.reduce(partial(_mistakes, parameters)) / weights.sum()
-        ),
-        "baseline_error_rate": float(np.sort(weights)[:-1].sum() / weights.sum()),
+        "training_error_rate": float(wrong / total),
+        "baseline_error_rate": float(baseline / total),
     }
 
 
@@ -78,6 +83,10 @@ def _cases(n_classes: int, block: Block) -> np.ndarray:
     return np.bincount(to_numpy(block.labels), counts, n_classes).astype(float)
 
 
-def _mistakes(parameters: np.ndarray, block: Block) -> float:
-    wrong = block.labels != likeliest(block.activations(parameters))
+def _missed_sets(family: Conditional, parameters: np.ndarray, block: Block) -> np.ndarray:
+    return family.misses(block, block.activations(parameters))
+
+
+def _mistakes(family: Predicting, parameters: np.ndarray, block: Block) -> float:
+    wrong = block.labels != family.likeliest(block.activations(parameters))
     return float(wrong.sum() if block.weights is None else block.weights @ wrong)

@@ -4,9 +4,12 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from logitry.data.encoding.schema import Schema
 from logitry.data.learning.census import Census, Outcomes
 from logitry.data.learning.request import Request
+from logitry.datasets import Dataset
 from logitry.errors import DataWarning, InputError, counted, some, warn
+from logitry.families.conditional import count_sets
 
 MOST_NAMED = 12
 # A difference in outcome rate is marked if it is both large and unlikely to be chance.
@@ -58,6 +61,23 @@ def warn_of_dropped_rows(census: Census, request: Request) -> None:
             "them; consider filling in the values, or making 'missing' a level of its own.",
             DataWarning,
         )
+
+
+def counted_sets(schema: Schema, dataset: Dataset) -> tuple[int, int]:
+    """Count the sets whose outcome varies, and the others, which a conditional fit leaves out."""
+    n_used, n_others = dataset.reduce(count_sets)
+    if not n_used:
+        raise InputError(
+            f"No set of {schema.within!r} has both classes of {schema.outcome!r}, so there is "
+            "nothing to compare. within= must name the column that the rows of a set share."
+        )
+    if n_others:
+        warn(
+            f"The outcome does not vary in {n_others:,} of the {n_used + n_others:,} sets of "
+            f"{schema.within!r}. Those say nothing about the terms, and add nothing to the fit.",
+            DataWarning,
+        )
+    return n_used, n_others
 
 
 def _marked_difference(kept: Outcomes, dropped: Outcomes) -> str | None:

@@ -14,7 +14,11 @@ from logitry.fitting.folds import Folds
 from logitry.fitting.settings import Settings, require_count
 from logitry.inference.covariance import COVARIANCES
 
-_CHOICES = {"missing": ("drop", "error"), "cov": tuple(COVARIANCES)}
+_CHOICES = {
+    "missing": ("drop", "error"),
+    "cov": tuple(COVARIANCES),
+    "family": ("auto", "ordinal", "conditional"),
+}
 _VALIDATION_RULES = ("cv", "cv-1se")
 USUAL_FOLDS = 10
 
@@ -35,6 +39,9 @@ class Options:
 
     formula: str | None
     target: Any
+    family: str
+    order: Any
+    within: Any
     weights: Any
     offset: Any
     reference: Any
@@ -91,6 +98,7 @@ class Options:
         self._check_values()
         self.settings  # noqa: B018  (Building them checks them.)
         self._check_combinations()
+        self._check_family()
 
     @property
     def is_validated(self) -> bool:
@@ -167,6 +175,31 @@ class Options:
                 "cluster= has no effect here. It serves an unpenalised fit with cov='cluster', "
                 "or alpha='cv', whose folds then keep clusters whole."
             )
+
+    def _check_family(self) -> None:
+        for name, family in (("order", "ordinal"), ("within", "conditional")):
+            if getattr(self, name) is not None and self.family != family:
+                raise InputError(f"{name}= is for family={family!r}. Set that too, or drop it.")
+        if self.family == "auto":
+            return
+        if self.family == "conditional" and self.within is None:
+            raise InputError(
+                "family='conditional' needs the column that names the sets as within=."
+            )
+        solver = getattr(self.solver, "name", self.solver)
+        refusals = {
+            "firth=True, whose correction is derived for a softmax. Against separation, use a "
+            "penalty such as alpha=0.01": self.firth,
+            "cov='HC3', since a row has no leverage of its own. Use cov='HC1'": self.cov == "HC3",
+            f"solver={solver!r}, which moves by the rows of a softmax. Use solver='auto'": (
+                solver in ("dual", "gd", "sgd")
+            ),
+            "reference=, since its classes run from low to high. Give those as order=": (
+                self.family == "ordinal" and self.reference is not None
+            ),
+        }
+        for refusal in filter(refusals.__getitem__, refusals):
+            raise InputError(f"family={self.family!r} does not take {refusal}.")
 
     def _check_design(self, design: str, is_resampled: bool) -> None:
         if self.weights is not None:

@@ -35,10 +35,16 @@ from logitry.data.tables.table import as_table
 from logitry.datasets import Dataset, Resources
 from logitry.datasets.stored import Chain
 from logitry.errors import DataWarning, InputError, recorded_warnings, warn
+from logitry.fitted.sets import dataset_of
 from logitry.fitting.doubts import warn_of_doubts
 from logitry.fitting.factors import PenaltyFactors
 from logitry.fitting.models import as_model
-from logitry.fitting.notices import describe_left_out, naming_gaps, warn_of_dropped_rows
+from logitry.fitting.notices import (
+    counted_sets,
+    describe_left_out,
+    naming_gaps,
+    warn_of_dropped_rows,
+)
 from logitry.fitting.options import Options
 from logitry.fitting.settings import Estimate, Names, Settings
 from logitry.inference.survey import Linearised
@@ -102,6 +108,7 @@ def _prepare(data: Any, resources: Resources, options: Options, notices: list[st
         penalty_factor=factors.per_column(schema.design, left_out),
         standardize=~schema.design.indicators if options.standardize and options.alpha else None,
         fit_intercept=schema.intercept,
+        family=schema.family,
         proportional=bool(census.proportional),
     )
     if units and not options.alpha:
@@ -123,8 +130,9 @@ def _prepare(data: Any, resources: Resources, options: Options, notices: list[st
     if units:
         facts["class_totals"] = tuple(float(census.kept.weights[each]) for each in schema.classes)
     strata = units.numbering.strata if units else None
-    encode = partial(schema.encode, clusters=clusters, strata=strata)
-    dataset = source.dataset(encode, len(schema.classes))
+    dataset = dataset_of(schema, source, clusters=clusters, strata=strata)
+    if schema.within is not None:
+        facts["n_sets"], facts["n_uninformative_sets"] = counted_sets(schema, dataset)
     return Problem(schema, request, source, dataset, settings, facts, notices, units)
 
 

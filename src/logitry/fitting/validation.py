@@ -34,7 +34,7 @@ def validation_curve(
     def losses(training: Dataset, held_out: HeldOut) -> tuple[float, Array]:
         # A class that is wholly held out cannot be learned at any alpha, so it does not judge them.
         judges = ~held_out.absent
-        if not (weight := held_out.reduce(partial(Totals.of, n_classes=len(judges)))[2] @ judges):
+        if not (weight := held_out.reduce(partial(_weight, family, judges))):
             return 0, np.empty(0)
         fits = (each.coefficients for each in estimate_path(training, quiet, grid, polish=False))
         scorers = (
@@ -64,8 +64,15 @@ def _curve(alphas: Array, losses: Array, weights: Array) -> ValidationCurve:
     return ValidationCurve(alphas, mean, error, float(alphas[best]), float(one_se))
 
 
+def _judging(family: Family, judges: Array, block: Block) -> Block:
+    return family.arranged(block if judges.all() else block.rows(judges[block.labels].nonzero()[0]))
+
+
+def _weight(family: Family, judges: Array, block: Block) -> float:
+    return family.cases(Totals.of(_judging(family, judges, block), family.n_labels)[2]).sum()
+
+
 def _summed_losses(family: Family, judges: Array, fits: list[Array], block: Block) -> Array:
-    if not judges.all():
-        block = block.rows(np.flatnonzero(judges[block.labels]))
-    unscaled = Scaling.identity(block.X.shape[1])
+    block = _judging(family, judges, block)
+    unscaled, fits = Scaling.identity(block.X.shape[1]), list(map(family.compact, fits))
     return np.array([family.loss_and_gradient(block, unscaled, each)[0] for each in fits])

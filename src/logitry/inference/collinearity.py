@@ -67,10 +67,12 @@ class Basis:
     def coefficients(self, theta: Array) -> Array:
         """Map θ, or any (1 + p, ...) stack of directions, to the data's own units."""
         plain = self.objective.scaling.coefficients(theta)
-        return plain.copy() if self.mixing is None else np.tensordot(self.mixing, plain, 1)
+        plain = plain.copy() if self.mixing is None else np.tensordot(self.mixing, plain, 1)
+        return self.objective.family.widened(plain)
 
     def theta(self, coefficients: Array) -> Array:
         """Undo `coefficients`."""
+        coefficients = self.objective.family.compact(coefficients)
         if self.mixing is not None:
             coefficients = scipy.linalg.solve_triangular(
                 self.mixing, coefficients, unit_diagonal=True
@@ -80,7 +82,8 @@ class Basis:
     def matrix(self) -> Array:
         """Return `coefficients` as a matrix that acts on θ.ravel()."""
         size, width = self.objective.shape
-        return np.kron(self.coefficients(np.eye(size)), np.eye(width))
+        directions = np.eye(size * width).reshape(size, width, -1)
+        return self.coefficients(directions).reshape(-1, size * width)
 
 
 def _refuse_extremes(is_extreme: Array, terms: Sequence[str]) -> None:
@@ -118,7 +121,7 @@ class _Search:
             mixing = np.where(self.kept, self.mixing, np.eye(len(self.kept)))
             swap = partial(_with_residuals, terms=near, mixtures=mixing[:, near])
             dataset = replace(objective.dataset.transform(swap), known_totals=objective.totals)
-            objective = Objective.of(dataset, bool(wanted[0]), objective.family, objective.plan)
+            objective = objective.anew(dataset, bool(wanted[0]))
         if len(dropped):
             objective = replace(objective, free=self.kept[:, None].repeat(objective.shape[1], 1))
         sizes = rows.typical_sizes(objective.dataset.head(), objective.scaling)
@@ -145,7 +148,8 @@ class _Search:
             self.spreads = np.sqrt(gram.diagonal()) / self.units
             self.magnitudes = np.hypot(self.spreads, np.append(0, self.scaling.center))
         floors = np.minimum(ROUNDING * (self.magnitudes @ np.abs(self.mixing)) * self.units, 1e150)
-        found = gram_null_space(gram, self.kept, SUSPECT, floors**2)
+        is_term = np.arange(len(gram)) < len(gram) - self.plain.objective.family.n_own
+        found = gram_null_space(gram, self.kept & is_term, SUSPECT, floors**2)
         return found, (np.sqrt(gram.diagonal()) <= floors)[found.pins]
 
     def _replace(self, terms: Array, vectors: Array) -> None:

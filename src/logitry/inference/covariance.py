@@ -67,6 +67,10 @@ class Sandwich(Covariance):
     def _squares(
         self, family: Family, scaling: Scaling, theta: Array, bread: Array, block: Block
     ) -> Array:
+        if block.sets is not None:  # The rows of a set have one score, and one frequency.
+            by_set = replace(block, clusters=block.sets, weights=np.sqrt(block.frequencies))
+            scores = ClusterScores.of(family, scaling.coefficients(theta), by_set)
+            return scores.squares(by_class(scaling, np.eye(theta.size).reshape(*theta.shape, -1)))
         residuals = family.residuals(block, scaling.coefficients(theta))
         return score_squares(family, scaling, residuals, block)
 
@@ -79,7 +83,9 @@ class ScaledSandwich(Sandwich):
     def estimate(
         self, basis: Basis, at: Objective, theta: Array, bread: Array
     ) -> tuple[Array, int | None]:
-        n, k = basis.objective.dataset.reduce(_tally)[1], int(basis.free.sum())
+        objective, k = basis.objective, int(basis.free.sum())
+        is_weighted = objective.dataset.head().importance is not None
+        n = objective.dataset.reduce(_tally)[1] if is_weighted else objective.total_weight
         if n <= k * (1 + ROUNDING):
             raise InputError(
                 f"cov='HC1' needs more rows than coefficients, but the rows count as {n:g} and "

@@ -90,7 +90,8 @@ def finish(
     objective: Objective, point: Point, sizes: Array, tol: float, patient: bool = False
 ) -> Step:
     """Take Newton steps until one is negligible. Unless `patient`, stop at signs of divergence."""
-    costs, shares = objective.costs, objective.totals.class_weights / objective.total_weight
+    costs, weights = objective.costs, objective.totals.class_weights
+    shares = weights / weights.sum()
     entropy = -float(shares[shares > 0] @ np.log(shares[shares > 0]))
     # The Hessian changes along a step by at most the step's reach, and the covariance with it.
     close = VANISHING if costs.repeats_hessian else min(10 * tol**0.5, 1e-3)

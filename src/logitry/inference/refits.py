@@ -32,6 +32,8 @@ BOLDEST = 10.0
 def null_log_likelihood(objective: Objective, fit_intercept: bool) -> float:
     """Return the best log-likelihood from the intercept and the offset alone."""
     dataset, weights = objective.dataset, objective.totals.class_weights
+    if objective.given and (dataset.head().offset is None or not fit_intercept):
+        return -objective.evaluate(objective.origin()).loss * objective.total_weight
     if dataset.head().offset is not None or not objective.family.is_cross_entropy:
         return reduced_fit(objective, np.zeros(0, dtype=int), fit_intercept)[0]
     if not fit_intercept:
@@ -47,7 +49,7 @@ def reduced_fit(objective: Objective, columns: Array, fit_intercept: bool) -> tu
     family, n_columns = objective.family, objective.shape[0] - 1
     columns = np.union1d(columns, np.arange(n_columns - family.n_own, n_columns))
     dataset = objective.dataset.transform(partial(Block.columns, indices=columns))
-    basis = Basis.of(Objective.of(dataset, fit_intercept, family, objective.plan))
+    basis = Basis.of(objective.anew(dataset, fit_intercept))
     return maximize(basis).log_likelihood, int(basis.free.sum())
 
 
@@ -70,7 +72,7 @@ class Profile:
     def of(cls, basis: Basis, coefficients: Array, firth: bool, separated: bool) -> "Profile":
         objective = Firth.on(basis.anchored) if firth else basis.anchored
         best = objective.evaluate(objective.project(basis.theta(coefficients)))
-        information = objective.curvature(best.theta * (not separated)).matrix()
+        information = objective.curvature(objective.level() if separated else best.theta).matrix()
         matrix = basis.matrix() * basis.free.ravel()
         return cls(objective, matrix, best, basis.sizes, separated, information)
 
@@ -99,6 +101,9 @@ class Profile:
             distance = min(distance, BOLDEST / np.abs(lever * self.sizes[:, None]).max())
         for _ in range(MAX_TRIALS):
             start = theta + lever * (estimate + side * distance - row @ theta.ravel())
+            if self.objective.family.n_own and self.objective.evaluate(start).value == np.inf:
+                distance = (distance + side * (row @ theta.ravel() - estimate)) / 2  # Cuts crossed.
+                continue
             # A value that the nearest maximum accepts needs no higher one.
             point = self._refit(row[None], start, self.best.value + (z - 1e-3) ** 2 / 2 / weight)
             theta = point.theta

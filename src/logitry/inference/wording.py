@@ -1,11 +1,14 @@
 """What a fit found, in plain words, for warnings and for the notes under a table."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from logitry.errors import counted, some
+from logitry.families import Family, Ordinal
 from logitry.inference.result import (
     FEW_CLUSTERS,
     MAX_COEFFICIENTS,
@@ -25,30 +28,47 @@ SURVEY = (
 )
 
 
-def separation(found: Separation, terms: Sequence[str], classes: Sequence[Any]) -> str:
-    parts = [
-        f"The classes are separated: {_rows(found, classes)}.",
-        f"So there is no finite estimate for {_infinite(found, terms, classes)}.",
-    ]
+def cut_names(classes: Sequence[Any]) -> list[str]:
+    return [f"{low}|{high}" for low, high in pairwise(classes)]
+
+
+def separation(
+    found: Separation, terms: Sequence[str], classes: Sequence[Any], family: Family
+) -> str:
+    parts, names = [f"The classes are separated: {_rows(found, classes)}."], ["Intercept", *terms]
+    if isinstance(family, Ordinal):  # The cut-points, and then the slopes that they share.
+        signs = np.append(-found.signs[0], found.signs[1:, 0])[:, None]
+        undetermined = np.append(found.undetermined[0], found.undetermined[1:, 0])[:, None]
+        found, names[:1] = (
+            replace(found, signs=signs, undetermined=undetermined),
+            cut_names(classes),
+        )
+    parts.append(f"So there is no finite estimate for {_infinite(found, names, classes)}.")
     if n := int(found.undetermined.sum()):
         verdict = "do not determine" if found.signs_checked else "are too large to check"
         parts.append(f"The data {verdict} {n:,} of the signs (±inf).")
     parts.append("New rows like those are predicted as all but certain, which may be far too sure.")
-    if len(classes) > 2 and found.signs[0, 1:].all() and found.perfect_rows[0]:
+    if family.width > 1 and found.signs[0, 1:].all() and found.perfect_rows[0]:
         other = int(np.argmin(found.perfect_rows))
         if not found.perfect_rows[other]:
             parts.append(f"With reference={classes[other]!r}, more may be finite.")
-    parts.append("To make all finite, use firth=True or a penalty such as alpha=0.01.")
+    firth = "firth=True or " * family.is_cross_entropy
+    parts.append(f"To make all finite, use {firth}a penalty such as alpha=0.01.")
     return " ".join(parts)
 
 
-def redundancy(redundant: Sequence[Redundancy], terms: Sequence[str]) -> str:
-    causes = [_cause(each, terms) for each in redundant[:MOST_NAMED]]
+def redundancy(redundant: Sequence[Redundancy], terms: Sequence[str], family: Family) -> str:
+    causes = [_cause(each, terms, family.in_sets) for each in redundant[:MOST_NAMED]]
     named = some(causes, MOST_NAMED, len(redundant), "; ")
     count = "1 term is" if len(redundant) == 1 else f"{len(redundant):,} terms are"
     return (
         f"{count} redundant, and so not estimable: {named}. "
-        "The model is fitted, and predicts, without such terms. Remove them, or add a penalty."
+        "The model is fitted, and predicts, without such terms. Remove them"
+        + (
+            ". An interaction with a term that varies in a set is estimable."
+            if family.in_sets
+            else ", or add a penalty."
+        )
     )
 
 
@@ -110,8 +130,8 @@ def _rows(found: Separation, classes: Sequence[Any]) -> str:
 def _infinite(found: Separation, terms: Sequence[str], classes: Sequence[Any]) -> str:
     """Name each term once. Its signs are given for two classes, and left to the table for more."""
     places = np.flatnonzero(found.signs.any(axis=1))
-    names = [_term(j, terms) for j in places[:MOST_NAMED]]
-    if len(classes) == 2:
+    names = [terms[j] for j in places[:MOST_NAMED]]
+    if found.signs.shape[1] == 1:
         signs = np.where(found.undetermined, "±", np.where(found.signs > 0, "+", "-"))[places, 0]
         names = [f"{name} ({sign}inf)" for name, sign in zip(names, signs, strict=False)]
         return some(names, MOST_NAMED, len(places))
@@ -121,13 +141,15 @@ def _infinite(found: Separation, terms: Sequence[str], classes: Sequence[Any]) -
     return f"{some(names, MOST_NAMED, len(places))} in {'' if is_full else 'some of the '}{where}"
 
 
-def _cause(each: Redundancy, terms: Sequence[str]) -> str:
+def _cause(each: Redundancy, terms: Sequence[str], in_sets: bool) -> str:
     name = _term(each.term, terms)
+    if in_sets and each.depends_on in ((), (0,)):
+        return f"{name} is constant within every set"
     if each.depends_on in ((), (0,)):
         return f"{name} is {'constant' if each.depends_on else 'always zero'}"
     sources = [_term(j, terms) for j in each.depends_on[:MOST_NAMED]]
     kind = "a combination" if sources[1:] else "a multiple"
-    return f"{name} is {kind} of {some(sources, MOST_NAMED, len(each.depends_on))}"
+    return f"{name} is{', within sets,' * in_sets} {kind} of {some(sources, MOST_NAMED, len(each.depends_on))}"
 
 
 def _term(row: int, terms: Sequence[str]) -> str:

@@ -7,4 +7,4 @@ from logitry.matrices.convert import as_matrix, for_fitting
 from logitry.matrices.dense import SCALING_ROWS, Dense
 from logitry.matrices.device import Device
 from logitry.matrices.sparse import Sparse
-from logitry.matrices.stack import stack
+from logitry.matrices.stack import row_differences, stack

@@ -38,6 +38,17 @@ def stack(parts: Sequence[Matrix], order: Array | None = None) -> Matrix:
     return Stack(merged, merged_places)
 
 
+def row_differences(X: Matrix, rows: Array, others: Array) -> Matrix:
+    """Return some rows less as many others. Only dense columns stay dense."""
+    if isinstance(X, Stack):
+        return stack([row_differences(part, rows, others) for part in X.parts], X.order.argsort())
+    if isinstance(X, Dense):
+        differences = X.rows(rows).to_dense()
+        differences -= X.rows(others).values
+        return Dense(differences)
+    return Sparse(X.rows(rows).to_sparse() - X.rows(others).to_sparse())
+
+
 def _side_by_side(parts: list[Any]) -> Matrix:
     if len(parts) == 1:
         return parts[0]

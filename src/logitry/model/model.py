@@ -15,7 +15,6 @@ import numpy as np
 from logitry.data.encoding.predictors import Unknown, checked
 from logitry.data.source import located
 from logitry.errors import InputError, counted, listing
-from logitry.families import log_probabilities, probabilities
 from logitry.fitted.fitted import Fitted
 from logitry.fitted.given import read_coefficients
 from logitry.fitted.prediction import Decision, predict, squeeze
@@ -34,7 +33,9 @@ class Model(Fitted):
     Get one from `logitry.fit`, `logitry.load` or `Model.from_coefficients`.
 
     coef: (1, p) for two classes, where it models the second, and (K, p) for K > 2.
-    intercept: (1,) or (K,). Both are always finite: they are what predictions use.
+    intercept: (1,) or (K,). Both are always finite: they are what predictions use. An ordinal
+        model has (1, p) and (K - 1,), which is minus its `cut_points`.
+    n_sets, n_uninformative_sets: of a conditional model, those whose outcome varies, and the rest.
     n_rows, n_dropped: the rows fitted, and the incomplete ones left out.
     training_error_rate, baseline_error_rate: the share of the training rows that this model
         misclassifies, and that always guessing the commonest class would.
@@ -79,25 +80,28 @@ class Model(Fitted):
         The likeliest class wins, unless the second of two must exceed `threshold` (`on` its
         probability or its activation), or `costs` asks for the least expected cost.
         """
-        decision = Decision.of(self.classes, threshold, on, costs)
+        decision = Decision.of(self.classes, threshold, on, costs, self.schema.family)
         return predict(self, data, decision, unknown, read_options)
 
     def predict_proba(
         self, data: Any, *, unknown: Unknown = "error", **read_options: Any
     ) -> np.ndarray:
         """(n, K) probabilities in the order of `classes`, NaN where a predictor is missing."""
-        return predict(self, data, probabilities, unknown, read_options)
+        return predict(self, data, self.schema.family.probabilities, unknown, read_options)
 
     def predict_log_proba(
         self, data: Any, *, unknown: Unknown = "error", **read_options: Any
     ) -> np.ndarray:
         """The logarithms of the probabilities, accurate even where those round to 0 or 1."""
-        return predict(self, data, log_probabilities, unknown, read_options)
+        return predict(self, data, self.schema.family.log_probabilities, unknown, read_options)
 
     def activations(
         self, data: Any, *, unknown: Unknown = "error", **read_options: Any
     ) -> np.ndarray:
-        """`b + w·x` plus any offset: (n,) for two classes, and (n, K) for more."""
+        """`b + w·x` plus any offset: (n,) for two classes, and (n, K) for more.
+
+        For an ordinal model these are the (n, K - 1) log-odds of passing each cut.
+        """
         return predict(self, data, squeeze, unknown, read_options)
 
     def evaluate(
@@ -251,6 +255,7 @@ class Model(Fitted):
             parts = [f"{self.classes[1]!r} against {self.classes[0]!r}"]
         else:
             parts = [f"classes {listing(self.classes, 4)}"]
+        parts += [self.family] * (self.family != "auto")
         parts.append(counted(self.schema.design.n_columns, "term"))
         if self.alpha:
             parts.append(f"alpha={self.alpha:.3g}")

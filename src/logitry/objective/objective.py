@@ -42,6 +42,7 @@ class Objective:
     free: Array | None = None
     usual_offset: Array | float = 0.0  # What the intercept must undo, at the start.
     plan: Plan = PLAN
+    given: Dataset | None = None  # The rows as they were, if the family has arranged them.
 
     @classmethod
     def of(
@@ -52,12 +53,28 @@ class Objective:
         plan: Plan = PLAN,
     ) -> "Objective":
         """Return the unpenalised loss, by default the cross-entropy, under a scaling that suits."""
-        head, family = dataset.head(), family or logit(dataset.n_classes)
+        family = family or logit(dataset.n_classes)
+        if type(family).arranged is Family.arranged:
+            return cls._of_arranged(dataset, fit_intercept, family, plan)
+        rows = replace(dataset.transform(family.arranged), n_classes=family.n_labels)
+        return replace(cls._of_arranged(rows, fit_intercept, family, plan), given=dataset)
+
+    def anew(self, dataset: Dataset, fit_intercept: bool) -> "Objective":
+        """Return the unpenalised loss of these same rows with other columns."""
+        return self._of_arranged(dataset, fit_intercept, self.family, self.plan)
+
+    @classmethod
+    def _of_arranged(
+        cls, dataset: Dataset, fit_intercept: bool, family: Family, plan: Plan
+    ) -> "Objective":
+        head = dataset.head()
         if head.weights is not None or head.offset is not None:
             head = head.spread(SCALING_ROWS) or head
         scaling, free = head.X.scaling(), None
         usual_offset = 0.0 if head.offset is None else np.median(to_numpy(head.offset), axis=0)
         size = 1 + len(scaling.unit)
+        if family.n_own:  # The family reads its own parameters straight from θ.
+            scaling.center[-family.n_own :], scaling.unit[-family.n_own :] = 0, 1
         if not fit_intercept:
             sizes = np.maximum(np.abs(scaling.center), 1 / scaling.unit)
             scaling = Scaling(np.zeros(size - 1), np.ldexp(2.0, -np.frexp(sizes)[1]))
@@ -80,12 +97,16 @@ class Objective:
 
     @cached_property
     def total_weight(self) -> float:
-        return float(self.totals.class_weights.sum())
+        return float(self.family.cases(self.totals.class_weights).sum())
 
     def origin(self) -> Array:
         theta = self.family.start(self.shape[0], self.totals.class_weights)
         theta[0] -= self.usual_offset
         return self.project(theta)
+
+    def level(self) -> Array:
+        """Return the θ at which all classes are alike, which for a softmax is zero."""
+        return self.family.start(self.shape[0], np.ones(self.family.n_labels))
 
     def evaluate(self, theta: Array) -> Point:
         """Make one pass. A θ so far out that it overflows gets an infinite value."""
@@ -185,6 +206,10 @@ class Objective:
 
     def standard_deviations(self) -> Array:
         """Of the scaled columns, and zero if constant. Weights count as repeated rows."""
+        if self.given:
+            plain = Objective.of(self.given)
+            deviations = plain.standard_deviations() / plain.scaling.unit
+            return np.append(deviations, np.zeros(self.family.n_own)) * self.scaling.unit
         means, squares = self.column_moments()
         variances = squares - means**2
         return np.sqrt(np.where(variances > _CONSTANT * squares, variances, 0))

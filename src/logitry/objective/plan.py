@@ -210,7 +210,7 @@ class Costs:
 
     @property
     def _gram_row(self) -> float:
-        if self.is_dense:
+        if self.is_dense or self.family.in_sets:
             return self.size**2 / 50 + (self.size if self.family.width < 4 else 0) + 2
         return (1 + self.n_cells / self.n_rows) ** 2 + 10
 

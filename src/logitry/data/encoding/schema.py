@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from logitry.caching import cached_property
 from logitry.data.encoding.design import Design, PlainDesign
 from logitry.data.encoding.outcomes import Outcome
 from logitry.data.encoding.predictors import Factor, Features, Unknown
@@ -15,7 +16,7 @@ from logitry.data.tables.columns import Label, as_label
 from logitry.data.tables.table import OUTCOME, WEIGHTS, Table
 from logitry.datasets import Block
 from logitry.errors import InputError
-from logitry.families import Logit, logit
+from logitry.families import Conditional, Ordinal, Predicting, logit
 
 # Gives each row of a table the code of its cluster, or of its stratum.
 Clusters = Callable[[Table], np.ndarray]
@@ -38,7 +39,8 @@ class Schema:
 
     `offset` holds no name, one name for every class but the reference, or one name per class.
     `response` computes the outcome, or the count of each class. `outcome` is then only a name.
-    A `survey` names its own weights and clusters.
+    A `survey` names its own weights and clusters. An ordinal model's classes are `ordered` from low
+    to high, and a conditional model names the column of the sets that it is `within`.
     """
 
     design: Design | PlainDesign
@@ -56,6 +58,8 @@ class Schema:
     percent_columns: tuple[str, ...] = ()
     response: tuple[Expression, ...] = ()
     survey: Survey | None = None
+    ordered: bool = False
+    within: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "classes", tuple(map(as_label, self.classes)))
@@ -73,14 +77,28 @@ class Schema:
                 f"offset= names {len(self.offset)} columns. Give one, or one for each of the "
                 f"{n_classes} classes."
             )
+        if self.ordered and (len(self.offset) > 1 or not self.intercept or self.within):
+            raise InputError(
+                "An ordinal model has cut-points in place of an intercept, and one activation that "
+                "they cut. So its formula cannot drop the intercept, and offset= is one column."
+            )
+        if self.within is not None and (n_classes > 2 or self.intercept):
+            raise InputError(
+                f"A conditional model has no intercept, and an outcome of two classes that says "
+                f"whether each row is a case, or was chosen. {self.outcome!r} has {n_classes:,}. "
+                "For choices, give each alternative a row of its own."
+            )
 
-    @property
-    def family(self) -> Logit:
-        return logit(len(self.classes))
+    @cached_property
+    def family(self) -> Predicting:
+        if self.within is not None:
+            return Conditional(2)
+        return (Ordinal if self.ordered else logit)(len(self.classes))
 
     @property
     def width(self) -> int:
-        return self.family.width
+        """The number of activations in a row."""
+        return self.family.n_activations
 
     @property
     def outcome_columns(self) -> tuple[str, ...]:
@@ -92,6 +110,8 @@ class Schema:
         if isinstance(self.design, Design):
             kinds |= {p.column: None for p in self.design.predictors if isinstance(p, Features)}
         kinds |= dict.fromkeys(self.offset, "number")
+        if self.within is not None:
+            kinds.setdefault(self.within, "category")
         if labelled and self.response:
             texts = {name for part in self.response for name, _ in part.tested_labels}
             for name in self.outcome_columns:
@@ -110,9 +130,8 @@ class Schema:
 
     def complete(self, table: Table) -> np.ndarray | None:
         """A mask of the rows that can be predicted, or None if that is every row."""
-        return table.complete(
-            self.offset if table.matrix is not None else [*self.design.inputs, *self.offset]
-        )
+        roles = self.offset if self.within is None else (*self.offset, self.within)
+        return table.complete(roles if table.matrix is not None else [*self.design.inputs, *roles])
 
     def inside(self, table: Table) -> Table:
         """The rows that the model is about: all of them, unless a survey has a subset."""
@@ -141,6 +160,8 @@ class Schema:
         if not self.offset:
             return None
         columns = np.column_stack([table.numbers(name) for name in self.offset])
+        if self.ordered:
+            return columns.repeat(self.width, axis=1)
         if len(self.offset) == 1:
             columns = columns * (np.arange(len(self.classes)) > 0)
         return columns[:, 1:] - columns[:, :1] if self.width == 1 else columns

@@ -1,5 +1,6 @@
 """The classes of the outcome, or why the rows give none that can be fitted."""
 
+from collections.abc import Iterable, Mapping, Set
 from numbers import Real
 from typing import Any
 
@@ -9,7 +10,7 @@ from logitry.data.formulas import foreign
 from logitry.data.learning.census import Census
 from logitry.data.learning.request import Request
 from logitry.data.tables.columns import Label, as_label
-from logitry.errors import InputError, listing, suggestion
+from logitry.errors import DataWarning, InputError, listing, suggestion, warn
 
 MAX_CLASSES = 10_000
 QUANTITY_ADVICE = (
@@ -58,6 +59,37 @@ def learn_classes(census: Census, request: Request) -> list[Label]:
     return classes
 
 
+def low_to_high(classes: list[Label], census: Census, request: Request) -> list[Label]:
+    """Put the classes of an ordinal model in order."""
+    name, order = request.outcome, request.order
+    if order is None:
+        if isinstance(classes[0], str) and census.classes.order is None:
+            raise InputError(
+                f"The outcome {name!r} is text, which has no order. List its classes from low to "
+                f"high as order=. They are {listing(classes)}."
+            )
+        return classes
+    if isinstance(order, str | Set | Mapping) or not isinstance(order, Iterable):
+        raise InputError(f"order is a list of the classes from low to high, not {order!r:.60}.")
+    ordered, absent = [], []
+    for label in order:
+        if (place := _place(classes, label)) is None:
+            absent.append(label)
+        elif classes[place] in ordered:
+            raise InputError(f"order lists {label!r} twice. Give each class once.")
+        else:
+            ordered.append(classes[place])
+    if lacking := [label for label in classes if label not in ordered]:
+        stray = f" It has {listing(absent)}, which no row does." if absent else ""
+        raise InputError(
+            f"order lacks {listing(lacking)} of the outcome {name!r}.{stray} List every class, or "
+            "mark such values as missing."
+        )
+    if absent:
+        warn(f"No row used has {listing(absent)} of order=, so the model has not.", DataWarning)
+    return ordered
+
+
 def _why_no_rows(census: Census, request: Request) -> str:
     if census.n_dropped:
         worst = max(census.missing, key=census.missing.__getitem__)
@@ -74,17 +106,21 @@ def _why_no_rows(census: Census, request: Request) -> str:
 
 
 def with_first(levels: list[Label], first: Any, complaint: str) -> list[Label]:
-    """Move one level to the front. It may be given by its spelling, as a command line must."""
+    """Move one level to the front."""
     if first is None:
         return levels
-    spellings = [str(level) for level in levels]
-    if isinstance(levels[0], bool) and isinstance(first, str):
-        first = first.capitalize()
-    if isinstance(first, str | Real | np.bool_) and as_label(first) in levels:
-        place = levels.index(as_label(first))
-    elif str(first) in spellings:
-        place = spellings.index(str(first))
-    else:
-        hint = suggestion(str(first), spellings[:1000]) or f" It has {listing(levels)}."
+    if (place := _place(levels, first)) is None:
+        hint = suggestion(str(first), list(map(str, levels[:1000])))
+        hint = hint or f" It has {listing(levels)}."
         raise InputError(f"{complaint} {first!r} in the rows used.{hint}")
     return [levels[place], *levels[:place], *levels[place + 1 :]]
+
+
+def _place(levels: list[Label], label: Any) -> int | None:
+    """A level may be given by its spelling, as a command line must."""
+    if isinstance(levels[0], bool) and isinstance(label, str):
+        label = label.capitalize()
+    if isinstance(label, str | Real | np.bool_) and as_label(label) in levels:
+        return levels.index(as_label(label))
+    spellings = [str(level) for level in levels]
+    return spellings.index(str(label)) if str(label) in spellings else None

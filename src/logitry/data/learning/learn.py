@@ -18,7 +18,7 @@ from logitry.data.encoding.survey import Survey
 from logitry.data.formulas.calls import Mention
 from logitry.data.formulas.formula import main_effects
 from logitry.data.learning.census import Census
-from logitry.data.learning.classes import learn_classes, with_first
+from logitry.data.learning.classes import learn_classes, low_to_high, with_first
 from logitry.data.learning.request import Request
 from logitry.data.learning.transforms import with_edges, with_scales
 from logitry.data.learning.variables import Variables
@@ -42,19 +42,20 @@ def learn_schema(
     """Given a way to pass over the rows again, penalised interactions keep only the cells seen."""
     classes = learn_classes(census, request)
     ordered = with_first(classes, reference, f"The outcome {request.outcome!r} has no class")
-    offset = request.offset
+    ordered = low_to_high(classes, census, request) if request.ordinal else ordered
+    offset, intercept = request.offset, request.formula.intercept and request.within is None
     if len(offset) == len(classes):  # Each offset follows its class.
         offset = tuple(offset[classes.index(label)] for label in ordered)
     design = _plain(census.variables, request) or _design(
         census.variables, request, is_penalised, reduce
     )
-    if not design.n_columns and not request.formula.intercept:
+    if not design.n_columns and not intercept:
         raise InputError("The formula has no terms and no intercept, so there is nothing to fit.")
     booleans = [name for name, kind in census.variables.kinds.items() if kind == "boolean"]
     return Schema(
         design,
         tuple(ordered),
-        request.formula.intercept,
+        intercept,
         request.outcome,
         request.weights,
         offset,
@@ -65,6 +66,8 @@ def learn_schema(
         if request.counts
         else request.response.parts,
         survey=_survey(census),
+        ordered=request.ordinal,
+        within=request.within,
     )
 
 

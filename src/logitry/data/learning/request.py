@@ -38,15 +38,20 @@ class Request:
     exclude: tuple[str, ...] = ()
     drop_missing: bool = True
     survey: Survey | None = None
+    ordinal: bool = False
+    order: Any = None
+    within: str | None = None
 
     @staticmethod
     def of(columns: list[str], options: Mapping[str, Any], with_predictors: bool = True) -> Request:
         """`options` are those of `fit`, of which any may be absent."""
         weights, cluster = (_name(key, options.get(key), columns) for key in ("weights", "cluster"))
         # A column that assigns the folds is read as the cluster, but is no part of a design.
-        survey = _survey(options, None if isinstance(options.get("cv"), str) else cluster, columns)
-        design = tuple(survey.kinds) if survey else ()
-        cluster = None if survey and survey.cluster is not None else cluster
+        sampled = None if isinstance(options.get("cv"), str) else cluster
+        within = _name("within", options.get("within"), columns)
+        survey = _survey(options, within if sampled is None else sampled, columns)
+        design = (*(survey.kinds if survey else ()), *([] if within is None else [within]))
+        cluster = None if survey and sampled is not None else cluster
         offset, exclude, categorical = (
             _names(key, options.get(key), columns) for key in ("offset", "exclude", "categorical")
         )
@@ -57,9 +62,9 @@ class Request:
         reserved = {name for name in roles if name is not None} if with_predictors else set(columns)
         formula = _formula(options.get("formula"), options.get("target"), columns, reserved)
         drop_missing = options.get("missing") != "error"
-        request = Request(
-            formula, weights, offset, cluster, frozenset(categorical), exclude, drop_missing, survey
-        )
+        given = formula, weights, offset, cluster, frozenset(categorical), exclude, drop_missing
+        family = options.get("family") == "ordinal", options.get("order"), within
+        request = Request(*given, survey, *family)
         _refuse_conflicts(request)
         return request
 
@@ -81,7 +86,8 @@ class Request:
 
     @cached_property
     def columns(self) -> list[str]:
-        roles = [name for name in (self.weights, *self.offset, self.cluster) if name is not None]
+        names = self.weights, *self.offset, self.cluster, self.within
+        roles = [name for name in names if name is not None]
         roles += self.survey.kinds if self.survey else ()
         return list(dict.fromkeys([*self.response.columns, *self.formula.predictors, *roles]))
 
@@ -119,8 +125,9 @@ class Request:
     def kinds(self) -> dict[str, Any]:
         """How a file's columns must be read: as the user declared, or else as they look (None)."""
         kinds: dict[str, Any] = dict.fromkeys(self.columns)
-        if self.cluster is not None and self.cluster not in self.formula.predictors:
-            kinds[self.cluster] = "category"
+        for name in (self.cluster, self.within):
+            if name is not None and name not in self.formula.predictors:
+                kinds[name] = "category"
         for name, kind in self.survey.kinds.items() if self.survey else ():
             kinds[name] = None if name in self.formula.predictors else kind
         kinds |= dict.fromkeys(self.declared, "category")
@@ -192,6 +199,8 @@ def _refuse_conflicts(request: Request) -> None:
         raise InputError(
             f"The outcome {request.outcome!r} cannot be the weights, offset or cluster."
         )
+    if request.outcome == request.within:
+        raise InputError(f"The outcome {request.outcome!r} cannot also name the sets.")
     if request.survey and request.outcome in request.survey.kinds:
         raise InputError(
             f"The outcome {request.outcome!r} cannot be the sampling weights, strata, cluster or "

@@ -51,13 +51,14 @@ def find_limit(basis: Basis, step: Step, tol: float, check_signs: bool) -> Maxim
             else step.theta
         )
     objective, sizes = basis.anchored, basis.sizes
-    span, theta = _overlap(objective, step, sizes, tol)
-    cone = Cone(objective, sizes, span)
+    softmax = pairs.as_softmax(objective)
+    span, theta = _overlap(softmax, step, sizes, tol)
+    cone = Cone(softmax, sizes, span)
     if not cone.explore(step.theta):
         return theta
     direction = cone.direction(cone.inside)
     limit = _pinned(pairs.beyond(objective, direction), cone.pins)
-    starts = (limit.evaluate(limit.project(each)) for each in (cone.unpinned(theta), 0 * theta))
+    starts = (limit.evaluate(limit.project(cone.unpinned(t))) for t in (theta, objective.level()))
     step = finish(limit, min(starts, key=lambda point: point.value), sizes, tol, patient=True)
     theta = cone.just_certain(step.theta)
     distance, perfect, partial_rows = pairs.survey(objective, direction, theta)
@@ -75,9 +76,10 @@ def _signs(basis: Basis, cone: Cone, theta: Array, check: bool) -> tuple[Array, 
     certain, all_checked = np.zeros(len(effects), dtype=bool), False
     if check:
         certain[infinite], all_checked = cone.check_signs(effects[infinite])
-    leaning = np.where(certain, effects @ cone.inside, basis.coefficients(theta).ravel())
+    found = basis.coefficients(theta)
+    leaning = np.where(certain, effects @ cone.inside, found.ravel())
     signs = np.where(leaning < 0, -1, 1) * infinite
-    return signs.reshape(theta.shape), (infinite & ~certain).reshape(theta.shape), all_checked
+    return signs.reshape(found.shape), (infinite & ~certain).reshape(found.shape), all_checked
 
 
 def _overlap(objective: Objective, step: Step, sizes: Array, tol: float) -> tuple[NullSpace, Array]:

@@ -3,7 +3,8 @@
 The margin of a pair along a direction is how fast the row's own class gains on the other. Data
 is separated when some direction has no negative margin and some positive one. Far along it, the
 wrong class of each such pair has probability zero: the pair is closed. The limit is again a
-softmax model, in which a huge offset keeps the closed pairs out.
+softmax model, in which a huge offset keeps the closed pairs out. Another family names a logistic
+regression that is separated just when it is, whose rows are then its pairs.
 """
 
 from dataclasses import dataclass, replace
@@ -12,7 +13,8 @@ from functools import partial
 import numpy as np
 
 from logitry.datasets import Block
-from logitry.families import CurvedBlock, logit, per_class
+from logitry.families import CurvedBlock, Family, logit, per_class
+from logitry.families.base import CLOSED, shifted
 from logitry.inference import rows
 from logitry.inference.existence import NEGLIGIBLE, Step
 from logitry.matrices import Array, Scaling, to_numpy
@@ -20,8 +22,6 @@ from logitry.objective import Curvature, Objective
 
 # A margin counts as zero under this share of the terms that add up to it.
 TIE = 1e-8
-# The offset against the wrong class of a closed pair.
-CLOSED = 1e100
 # The model that predicts gives a closed pair these log-odds against it: just under 1e-10.
 CERTAIN = 23.03
 
@@ -49,9 +49,18 @@ class Direction:
         return per_class(TIE * terms + 1e-14 * centring)
 
 
+def as_softmax(objective: Objective) -> Objective:
+    """Return the softmax or logistic objective whose separation is that of this one."""
+    if objective.family.is_cross_entropy:
+        return objective
+    dataset = replace(objective.dataset.transform(objective.family.pairs), n_classes=2)
+    return replace(objective, dataset=dataset, totals=dataset.totals, family=logit(2))
+
+
 def beyond(objective: Objective, direction: Direction) -> Objective:
     """Return the limit of the objective far along a direction."""
-    return replace(objective, dataset=objective.dataset.transform(partial(_beyond, direction)))
+    dataset = objective.dataset.transform(partial(_beyond, objective.family, direction))
+    return replace(objective, dataset=dataset, family=objective.family.beyond(direction.theta))
 
 
 def without_faint_pairs(objective: Objective, step: Step) -> Objective:
@@ -72,7 +81,7 @@ def survey(
     objective: Objective, direction: Direction, theta: Array
 ) -> tuple[float, tuple[int, ...], int]:
     """Return how far to go from θ to make the closed pairs certain, and count their rows."""
-    each = partial(_survey, direction, objective.scaling.coefficients(theta))
+    each = partial(_survey, objective.family, direction, objective.scaling.coefficients(theta))
     distances, perfect, partial_rows = objective.dataset.reduce(each)
     return max(distances), tuple(perfect.tolist()), partial_rows
 
@@ -84,18 +93,24 @@ def doubts(block: Block, coefficients: Array) -> Array:
 
 
 def _survey(
-    direction: Direction, coefficients: Array, block: Block
+    family: Family, direction: Direction, coefficients: Array, own: Block
 ) -> tuple[list[float], Array, int]:
+    block = family.pairs(own)
     margins, labels = direction.margins(block), to_numpy(block.labels)
     closed, n_classes = margins > 0, margins.shape[1]
     distance = float(np.max(doubts(block, coefficients)[closed] / margins[closed], initial=0))
+    if not family.is_cross_entropy:
+        return [distance], *family.certain(own, closed.any(axis=1))
     perfect = closed.sum(axis=1) == n_classes - 1
     n_partial = int((closed.any(axis=1) & ~perfect).sum())
     return [distance], np.bincount(labels[perfect], minlength=n_classes), n_partial
 
 
-def _beyond(direction: Direction, block: Block) -> Block:
-    return _closed(block, direction.margins(block) > 0)
+def _beyond(family: Family, direction: Direction, block: Block) -> Block:
+    closed = direction.margins(family.pairs(block)) > 0
+    if family.is_cross_entropy:
+        return _closed(block, closed)
+    return family.closing(block, closed.any(axis=1))
 
 
 def _close_faint(coefficients: Array, least: float, block: Block) -> Block:
@@ -107,7 +122,7 @@ def _closed(block: Block, closing: Array) -> Block:
     offset = -CLOSED * closing
     if closing.shape[1] == 2:
         offset = offset[:, 1:] - offset[:, :1]
-    return replace(block, offset=offset + (0 if block.offset is None else to_numpy(block.offset)))
+    return shifted(block, offset)
 
 
 def _evenly_curved(scaling: Scaling, sizes: Array, width: int, block: Block) -> CurvedBlock:
