@@ -229,6 +229,15 @@ def test_order_labels_and_what_lies_outside_the_subset_change_nothing():
     same(model.covariance(), wanted.covariance())
 
 
+def test_decision_regions_show_the_rows_of_the_subset():
+    pyplot = pytest.importorskip("matplotlib.pyplot")
+    d = drawn()
+    d = d.assign(y=d.y.where(d.s, 7), a=d.a.where(d.s, 1e3))
+    ax = logitry.plot.decision_regions(logitry.fit(d, "y ~ a + b", **DRAWN), d)
+    pyplot.close("all")
+    assert ax.get_xlim()[1] < 10
+
+
 def test_a_target_leaves_out_the_design_and_learns_from_the_subset():
     d = drawn()
     d = d.assign(kind=np.where(d.s, np.where(d.b > 0, "p", "q"), "r"), flat=np.where(d.s, 1, d.a))

@@ -117,12 +117,15 @@ def _rows(classifier: Classifier, X: Any, y: Any) -> tuple[Table | None, Array |
         if y is None and schema and set(schema.outcome_columns) <= set(columns):
             has_outcome, labelled = True, schema.kinds(labelled=True)
             kinds |= {name: labelled[name] for name in schema.outcome_columns}
+        if schema and schema.survey and schema.survey.subset in columns:
+            kinds[schema.survey.subset] = "category"
         table, *more = islice(open_source(X, kinds).tables(), 2)
         if more:
             raise InputError("X comes in several chunks. Pass a sample that fits in memory.")
     if y is not None:
         outcomes = as_table((np.empty((table.n_rows, 0)), y))
         table = replace(table, columns=table.columns | outcomes.columns)
+    table = schema.inside(table) if schema else table
     table = table.take(table.complete(table.columns))
     if not table.n_rows:
         raise InputError("X has no complete row to draw.")
