@@ -57,6 +57,13 @@ def test_curves_are_averaged_over_the_rows_of_known_levels(run):
     assert every == sections(run, "model.json", "two.csv")["Effects"] and 'class="line"' in every
 
 
+def test_an_effect_that_is_nowhere_estimable_gets_no_empty_chart(run):
+    Path("t.csv").write_text("a,b,z,y\n1,2,1,0\n2,4,3,1\n3,6,2,0\n4,8,1,1\n5,10,4,0\n6,12,2,1\n")
+    run("fit t.csv -f 'y ~ a + b + z' -o model.json")
+    found = sections(run, "model.json", "t.csv")["Effects"]
+    assert "Not drawn: a." in found and found.count('class="line"') == 1
+
+
 def test_a_line_breaks_where_it_has_no_value():
     heights = np.array([[10], [20], [np.nan], [40]])
     assert _path(np.arange(4), heights) == "M0,90.00 1,80.00M3,60.00"

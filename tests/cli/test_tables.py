@@ -95,6 +95,15 @@ def test_resampling_flags_are_the_librarys(run):
     assert json.loads(run(f"{line} --alpha 1 --solver dual").stdout)["report"]["solver"] == "dual"
 
 
+@pytest.mark.parametrize(
+    ("flags", "key", "loss"),
+    [("--folds 5", "cross_validation", 0.231238), ("--holdout 0.2 --seed 4", "holdout", 0.231320)],
+)
+def test_a_seed_draws_the_rows_that_it_drew_in_the_first_release(run, flags, key, loss):
+    found = json.loads(run(f"fit penguins.csv -t sex {flags} --json").stdout)[key]
+    assert found["log_loss"] == pytest.approx(loss, rel=1e-5)
+
+
 def test_the_seed_of_a_test_leaves_the_model_alone_unless_its_folds_are_given(run):
     def alpha(flags):
         line = f"fit penguins.csv -f 'sex ~ bill_depth_mm + year' --alpha cv --json {flags}"

@@ -163,6 +163,13 @@ def test_z_and_t_are_rounded_only_where_they_are_statistics():
     assert table(tests).rows == (("1.23", "0.5000", "0.0047"),)
 
 
+def test_only_a_factor_is_said_to_lack_a_reference(tmp_path):
+    (tmp_path / "rows.svm").write_text("0 1:1 2:1\n1 1:2\n0 2:3\n1 1:1 2:2\n")
+    sparse = logitry.fit(tmp_path / "rows.svm", target="label", alpha=1)
+    assert "compare the levels" not in table(sparse).notes[0]
+    assert "compare the levels" in table(fit("ill ~ dose", alpha=1)).notes[0]
+
+
 def test_a_number_in_several_terms_is_pointed_out(births):
     note = "No one row is the whole effect of age."
     assert table(logitry.fit(births, "low ~ age + I(age^2) + lwt")).notes == (note,)

@@ -83,6 +83,8 @@ def curves(
             f"{MOST_GROUPS}. Use a column with fewer values."
         )
     estimates = table["probability", "ci_low", "ci_high"].to_numpy().astype(float)
+    if np.isnan(estimates[:, 0]).all():
+        raise InputError(f"No value of {variable!r} has a probability that the data determine.")
     n_classes = len(model.classes)
     return Curves(
         values,

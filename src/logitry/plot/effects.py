@@ -51,8 +51,6 @@ def effect(
     known = [*outline.names_in([model]), *shown, *levels]
     labels = outline.checked_labels(labels, known)
     estimates = _by_class(model, found, label)
-    if np.isnan(found.estimates[..., 0]).all():
-        raise InputError(f"No value of {variable!r} has a probability, and the warning says why.")
     ax = style.axes(ax)
     x = np.array(found.values, float) if found.is_continuous else np.arange(len(found.values))
     series = [(c, k, g) for c, k in enumerate(estimates) for g in range(len(found.groups))]

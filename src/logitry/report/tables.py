@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from logitry.analysis.contrasts import contrast, units
+from logitry.data.encoding.predictors import Factor
 from logitry.errors import InputError, some
 from logitry.fitted.fitted import Fitted, fitted_in
 from logitry.matrices import Array
@@ -279,6 +280,8 @@ def _methods(model: Fitted) -> list[str]:
     variables = [each for each in outline.outline(model, {}, {}) if not each.is_interaction]
     if names := outline.divided(model, variables):
         notes.append(f"No one row is the whole effect of {some(names, 8)}.")
-    if any(len(each.rows) == len(each.columns) > 1 for each in variables):
+    predictors = getattr(model.schema.design, "predictors", ())
+    factors = {each.name for each in predictors if isinstance(each, Factor)}
+    if any(len(each.rows) == len(each.columns) > 1 for each in variables if each.name in factors):
         notes.append("Where no level is the reference, compare the levels with one another.")
     return notes
