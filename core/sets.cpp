@@ -115,8 +115,11 @@ class Recursion {
             for (Index k = m; k >= 0; --k) {
                 const double fewer = k ? chances_[from + k - 1] : 0;
                 const Doubles fewer_sum = k ? sums_[from + k - 1] : Doubles{};
-                sums_[to + k] = tails[i] * sums_[from + k] + heads[i] * (fewer_sum + d * fewer);
-                chances_[to + k] = tails[i] * chances_[from + k] + heads[i] * fewer;
+                const double chance = tails[i] * chances_[from + k] + heads[i] * fewer;
+                const Doubles total =
+                    tails[i] * sums_[from + k] + heads[i] * (fewer_sum + d * fewer);
+                chances_[to + k] = chance < kNegligible ? 0 : chance;
+                sums_[to + k] = chance < kNegligible ? Doubles{} : total;
             }
         };
         const Index after = n * (m + 1);
@@ -141,6 +144,9 @@ class Recursion {
     }
 
    private:
+    // Products of smaller chances would be subnormal, and slow.
+    static constexpr double kNegligible = 1e-145;
+
     void start(Index at, Index m) {
         clear(chances_ + at, m + 1);
         clear(sums_ + at, m + 1);
@@ -157,8 +163,15 @@ double softmax(Set set, double deficit, Coins chances) {
     double others = 0;
     for (Index i = first + 1; i < set.rows.end(); ++i) others += chances.chosen[i];
     const double own = chances.chosen[first], share = 1 / (own + others);
+    // The rows before each, and then those after it.
+    double before = 0, after = 0;
     for (Index i = first; i < set.rows.end(); ++i) {
-        chances.passed[i] = (i == first ? others : (others - chances.chosen[i]) + own) * share;
+        chances.passed[i] = before;
+        before += chances.chosen[i];
+    }
+    for (Index i = set.rows.end() - 1; i >= first; --i) {
+        chances.passed[i] = (chances.passed[i] + after) * share;
+        after += chances.chosen[i];
         chances.chosen[i] *= share;
     }
     return deficit + log_one_plus(max((own - 1) + others, 0.0));

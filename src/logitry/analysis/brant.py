@@ -27,7 +27,7 @@ def brant(dataset: Dataset) -> tuple[float, int]:
     basis = Basis.of(Objective.of(rows))
     whole, free = basis.objective, basis.free[:, -1:]
     n_slopes = int(free[1:].sum())
-    if n_cuts < 2 or not n_slopes:
+    if not n_slopes:
         return 0, 0
     if n_cuts * n_slopes > MAX_COEFFICIENTS:
         raise InputError(

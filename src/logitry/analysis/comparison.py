@@ -72,6 +72,8 @@ def _difference(a: Fitted, b: Fitted) -> str | None:
     """Say what shows that two models saw different rows. Their order does not matter."""
     gaps = [name for name in a.dropped | b.dropped if (name in a.dropped) != (name in b.dropped)]
     remedy = f"Drop the rows that miss {listing(gaps)} first." if gaps else "Use one table for all."
+    if (a.schema.within, a.n_sets) != (b.schema.within, b.n_sets):
+        return "they are not conditional on the same sets."
     if set(a.classes) != set(b.classes):
         return f"one has the classes {listing(a.classes)}, and the other {listing(b.classes)}."
     if not math.isclose(a.total_weight, b.total_weight, rel_tol=ROUNDING):
@@ -116,6 +118,13 @@ def _test(first: str, a: Fitted, second: str, b: Fitted) -> tuple[float, int]:
 
 
 def _obstacle(small: Fitted, large: Fitted, gain: float) -> str | None:
+    is_ordinal = len(small.classes) > 2 and (small.schema.ordered or large.schema.ordered)
+    is_alike = small.family == large.family and small.classes in (
+        large.classes,
+        large.classes[::-1],
+    )
+    if is_ordinal and not is_alike:
+        return "an ordinal model is nested only in another of the same order. Use their AIC."
     for model in (small, large):
         if model.firth:
             return "each has a Firth correction of its own. Use lr_tests on the larger."

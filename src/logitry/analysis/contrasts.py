@@ -21,6 +21,7 @@ from logitry.analysis.tables import (
     labels_of,
     places_of,
     require_errors,
+    signs_of,
     wald,
 )
 from logitry.data.encoding.design import Design
@@ -48,7 +49,7 @@ _USAGE = "A contrast is a dict from terms to weights, such as {'age': 10}, or a 
 
 def covariance(model: Fitted) -> Array:
     factor, places = require_errors(model, "Covariances")[1], places_of(model)
-    rows = factor[places]
+    rows = factor[places] * signs_of(model)[places[0]]
     rows[np.isnan(estimates_of(model)[1][places])] = np.nan
     return rows @ rows.T
 
@@ -100,9 +101,8 @@ def contrast(model: Fitted, weights: Any, level: float, joint: bool) -> pl.DataF
     if not isinstance(joint, bool | np.bool_):
         raise InputError(f"joint is True or False, not {joint!r}.")
     listed = weights if isinstance(weights, list | tuple) and weights else [weights]
-    places = {name: j for j, name in enumerate(("Intercept", *model.terms))}
-    if not (model.schema.intercept or places["Intercept"]):
-        del places["Intercept"]
+    places = dict.fromkeys(model._intercept_names, 0)
+    places |= {name: j for j, name in enumerate(model.terms, 1)}
     L = np.array([_weights(model, places, each) for each in listed])
     estimates, errors = _sums(model, inference, L), Gradients(L).standard_errors(inference)
     errors[~np.isfinite(estimates) | (errors == 0)] = np.nan
@@ -129,7 +129,8 @@ def _sums(model: Fitted, inference: Inference, L: Array) -> Array:
         pulls, is_open = L * found.signs, L * found.undetermined != 0
         up, down = (((side * pulls > 0) | is_open).any(axis=(1, 2)) for side in (1, -1))
         estimates[is_infinite] = np.select([up == down, up], [np.nan, np.inf], -np.inf)[is_infinite]
-    if (is_unknown := inestimable(inference.redundant, L)).any():
+    by_slopes = L.sum(axis=2, keepdims=True) if model.schema.ordered else L
+    if (is_unknown := inestimable(inference.redundant, by_slopes)).any():
         warn(
             "A contrast is null, since it would change with the choice of which redundant term "
             "to drop. Remove the redundant terms, or weigh them as some row of the data would.",
@@ -142,7 +143,7 @@ def wald_tests(model: Fitted) -> pl.DataFrame:
     """What each variable adds to the statistic of the interactions that contain it: type II."""
     inference, factor = require_errors(model, "Wald tests")
     variables, width = model.schema.design.variables, model.schema.width
-    classes = np.eye(width)[width > 1 :]
+    classes = np.eye(width)[model._slopes]
 
     @cache
     def without(names: tuple[str, ...]) -> tuple[float, int, bool]:
@@ -202,14 +203,19 @@ def _weights(model: Fitted, places: dict[str, int], weights: Any) -> Array:
         label, term = key if has_class else (classes[1], key)
         if term not in places:
             raise InputError(f"The model has no term {term!r}.{_nearest(model, places, term)}")
-        if len(classes) > 2 and not has_class:
+        if model.schema.ordered and has_class:
+            raise InputError(f"An ordinal model's classes share their slopes. Give {term!r} alone.")
+        if model.schema.family.width > 1 and not has_class:
             raise InputError(
                 f"Each class but the reference has a coefficient for {term!r}. Say which, with a "
                 f"key such as {(label, term)!r}."
             )
         if not _is_number(weight):
             raise InputError(f"The weight of {key!r} must be a finite number, not {weight!r}.")
-        L[places[term], class_position(label, classes, "The contrast")] += float(weight)
+        if model.schema.ordered and not places[term]:
+            L[0, 1 + model._intercept_names.index(term)] -= float(weight)
+        else:
+            L[places[term], class_position(label, classes, "The contrast")] += float(weight)
     L[:, 0] = 0
     if not L.any():
         raise InputError(

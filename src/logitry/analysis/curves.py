@@ -85,12 +85,11 @@ def curves(
     estimates = table["probability", "ci_low", "ci_high"].to_numpy().astype(float)
     if np.isnan(estimates[:, 0]).all():
         raise InputError(f"No value of {variable!r} has a probability that the data determine.")
-    n_classes = len(model.classes)
     return Curves(
         values,
         variable in spreads and len(values) > 2,
         groups,
-        range(n_classes - model.schema.width, n_classes),
+        model.schema.family.reported,
         estimates.reshape(len(values), len(groups), -1, 3),
         spreads[variable].values if variable in spreads else np.empty(0),
     )

@@ -111,6 +111,8 @@ class Influences:
 def auc_interval_of(
     model: Fitted, source: Source, unknown: Unknown, scores: Sequence[Scores], level: float
 ) -> dict[str, Any]:
+    if model.schema.within is not None:  # The rows of a set are not independent draws.
+        return {}
     influences, z = Influences(scores), quantile(level)
     if survey := model.schema.survey:
         units = source.reduce(partial(_by_unit, model, survey, unknown, influences))
@@ -134,7 +136,7 @@ def _by_unit(
 ) -> Units:
     table = model.schema.rows(whole).table
     block = _numbered(model, unknown, table)
-    parts = block.frequencies * influences.by_row(block, log_proba_of(block, model._parameters))
+    parts = block.frequencies * influences.by_row(block, log_proba_of(model, block))
     return survey_sums(
         survey.within(whole.columns), whole, table, np.asarray(block.clusters), parts
     )
@@ -150,7 +152,7 @@ def _spread(model: Fitted, unknown: Unknown, influences: Influences, table: Tabl
     labels = table[name].labels if name is not None and name in table.columns else None
     block = _numbered(model, unknown, table)
     block = replace(block, clusters=labels.codes[block.clusters] if labels else None)
-    log_proba = log_proba_of(block, model._parameters)
+    log_proba = log_proba_of(model, block)
     return influences.of_rows(block, log_proba, labels.levels if labels else ())
 
 

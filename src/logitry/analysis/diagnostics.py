@@ -25,7 +25,6 @@ from logitry.errors import (
     listing,
     warn,
 )
-from logitry.families import log_probabilities, per_class
 from logitry.fitted.fitted import Fitted
 from logitry.fitted.prediction import overflow_in, refuse_overflow
 from logitry.fitted.rows import open_rows, open_training_rows
@@ -68,7 +67,7 @@ class Cases(NamedTuple):
         refuse_overflow(activations, partial(overflow_in, rows))
         places = np.searchsorted(table.positions, rows.positions)
         weights = np.ones(len(places)) if weights is None else weights
-        return cls(places, X, weights, shares, log_probabilities(activations))
+        return cls(places, X, weights, shares, schema.family.log_probabilities(activations))
 
     @property
     def deviances(self) -> Array:
@@ -85,6 +84,11 @@ class Cases(NamedTuple):
 
 
 def diagnostics(model: Fitted, data: Located) -> pl.DataFrame:
+    model._refuse_family(
+        "Residuals and leverage",
+        ordinal="whose rows have one for each cut. Diagnose a logistic fit of I(y > k) at each.",
+        conditional="whose rows share one likelihood with their set. Use predict_proba.",
+    )
     inference, factor = model.inference, None
     if inference is None or inference.class_weighted:
         source = open_rows(model.schema, data, numbered=True)
@@ -188,9 +192,9 @@ def vif(model: Fitted) -> pl.DataFrame:
     """With R the correlations of the slopes, a variable's factor is det(R₁₁) det((R⁻¹)₁₁)."""
     inference, factor = require_errors(model, "Variance inflation factors")
     variables = model.schema.design.variables
-    if not model.schema.intercept:
+    if not model.schema.intercept and model.schema.within is None:
         warn("Without an intercept, variance inflation also grows with the means.", DataWarning)
-    factor = per_class(factor)[1:, 1:]
+    factor = factor[1:, model._slopes]
     errors = lengths(factor)
     is_free = errors > 0
     root = _triangle((factor[is_free] / errors[is_free, None]).T)

@@ -18,7 +18,7 @@ from logitry.data.formulas.expressions import Expression
 from logitry.data.tables.columns import Label
 from logitry.datasets import merge_all
 from logitry.errors import InputError
-from logitry.families import logit, per_activation, per_class, probabilities
+from logitry.families import Predicting
 from logitry.fitted.estimable import undetermined
 from logitry.fitted.prediction import overflow_in, refuse_overflow
 from logitry.inference import Inference
@@ -81,7 +81,7 @@ class Effects(NamedTuple):
         number of rows for which it is undetermined, and the number in which each column moves. The
         last two are only counted where some coefficient is redundant or infinite.
         """
-        table, width = rows.table, self.schema.width
+        table, family = rows.table, self.schema.family
         crossed = {name: each.as_column(table) for name, each in self.steps.items()}
         table = replace(table, columns=table.columns | crossed)
         redundant = inference.redundant if inference else ()
@@ -89,8 +89,8 @@ class Effects(NamedTuple):
 
         def at_level(name: str, level: Label) -> tuple[Matrix, Array, Array]:
             X = self.design.matrix(table.with_value(name, level))
-            chances, gradients = predicted(X, parameters[:, None], rows)
-            return X, chances[0, -width:], gradients[0]
+            chances, gradients = predicted(family, X, parameters[:, None], rows)
+            return X, chances[0, family.reported], gradients[0]
 
         def doubts(X: Matrix, other: Matrix, is_derivative: bool) -> tuple[int, Array]:
             if is_regular:
@@ -100,12 +100,12 @@ class Effects(NamedTuple):
             return unsure.sum(), np.ravel((moves != 0).sum(axis=0))
 
         X, sums = self.design.matrix(table), []
-        chances = _chances(X, parameters[:, None], rows)
-        observed = (rows.weights @ chances)[-width:]
+        chances = _chances(family, X, parameters[:, None], rows)
+        observed = (rows.weights @ chances)[family.reported]
         for name, levels in self.inputs.items():
             if levels is None:
                 dX = self.design.derivative(table, name)
-                slope, gradient = _derivative(X, dX, chances, parameters, rows.weights)
+                slope, gradient = _derivative(family, X, dX, chances, parameters, rows.weights)
                 sums.append(([observed, slope], [gradient], *doubts(X, dX, True)))
                 continue
             base, before, base_gradient = at_level(name, levels[0])
@@ -119,59 +119,49 @@ class Effects(NamedTuple):
 
 
 def predicted(
-    X: Matrix, parameters: Array, rows: Weighted, with_gradients: bool = True
+    family: Predicting, X: Matrix, parameters: Array, rows: Weighted, with_gradients: bool = True
 ) -> tuple[Array, Array]:
     """Sum the probabilities under each of m sets of parameters, (1 + p, m, width).
 
-    Return (m, K), and for the classes that are reported the gradients, (m, width, 1 + p, width).
+    Return (m, K), and for the classes that are reported the gradients, (m, k, 1 + p, width).
     """
-    size, m, width = parameters.shape
+    (size, m, width), n_reported = parameters.shape, len(family.reported)
 
     def summed(tile: slice) -> tuple[Array, Array]:
         part, weights = X.rows(tile), rows.weights[tile]
-        chances = _chances(part, parameters, rows, tile)
+        chances = _chances(family, part, parameters, rows, tile)
         sums = (weights @ chances.reshape(len(weights), -1)).reshape(m, -1)
         if not with_gradients:
-            return sums, np.empty((width, 0, m, 0))
-        slopes = (_slopes(chances, k) for k in logit(chances.shape[1]).reported)
+            return sums, np.empty((n_reported, 0, m, 0))
+        slopes = (family.slopes(chances, k) for k in family.reported)
         gradients = [part.taffine(R.reshape(len(weights), -1) * weights[:, None]) for R in slopes]
-        return sums, np.reshape(gradients, (width, size, m, width))
+        return sums, np.reshape(gradients, (n_reported, size, m, width))
 
     sums, gradients = merge_all(map(summed, tiles(X.shape[0], _CACHED * m * (1 + width))))
     return sums, gradients.transpose(2, 0, 1, 3)
 
 
-def _chances(X: Matrix, parameters: Array, rows: Weighted, tile: slice = slice(None)) -> Array:
+def _chances(
+    family: Predicting, X: Matrix, parameters: Array, rows: Weighted, tile: slice = slice(None)
+) -> Array:
     """Return (n m, K), with the m sets of parameters varying fastest."""
     with np.errstate(over="ignore", invalid="ignore"):
         A = X.mapped(parameters)
         if rows.offset is not None:
             A += rows.offset[tile, None]
     refuse_overflow(A.reshape(len(A), -1), lambda mask: overflow_in(rows.table.take(tile), mask))
-    return probabilities(A.reshape(-1, A.shape[2]))
+    return family.probabilities(A.reshape(-1, A.shape[2]))
 
 
 def _derivative(
-    X: Matrix, dX: Matrix, chances: Array, parameters: Array, weights: Array
+    family: Predicting, X: Matrix, dX: Matrix, chances: Array, parameters: Array, weights: Array
 ) -> tuple[Array, Array]:
-    """With r the rate of each activation less its mean under p, class k's effect is p_k r_k."""
-    rates = per_class(dX.dot(parameters[1:]))
-    rates = rates - (chances * rates).sum(axis=1, keepdims=True)
-    effects = weights[:, None] * chances * rates
-    gradients, reported = [], logit(chances.shape[1]).reported
-    for k in reported:
-        slopes = _slopes(chances, k) * weights[:, None]
-        curving = slopes * rates[:, k : k + 1] - chances[:, k : k + 1] * per_activation(effects)
-        gradient = X.taffine(curving)
+    """The chain rule, through the rate at which each activation moves."""
+    rates, effects, gradients = dX.dot(parameters[1:]), [], []
+    for k in family.reported:
+        slopes = family.slopes(chances, k) * weights[:, None]
+        gradient = X.taffine(family.curving(chances, k, rates) * weights[:, None])
         gradient[1:] += dX.tdot(slopes)
+        effects.append(np.vdot(slopes, rates))
         gradients.append(gradient)
-    return effects.sum(axis=0)[reported], np.array(gradients)
-
-
-def _slopes(chances: Array, k: int) -> Array:
-    """The derivative of p_k in each activation."""
-    if chances.shape[1] == 2:
-        return (chances[:, 0] * chances[:, 1])[:, None]
-    slopes = chances * -chances[:, k : k + 1]
-    slopes[:, k] += chances[:, k]
-    return slopes
+    return np.array(effects), np.array(gradients)

@@ -14,10 +14,11 @@ from logitry.data.source import Source
 from logitry.data.tables.table import Table
 from logitry.datasets import Block
 from logitry.errors import InputError
-from logitry.families import log_probabilities
+from logitry.families import Conditional, Predicting
 from logitry.fitted.estimable import Caveats
 from logitry.fitted.fitted import Fitted
 from logitry.fitted.prediction import Rule, refuse_overflow
+from logitry.fitted.sets import dataset_of
 
 #: Across all classes. Up to half as many different scores, AUC and KS are exact.
 _MAX_SCORES = 4_000_000
@@ -45,6 +46,8 @@ class Totals:
     squared_error: float
     scores: tuple[Scores, ...]
     most_scores: int = _MAX_SCORES
+    # A conditional model's loss and errors are those of sets: their weight, misses and baseline.
+    by_set: Any = 0
 
     @classmethod
     def of(
@@ -55,11 +58,13 @@ class Totals:
         rule: Rule,
         n_rows: int,
         n_dropped: int = 0,
+        decided: np.ndarray | None = None,
     ) -> "Totals":
         """`labels` are positions of classes, and `weights` are positive."""
         size, rows = log_proba.shape[1], np.arange(len(labels))
         weights = np.ones(len(labels)) if weights is None else weights
-        cells = labels.astype(np.intp) * size + rule.decide(log_proba)
+        decided = rule.decide(log_proba) if decided is None else decided
+        cells = labels.astype(np.intp) * size + decided
         confusion = np.bincount(cells, weights, minlength=size * size).reshape(size, size)
         own = log_proba[rows, labels]
         if size == 2:
@@ -74,6 +79,30 @@ class Totals:
         )
         return cls(n_rows, n_dropped, confusion, -weights @ own, weights @ squared, scores)
 
+    @classmethod
+    def of_block(
+        cls,
+        family: Predicting,
+        block: Block,
+        A: np.ndarray,
+        rule: Rule,
+        n_rows: int,
+        n_dropped: int = 0,
+    ) -> "Totals":
+        """From the activations of encoded rows."""
+        if not isinstance(family, Conditional):
+            log_proba = family.log_probabilities(A)
+            return cls.of(block.labels, log_proba, block.weights, rule, n_rows, n_dropped)
+        rows, loss, log_proba, is_top = family.tested(block, A)
+        labels, weights, by_set = (
+            block.labels[rows],
+            block.frequencies[rows],
+            family.misses(block, A),
+        )
+        decided = is_top if rule.threshold is None and rule.costs is None else None
+        totals = cls.of(labels, log_proba, weights, rule, len(rows), n_dropped, decided)
+        return replace(totals, cross_entropy=loss, by_set=by_set[: 1 if decided is None else 3])
+
     def __add__(self, other: "Totals") -> "Totals":
         limit = max(self.most_scores // len(self.scores), 2000)
         return Totals(
@@ -84,6 +113,7 @@ class Totals:
             self.squared_error + other.squared_error,
             tuple(a.merge(b, limit) for a, b in zip(self.scores, other.scores, strict=True)),
             self.most_scores,
+            self.by_set + other.by_set,
         )
 
     @property
@@ -91,12 +121,20 @@ class Totals:
         return float(self.confusion.sum())
 
     @property
+    def set_weight(self) -> float | None:
+        return float(self.by_set[0]) if np.ndim(self.by_set) else None
+
+    @property
     def error_rate(self) -> float:
+        if np.size(self.by_set) > 1:
+            return float(self.by_set[1] / self.by_set[0])
         mistakes = self.confusion[~np.eye(len(self.confusion), dtype=bool)]
         return float(mistakes.sum()) / self.total_weight
 
     @property
     def baseline_error_rate(self) -> float:
+        if np.size(self.by_set) > 1:
+            return float(self.by_set[2] / self.by_set[0])
         return float(np.sort(self.confusion.sum(axis=1))[:-1].sum()) / self.total_weight
 
     @cached_property
@@ -107,7 +145,8 @@ class Totals:
         """The figures that can be compared between two sets of rows."""
         total, confusion = self.total_weight, self.confusion
         if total == 0:
-            raise InputError("There are no complete rows to evaluate.")
+            sets = " in a set that has both classes" * (self.set_weight is not None)
+            raise InputError(f"There are no complete rows to evaluate{sets}.")
         right, actual, predicted = confusion.diagonal(), confusion.sum(1), confusion.sum(0)
         with np.errstate(invalid="ignore"):
             decisions = right / predicted, right / actual, 2 * right / (actual + predicted)
@@ -122,7 +161,7 @@ class Totals:
             ranking = ranking * [[1, 1, 1, -1], [1, 1, 1, 1]]
         return {
             "error_rate": self.error_rate,
-            "log_loss": self.cross_entropy / total,
+            "log_loss": self.cross_entropy / (self.set_weight or total),
             "brier": self.squared_error / total,
             "expected_cost": np.nan
             if rule.costs is None
@@ -145,6 +184,7 @@ class Totals:
             n_rows=self.n_rows,
             n_dropped=self.n_dropped,
             total_weight=self.total_weight,
+            set_weight=self.set_weight,
             threshold=rule.threshold,
             accuracy=1 - float(measures["error_rate"]),
             baseline_error_rate=self.baseline_error_rate,
@@ -184,29 +224,45 @@ def add_up(model: Fitted, source: Source, rule: Rule, unknown: Unknown) -> tuple
     most = _MAX_SCORES
     if limit := source.resources.memory_limit:
         most = min(max(limit // _SCORE_BYTES, _MIN_SCORES), most)
-    return source.reduce(partial(_totals_of_table, model, rule, unknown, most))
+    if model.schema.within is None:
+        return source.reduce(partial(_totals_of_table, model, rule, unknown, most))
+    n_dropped, caveats = source.reduce(partial(_amiss, model, unknown))
+    dataset = dataset_of(model.schema, source, unknown=unknown)
+    totals = dataset.reduce(partial(_totals_of_block, model, rule, most))
+    return replace(totals, n_dropped=n_dropped), caveats
 
 
-def log_proba_of(block: Block, parameters: np.ndarray) -> np.ndarray:
-    """The log-probabilities of some encoded rows."""
+def log_proba_of(model: Fitted, block: Block) -> np.ndarray:
+    return model.schema.family.log_probabilities(activations_of(block, model._parameters))
+
+
+def activations_of(block: Block, parameters: np.ndarray) -> np.ndarray:
     with np.errstate(over="ignore", invalid="ignore"):
         activations = block.activations(parameters)
     refuse_overflow(activations, lambda _: _OVERFLOW, _LARGEST_ACTIVATION)
-    return log_probabilities(activations)
+    return activations
 
 
 def _totals_of_table(
     model: Fitted, rule: Rule, unknown: Unknown, most_scores: int, table: Table
 ) -> tuple[Totals, Caveats]:
+    (n_dropped, caveats), table = _amiss(model, unknown, table), model.schema.rows(table).table
+    totals = _totals_of_block(model, rule, most_scores, model.schema.encode(table, unknown=unknown))
+    return replace(totals, n_rows=table.n_rows, n_dropped=n_dropped), caveats
+
+
+def _totals_of_block(model: Fitted, rule: Rule, most_scores: int, block: Block) -> Totals:
+    A = activations_of(block, model._parameters)
+    totals = Totals.of_block(model.schema.family, block, A, rule, len(block))
+    return replace(totals, most_scores=most_scores)
+
+
+def _amiss(model: Fitted, unknown: Unknown, table: Table) -> tuple[int, Caveats]:
+    """Count the incomplete rows, and the unseen levels."""
     table = model.schema.inside(table)
-    caveats = Caveats.of(model.schema, (), unknown, table)
     complete = table.complete(table.columns)
     n_dropped = 0 if complete is None else int((~complete).sum())
-    table = model.schema.rows(table).table
-    block = model.schema.encode(table, unknown=unknown)
-    log_proba = log_proba_of(block, model._parameters)
-    totals = Totals.of(block.labels, log_proba, block.weights, rule, table.n_rows, n_dropped)
-    return replace(totals, most_scores=most_scores), caveats
+    return n_dropped, Caveats.of(model.schema, (), unknown, table)
 
 
 def _mean(values: np.ndarray) -> float | None:

@@ -10,6 +10,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from logitry.analysis.brant import brant
 from logitry.analysis.diagnostics import Cases
 from logitry.analysis.tables import chi_square_tests, inference_of, objective_of, profile_of
 from logitry.data.encoding.bases import Distribution
@@ -18,6 +19,7 @@ from logitry.data.tables.table import Table
 from logitry.errors import DataWarning, InputError, SeparationWarning, warn
 from logitry.fitted.fitted import Fitted
 from logitry.fitted.rows import open_training_rows
+from logitry.fitted.sets import dataset_of
 from logitry.inference import Inference
 from logitry.matrices import Array
 
@@ -35,16 +37,9 @@ def goodness_of_fit(model: Fitted, data: Located) -> pl.DataFrame:
     if model.report and model.report.status == "max_iter":
         raise InputError("Tests of fit need a fit that reached its optimum. Raise max_iter.")
     source = open_training_rows(model, data)
-    risks, n_groups, n_mixed, deviance, pearson = source.reduce(partial(_first_pass, model))
-    tests = {
-        "likelihood_ratio": _likelihood_ratio(model, inference, source),
-        "hosmer_lemeshow": _hosmer_lemeshow(model, inference, source, risks),
-    }
-    # Release 0.1.0 did not store whether the rows were grouped, but their shares tell.
-    is_grouped = model.residual_df is not None or n_mixed
-    residual_df = n_groups * (len(model.classes) - 1) - inference.n_parameters
-    if is_grouped and residual_df > 0 and _has_trials(model, n_groups):
-        tests |= {"deviance": (deviance, residual_df), "pearson": (pearson, residual_df)}
+    tests = {"likelihood_ratio": _likelihood_ratio(model, inference, source)}
+    if model.schema.within is None:  # The rows of a set have no probabilities of their own.
+        tests |= _against_rows(model, inference, source)
     tests = {name: test for name, test in tests.items() if test[1] > 0}
     statistic, df = np.reshape(list(tests.values()), (-1, 2)).T
     result = chi_square_tests({"test": list(tests)}, statistic, df)
@@ -62,6 +57,22 @@ def goodness_of_fit(model: Fitted, data: Located) -> pl.DataFrame:
             DataWarning,
         )
     return result
+
+
+def _against_rows(
+    model: Fitted, inference: Inference, source: Source
+) -> dict[str, tuple[float, int]]:
+    risks, n_groups, n_mixed, deviance, pearson = source.reduce(partial(_first_pass, model))
+    if model.schema.ordered and len(model.classes) > 2:
+        tests = {"proportional_odds": brant(dataset_of(model.schema, source))}
+    else:
+        tests = {"hosmer_lemeshow": _hosmer_lemeshow(model, inference, source, risks)}
+    # Release 0.1.0 did not store whether the rows were grouped, but their shares tell.
+    is_grouped = model.residual_df is not None or n_mixed
+    residual_df = n_groups * (len(model.classes) - 1) - inference.n_parameters
+    if is_grouped and residual_df > 0 and _has_trials(model, n_groups):
+        tests |= {"deviance": (deviance, residual_df), "pearson": (pearson, residual_df)}
+    return tests
 
 
 def _likelihood_ratio(model: Fitted, inference: Inference, source: Source) -> tuple[float, int]:

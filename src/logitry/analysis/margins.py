@@ -13,9 +13,17 @@ from logitry.analysis.effects import Effects, predicted
 from logitry.analysis.grid import Grid, Weighted
 from logitry.analysis.reference import quantile
 from logitry.analysis.sweep import Sweep
-from logitry.analysis.tables import estimates_of, frame, wald, within_unit_interval
+from logitry.analysis.tables import (
+    NO_BASELINE,
+    estimates_of,
+    frame,
+    reported_classes,
+    wald,
+    within_unit_interval,
+)
 from logitry.data.source import Located
 from logitry.errors import CollinearityWarning, InputError, SeparationWarning, warn
+from logitry.families import Predicting
 from logitry.fitted.estimable import undetermined
 from logitry.fitted.fitted import Fitted
 from logitry.inference import Redundancy
@@ -29,15 +37,17 @@ CERTAIN = 1e-7
 def margins(model: Fitted, data: Located, at: Any, by: Any, level: float) -> pl.DataFrame:
     """Intervals are those of the log-odds mapped back, as for one row's probability."""
     z, schema, inference = quantile(level, model._df), model.schema, model.inference
+    model._refuse_family("Margins", conditional=NO_BASELINE)
+    family, reported = schema.family, schema.family.reported
     has_errors = inference is not None and inference.covariance_factor is not None
     drift = inference.separation.drift if inference and inference.separation else None
-    grid = Grid.of(schema, at, by, schema.width * (model._parameters.size if has_errors else 1))
+    grid = Grid.of(schema, at, by, len(reported) * (model._parameters.size if has_errors else 1))
     sweep = Sweep.of(model, grid.at)
-    summed = partial(_summed, sweep, model._parameters, has_errors, model._redundant, drift)
+    summed = partial(_summed, family, sweep, model._parameters, has_errors, model._redundant, drift)
     cells = grid.average(data, summed, sweep.names)
     chances, gradients, unknown, drifting = cells.values
-    own = chances[:, -schema.width :]
-    rest = (chances @ (1 - np.eye(len(model.classes))))[:, -schema.width :]
+    own = chances[:, reported]
+    rest = (chances @ (1 - np.eye(len(model.classes))))[:, reported]
     errors = Gradients(gradients).standard_errors(inference)
     own[unknown > 0] = errors[(unknown > 0) | (drifting > 0)] = np.nan
     if unknown.any():
@@ -55,11 +65,12 @@ def margins(model: Fitted, data: Located, at: Any, by: Any, level: float) -> pl.
         )
     with np.errstate(divide="ignore", invalid="ignore"):
         ends = within_unit_interval(np.log(own / rest).ravel(), z * (errors / own / rest).ravel())
-    labels = {"class": [str(each) for each in model.classes[-schema.width :]] * len(own)}
+    labels = {"class": reported_classes(model) * len(own)}
     return cells.label(frame(labels, probability=own.ravel(), std_error=errors.ravel(), **ends))
 
 
 def _summed(
+    family: Predicting,
     sweep: Sweep,
     parameters: Array,
     has_errors: bool,
@@ -70,7 +81,8 @@ def _summed(
     """The probabilities, their gradients, and the number of undetermined and of drifting rows."""
     X, scales = sweep.design.matrix(rows.table), sweep.scales
     with np.errstate(over="ignore", invalid="ignore"):
-        chances, gradients = predicted(X, scales[..., None] * parameters[:, None], rows, has_errors)
+        scaled = scales[..., None] * parameters[:, None]
+        chances, gradients = predicted(family, X, scaled, rows, has_errors)
     if has_errors:
         gradients *= scales.T[:, None, :, None]
     n_drifting, width = 0, parameters.shape[1]
@@ -86,10 +98,11 @@ def marginal_effects(
 ) -> pl.DataFrame:
     """A ratio is tested, and has its interval, on the log scale."""
     quantile(level)
+    model._refuse_family("Marginal effects", conditional=NO_BASELINE)
     if not isinstance(scale, str) or scale not in ("difference", "ratio"):
         raise InputError(f"scale is 'difference' or 'ratio', not {scale!r}.")
     schema, effects = model.schema, Effects.of(model.schema, is_ratio=scale == "ratio")
-    terms, classes = [name for name, _ in effects.changes], model.classes[-schema.width :]
+    terms, classes = [name for name, _ in effects.changes], reported_classes(model)
     if effects.is_ratio and not terms:
         raise InputError(
             "Risk ratios compare levels, and this model has only numbers. Write a 0/1 column as "

@@ -75,7 +75,8 @@ def _check_alike(named: list[tuple[str, Fitted]]) -> None:
     kinds: list[dict[str, Any]] = [
         {
             "classes": model.classes,
-            "terms": ("Intercept",) * model.schema.intercept + model.terms,
+            "terms": (*model._intercept_names, *model.terms),
+            "sets": model.schema.within,
             "offset": model.schema.offset,
             "cov": require_errors(model, "Rubin's rules")[0].cov,
             "firth": model.firth,

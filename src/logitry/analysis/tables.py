@@ -15,10 +15,10 @@ from logitry.data.encoding.schema import Schema
 from logitry.data.source import Located, Source
 from logitry.data.tables.table import Table
 from logitry.errors import InputError
-from logitry.families import per_class
 from logitry.fitted.estimable import undetermined
 from logitry.fitted.fitted import Fitted
 from logitry.fitted.rows import open_rows, open_training_rows
+from logitry.fitted.sets import dataset_of
 from logitry.inference import Inference, rows
 from logitry.inference.collinearity import Basis
 from logitry.inference.delta import Gradients, lengths
@@ -29,6 +29,10 @@ from logitry.objective import Objective
 PENALISED = (
     "The penalty shrinks the estimates by an unknown amount, so the usual standard errors, "
     "p-values and intervals would mislead. For those, fit with alpha=0 or firth=True."
+)
+NO_BASELINE = (
+    "which estimates no baseline for a set, and so no risk for a row by itself. Use odds_ratios or "
+    "contrast, or predict_proba on whole sets."
 )
 
 
@@ -49,12 +53,15 @@ def profile_intervals(model: Fitted, data: Located, level: float) -> pl.DataFram
         places_of(model),
     )
 
+    signs = signs_of(model)
+
     def ends(profile: Profile, place: tuple[int, int]) -> list[float]:
         index, estimate = int(np.ravel_multi_index(place, estimates.shape)), estimates[place]
         if np.isnan(estimate):
             return [np.nan, np.nan]
         if separation and separation.undetermined[place]:
             return [-np.inf, np.inf] if separation.signs_checked else [np.nan, np.nan]
+        estimate *= signs[place[0], 0]
         if np.isinf(estimate):
             trial = model._parameters[place] - np.sign(estimate) * abs(model._parameters[place])
             return sorted([estimate, profile.bound(index, trial, z)])
@@ -63,7 +70,7 @@ def profile_intervals(model: Fitted, data: Located, level: float) -> pl.DataFram
     with training_objective(model, data) as objective:
         profile = profile_of(model, objective)
         bounds = [ends(profile, place) for place in zip(*places, strict=True)]
-    low, high = np.reshape(bounds, (-1, 2)).T
+    low, high = np.sort(np.reshape(bounds, (-1, 2)) * signs[places[0]]).T
     return frame(labels_of(model, places), ci_low=low, ci_high=high)
 
 
@@ -93,10 +100,11 @@ def lr_tests(model: Fitted, data: Located) -> pl.DataFrame:
 def probability_intervals(model: Fitted, data: Located, level: float) -> pl.DataFrame:
     """Wald intervals for each class's log-odds against the rest, mapped back to probabilities."""
     z = quantile(level, model._df)
+    model._refuse_family("Intervals for probabilities", conditional=NO_BASELINE)
     inference, _ = require_errors(model, "Intervals for probabilities")
     odds = partial(_log_odds, model.schema, model._parameters, inference)
     found = np.asarray(open_rows(model.schema, data, labelled=False).map(odds))
-    classes = [str(label) for label in model.classes[-model.schema.width :]]
+    classes = reported_classes(model)
     center, errors = found.reshape(-1, 2).T
     return frame(
         {},
@@ -108,22 +116,19 @@ def probability_intervals(model: Fitted, data: Located, level: float) -> pl.Data
 
 
 def _log_odds(schema: Schema, parameters: Array, inference: Inference, table: Table) -> Array:
-    """Return (n, width, 2): each class's log-odds and its standard error."""
-    complete = schema.complete(table)
-    result = np.full((table.n_rows, schema.width, 2), np.nan)
+    """Return (n, m, 2): each reported class's log-odds and its standard error."""
+    complete, n_reported = schema.complete(table), len(schema.family.reported)
+    result = np.full((table.n_rows, n_reported, 2), np.nan)
     places = np.arange(table.n_rows) if complete is None else np.flatnonzero(complete)
     table = table.take(complete)
     X, offset = schema.design.matrix(table), schema.offsets(table)
-    scores = per_class(X.mapped(parameters) + (0 if offset is None else offset))
-    is_own = np.eye(len(schema.classes), dtype=bool)[-schema.width :]
-    for tile in rows.tiles(len(places), parameters.size * schema.width):
-        rivals = np.where(is_own, -np.inf, scores[tile, None])
-        slopes = np.where(is_own, 1, -scipy.special.softmax(rivals, axis=2))
-        gradients = Gradients(slopes[..., -schema.width :], X.rows(tile))
+    activations = X.mapped(parameters) + (0 if offset is None else offset)
+    for tile in rows.tiles(len(places), parameters.size * n_reported):
+        centers, slopes = schema.family.log_odds(activations[tile])
+        gradients = Gradients(slopes, X.rows(tile))
         errors = gradients.standard_errors(inference)
         if inference.separation is not None:
             errors[gradients.moved_by(inference.separation.drift)] = np.nan
-        centers = scores[tile, -schema.width :] - scipy.special.logsumexp(rivals, axis=2)
         result[places[tile]] = np.stack([centers, errors], axis=2)
     result[places[undetermined(inference.redundant, X)]] = np.nan
     return result
@@ -140,20 +145,37 @@ def estimates_of(model: Fitted) -> tuple[Array, Array]:
             signs = inference.separation.signs
             estimates[signs != 0] = np.inf * signs[signs != 0]
         estimates[[each.term for each in inference.redundant]] = np.nan
-    return estimates, np.where(np.isfinite(estimates) & (errors > 0), errors, np.nan)
+    errors = np.where(np.isfinite(estimates) & (errors > 0), errors, np.nan)
+    return estimates * signs_of(model), errors
+
+
+def signs_of(model: Fitted) -> Array:
+    """Return (1 + p, 1), which turns parameters into estimates: a cut is minus an intercept."""
+    signs = np.ones((len(model._parameters), 1))
+    signs[0] = -1 if model.schema.ordered else 1
+    return signs
+
+
+def reported_classes(model: Fitted) -> list[str]:
+    return [str(model.classes[k]) for k in model.schema.family.reported]
 
 
 def places_of(model: Fitted) -> tuple[Array, Array]:
     """Index the coefficients that are reported, class by class."""
     size, width = model._parameters.shape
-    terms = np.arange(not model.schema.intercept, size)
-    classes = np.arange(width > 1 and model.inference is not None, width)
+    if model.schema.ordered:  # The cut-points, and then the slopes that they share.
+        places = np.arange(size + width - 1)
+        return (places - width + 1).clip(0), places * (places < width)
+    terms, classes = np.arange(not model.schema.intercept, size), np.array(model._slopes)
     return np.tile(terms, len(classes)), classes.repeat(len(terms))
 
 
-def labels_of(model: Fitted, places: tuple[Array, Array]) -> dict[str, Sequence[str]]:
-    terms = ("Intercept", *model.terms)
-    classes = [str(label) for label in model.classes[-model.schema.width :]]
+def labels_of(model: Fitted, places: tuple[Array, Array]) -> dict[str, Sequence[Any]]:
+    terms, classes = ("Intercept", *model.terms), reported_classes(model)
+    if model.schema.ordered:  # Its coefficients belong to no one class.
+        cuts = model._intercept_names
+        names = [terms[j] if j else cuts[k] for j, k in zip(*places, strict=True)]
+        return {"class": [None] * len(names), "term": names}
     return {"class": [classes[k] for k in places[1]], "term": [terms[j] for j in places[0]]}
 
 
@@ -225,8 +247,7 @@ def training_objective(model: Fitted, rows: Located) -> Iterator[Objective]:
 
 
 def objective_of(schema: Schema, source: Source) -> Objective:
-    dataset = source.dataset(schema.encode, len(schema.classes))
-    return Objective.of(dataset, schema.intercept, schema.family)
+    return Objective.of(dataset_of(schema, source), schema.intercept, schema.family)
 
 
 def profile_of(model: Fitted, objective: Objective) -> Profile:

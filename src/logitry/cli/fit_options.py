@@ -27,6 +27,11 @@ columns = group(
     {
         "-t --target": option("The outcome. Every other suitable column predicts.", "COLUMN"),
         "-f --formula": option("Such as 'default ~ log(income) + age * job'.", "TEXT"),
+        "--family": choice("For ordered classes, or for sets.", "auto", "ordinal", "conditional"),
+        "--order": option(
+            "An ordinal class, from low to high. Repeatable.", "CLASS", multiple=True
+        ),
+        "--within": option("The matched set or choice that each row belongs to.", "COLUMN"),
         "--exclude": option("Leave a column out. Repeatable.", "COLUMN", multiple=True),
         "--categorical": option("Use a column as labels. Repeatable.", "COLUMN", multiple=True),
         "--weights": option("How many rows each row stands for.", "COLUMN"),

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -83,21 +84,31 @@ def _predictions(
     import numpy as np
     import polars as pl
 
+    from logitry.data.source import located
     from logitry.data.tables.table import as_table
-    from logitry.families import log_probabilities
     from logitry.fitted.estimable import Caveats
-    from logitry.fitted.prediction import Rule, predict_table
+    from logitry.fitted.prediction import Decision, Rule, predict_table, rivals_in
+    from logitry.fitted.rows import open_rows
 
     rule, classes = Rule.of(model.classes, threshold, costs), pl.Series(model.classes)
     schema, needed = model.schema, list(model.schema.kinds())
     caveats, n_rows, n_incomplete = Caveats(), 0, 0
+    rivals = None
+    if schema.within is not None:
+        rivals = rivals_in(model, open_rows(schema, located(files, {}), labelled=False), unknown)
+    predicted = partial(predict_table, schema, model._parameters, unknown=unknown, rivals=rivals)
     for chunk in _chunks(model, files, keep):
         table = as_table(chunk, needed).starting_at(n_rows)
         # The methods of a model would warn of each chunk, and not of the total.
-        log_proba = predict_table(schema, model._parameters, log_probabilities, unknown, table)
+        log_proba = predicted(schema.family.log_probabilities, table=table)
         caveats += Caveats.of(schema, model._redundant, unknown, table)
         incomplete = np.isnan(log_proba[:, 0])
-        decided = pl.Series(rule.decide(log_proba)).set(pl.Series(incomplete), None)
+        winners = rule.decide(log_proba)
+        if rivals and threshold is None and costs is None:
+            winners = (
+                np.equal(predicted(Decision(np.arange(2), schema.family, None), table=table), 1) * 1
+            )
+        decided = pl.Series(winners).set(pl.Series(incomplete), None)
         columns = [
             *(_as_kept(chunk[name]) for name in keep),
             classes.gather(decided).alias("prediction"),

@@ -27,6 +27,7 @@ Examples:
 """
 _FACTS = (
     *("n_rows", "n_dropped", "dropped", "left_out", "class_totals"),
+    *("n_sets", "n_uninformative_sets"),
     *("log_likelihood", "residual_deviance", "residual_df", "aic", "bic"),
     *("alpha", "l1_ratio", "firth", "training_error_rate", "baseline_error_rate"),
 )
@@ -74,6 +75,7 @@ class Presentation:
         return {
             "outcome": model.schema.outcome,
             "classes": model.classes,
+            "family": model.family,
             "status": report.get("status"),
             **{name: getattr(model, name) for name in _FACTS},
             "report": report or None,
@@ -95,10 +97,11 @@ class Presentation:
                 table = table.rename({"z": "t"})  # As a survey's summary heads it.
             parts += [style.remark(self.tables.title(name)), style.table(table)]
         if model.training_error_rate is not None:
+            baseline = "of sets; guessing" if model.n_sets else "majority baseline"
             parts.append(
                 style.remark(
                     f"Training error rate: {model.training_error_rate:.1%} "
-                    f"(majority baseline {model.baseline_error_rate:.1%})"
+                    f"({baseline} {model.baseline_error_rate:.1%})"
                 )
             )
         for tested in tests.values():

@@ -14,7 +14,7 @@ from logitry.matrices import Array
 
 
 def with_whole_sets(dataset: Dataset) -> Dataset:
-    """The codes of the sets must rise within each block. Stored rows are sorted through the disk."""
+    """The sets must rise within each block. Stored rows are sorted through the disk."""
     codes, counts = map(np.concatenate, zip(*dataset.reduce(_counted), strict=True))
     if len(np.unique(codes)) == len(codes):
         return dataset

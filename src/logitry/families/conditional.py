@@ -67,7 +67,7 @@ class CurvedSets(CurvedBlock):
 
 @dataclass(frozen=True)
 class Conditional(Binomial):
-    """Rows are labelled as in the core. Its predictions are the log-odds of being the one chosen."""
+    """Rows are labelled as in the core. It predicts from the log-odds of being chosen."""
 
     name = "conditional"
     is_cross_entropy = False
@@ -169,7 +169,7 @@ def _sizes(sets: Any, is_case: Array) -> tuple[Array, Array, Array]:
 
 
 def _by_set(sets: Any, is_case: Array) -> tuple[Array, Array, Array]:
-    """Order the rows of the sets that vary. Return them, their labels, and each one's first case."""
+    """Order the rows of the sets that vary. Return them, their labels, and their first cases."""
     numbers, sizes, varies = _sizes(sets, is_case)
     rows = np.argsort(2 * numbers - is_case, kind="stable")
     rows, sizes = rows if varies.all() else rows[varies[numbers]], sizes[varies]

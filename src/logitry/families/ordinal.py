@@ -26,7 +26,7 @@ _TINY = np.finfo(float).tiny
 
 @dataclass(frozen=True)
 class CurvedOrdinal(CurvedLogit):
-    """The logistic rows, and the curvature of each gap's barrier. A sample of rows keeps all that."""
+    """The logistic rows, and the curvature of each gap's barrier. A sample keeps all of that."""
 
     barriers: Array
     reaches: Array  # The share by which a unit of each gap changes its barrier's slope.

@@ -39,6 +39,15 @@ def sets_in(schema: Schema, source: Source) -> Factor:
     return Factor(schema.within, tuple(source.reduce(partial(_levels, schema.within)).in_order()))
 
 
+def by_set(sets: Factor, table: Table) -> tuple[Table, Array]:
+    """Sort complete rows by their sets, and return the codes of those."""
+    codes = sets.codes(table)
+    if (codes[1:] >= codes[:-1]).all():
+        return table, codes
+    order = np.argsort(codes, kind="stable")
+    return table.take(order), codes[order]
+
+
 def _levels(name: str, table: Table) -> Levels:
     if name not in table.columns:
         raise InputError(f"A conditional model needs named columns, with {name!r} for the sets.")
@@ -46,11 +55,7 @@ def _levels(name: str, table: Table) -> Levels:
 
 
 def _encode(schema: Schema, sets: Factor, encoding: dict[str, Any], table: Table) -> Block:
-    table = schema.rows(table).table
-    codes = sets.codes(table)
-    if (codes[1:] < codes[:-1]).any():
-        order = np.argsort(codes, kind="stable")
-        table, codes = table.take(order), codes[order]
+    table, codes = by_set(sets, schema.rows(table).table)
     block = schema.encode(table, **encoding)
     if len(block) != len(codes):
         raise InputError("A conditional model needs a row for each case, and not counts or shares.")

@@ -82,8 +82,9 @@ def _about_family(census: Census, request: Request, options: Options) -> Iterato
     is_plain = not (request.counts or request.declares(request.formula.outcome))
     if n_classes > 2 and census.classes.order is not None and is_plain:
         yield (
-            f"The classes of {request.outcome!r} have an order, which a softmax ignores. To use it, "
-            f"fit with family='ordinal'. If a softmax is meant, say so {request.how_to_declare_classes}."
+            f"The classes of {request.outcome!r} have an order, which a softmax ignores. To use "
+            "it, fit with family='ordinal'. If a softmax is meant, say so "
+            f"{request.how_to_declare_classes}."
         )
     for name, levels in census.variables.levels.items():
         n_levels, size = len(levels.seen), max(n_cases, census.kept.count) / len(levels.seen)

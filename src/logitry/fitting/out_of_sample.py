@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from logitry.analysis.delong import Influences, survey_sums
-from logitry.analysis.evaluation import Totals, log_proba_of
+from logitry.analysis.evaluation import Totals, activations_of
 from logitry.analysis.optimism import Optimism
 from logitry.analysis.reference import quantile
 from logitry.data.source import (
@@ -146,8 +146,8 @@ def _hold_out(recipe: Recipe, scheme: Scheme, rule: Rule) -> dict[str, Any]:
     else:
         folds, splits = _holdout(dataset, scheme.holdout, seed)
 
-    def held_out(weights: Array, log_proba: Array) -> tuple[Array, Array]:
-        return np.flatnonzero(weights == 0), log_proba[weights == 0]
+    def held_out(weights: Array, A: Array) -> tuple[Array, Array]:
+        return np.flatnonzero(weights == 0), A[weights == 0]
 
     tested, failures = _refits(recipe, folds.dealt(dataset), splits, held_out)
     if failures:
@@ -155,11 +155,13 @@ def _hold_out(recipe: Recipe, scheme: Scheme, rule: Rule) -> dict[str, Any]:
             f"A refit without the held-out rows failed: {failures[0]} Use more folds or a smaller "
             "holdout, or merge rare classes."
         )
-    places, log_proba = map(np.concatenate, zip(*tested, strict=True))
+    (places, A), family = map(np.concatenate, zip(*tested, strict=True)), recipe.model.schema.family
     block, n_rows = recipe.outcomes.rows(places), len(np.unique(recipe.rows[places]))
-    totals = Totals.of(block.labels, log_proba, block.weights, rule, n_rows, recipe.model.n_dropped)
-    influences = Influences(totals.ordered)
-    if survey := recipe.model.schema.survey:
+    totals = Totals.of_block(family, block, A, rule, n_rows, recipe.model.n_dropped)
+    influences, log_proba = Influences(totals.ordered), family.log_probabilities(A)
+    if family.in_sets:
+        interval = {}
+    elif survey := recipe.model.schema.survey:
         parts = block.frequencies * influences.by_row(block, log_proba)
         units = survey_sums(survey, recipe.whole, recipe.table, recipe.rows[places], parts)
         interval = influences.survey_interval(units, scheme.level)
@@ -175,15 +177,14 @@ def _bootstrap(recipe: Recipe, scheme: Scheme, rule: Rule) -> dict[str, Any]:
     model, block, n_samples = recipe.model, recipe.block, scheme.bootstrap or 0
     _warn_of_many_terms(recipe)
     counts = recipe.table.n_rows, model.n_dropped
-    apparent = Totals.of(
-        block.labels, log_proba_of(block, model._parameters), block.weights, rule, *counts
-    )
+    totals = partial(Totals.of_block, model.schema.family)
+    apparent = totals(block, activations_of(block, model._parameters), rule, *counts)
     optimism = Optimism(apparent, rule)
 
-    def measures(weights: Array, log_proba: Array) -> tuple[Any, ...]:
+    def measures(weights: Array, A: Array) -> tuple[Any, ...]:
         drawn = np.flatnonzero(weights)
-        sample = Totals.of(block.labels[drawn], log_proba[drawn], weights[drawn], rule, len(drawn))
-        whole = Totals.of(block.labels, log_proba, block.weights, rule, len(block))
+        rows = replace(recipe.outcomes, weights=weights).rows(drawn)
+        sample, whole = totals(rows, A[drawn], rule, len(drawn)), totals(block, A, rule, len(block))
         return optimism.measures(sample), optimism.measures(whole)
 
     splits = _samples(recipe, n_samples, scheme.seed or 0)
@@ -200,7 +201,7 @@ def _bootstrap(recipe: Recipe, scheme: Scheme, rule: Rule) -> dict[str, Any]:
 def _refits(
     recipe: Recipe, dataset: Dataset, splits: Sequence[Split], test: Callable[[Array, Array], Any]
 ) -> tuple[list[Any], list[str]]:
-    """Return the `test` of each refit's weights and log-probabilities, and why any failed."""
+    """Return the `test` of each refit's weights and activations, and why any failed."""
 
     def work(training: Dataset, held_out: HeldOut) -> tuple[str | None, Any]:
         if held_out.absent.any():
@@ -210,10 +211,10 @@ def _refits(
             )
         weights = np.concatenate([block.frequencies for block in training.blocks])
         try:
-            log_proba, status = recipe.refit(weights)
+            activations, status = recipe.refit(weights)
         except InputError as error:
             return None, str(error)
-        return status, test(weights, log_proba)
+        return status, test(weights, activations)
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", LogitryWarning)
@@ -255,7 +256,7 @@ def _warn_of_many_terms(recipe: Recipe) -> None:
     weights, size = recipe.dataset.totals.class_weights, recipe.model.coef.shape[1]
     n_cases = max(weights.sum(), recipe.table.n_rows)  # Weights that are no counts may be tiny.
     events = round((1 - weights.max() / weights.sum()) * n_cases)
-    if events < _EVENTS_PER_TERM * size * (len(weights) - 1):
+    if events < _EVENTS_PER_TERM * size * max(recipe.model.schema.family.width - 1, 1):
         warn(
             f"With {counted(size, 'term')} for {events:,} cases outside the commonest class, "
             "a bootstrap may find only part of the optimism. Use folds= instead.",

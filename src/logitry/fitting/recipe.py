@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitry.analysis.evaluation import log_proba_of
+from logitry.analysis.evaluation import activations_of
 from logitry.data.encoding.predictors import Factor
 from logitry.data.encoding.schema import row_numbers
 from logitry.data.learning.request import DESIGN_OPTIONS
@@ -19,6 +19,7 @@ from logitry.data.source import MemorySource
 from logitry.data.tables.columns import Numbers
 from logitry.data.tables.table import Table
 from logitry.datasets import Block, MemoryDataset
+from logitry.fitted.sets import by_set, sets_in
 from logitry.fitting.estimate import estimate
 from logitry.fitting.fit import with_alpha
 from logitry.fitting.options import Options
@@ -32,7 +33,7 @@ _DRAWN = "(weight in the sample)"
 
 
 class Refit(NamedTuple):
-    log_proba: Array  # Of every encoded row, in the sample or not.
+    activations: Array  # Of every encoded row, in the sample or not.
     status: str
 
 
@@ -51,18 +52,23 @@ class Recipe:
         assert isinstance(problem.source, MemorySource)
         self.problem, self.options, self.model, self.columns = problem, options, model, columns
         schema, units, self.whole = problem.schema, problem.units, problem.source.table
-        self.table = schema.rows(self.whole).table.starting_at(0)
+        self.table, sets = schema.rows(self.whole).table, None
+        if schema.within is not None:
+            self.table, sets = by_set(sets_in(schema, problem.source), self.table)
+        self.table = self.table.starting_at(0)
         block = schema.encode(
             self.table, row_numbers, strata=units.numbering.strata if units else None
         )
         self.rows = np.asarray(block.clusters)
         named, pairs = None, self.rows if problem.settings.proportional else None
+        if sets is not None:
+            block, named = replace(block, sets=sets), sets
         if units and units.survey.cluster is not None:
             named = units.numbering.clusters(self.table)[self.rows]
         elif schema.cluster is not None:
             levels = tuple(Levels.of(self.table[schema.cluster], schema.cluster).in_order())
             named = Factor(schema.cluster, levels).codes(self.table)[self.rows]
-        clusters = None if options.has_given_folds else named
+        clusters = sets if options.has_given_folds else named
         self.block = replace(block, clusters=pairs if named is None else named)
         self.dataset = self._dataset(
             replace(block, clusters=pairs if clusters is None else clusters)
@@ -75,7 +81,7 @@ class Recipe:
         """Fit with these weights for the encoded rows, and predict all of them."""
         problem, block = self.problem, self.block
         if self.basis and (coefficients := self._from_model(self.basis, weights)) is not None:
-            return Refit(log_proba_of(block, coefficients), "converged")
+            return Refit(activations_of(block, coefficients), "converged")
         # Without a penalty, it matters to a level outside the sample which one is the reference.
         if self.learns_design or (self._has_levels and not self.options.alpha):
             problem = self._learned(weights)
@@ -84,7 +90,7 @@ class Recipe:
         sample = self._dataset(replace(block, weights=weights).rows(np.flatnonzero(weights)))
         settings = replace(problem.settings, cov="model", progress=False)
         result = estimate(sample, with_alpha(sample, settings, self.options)[0], problem.names)
-        return Refit(log_proba_of(block, result.coefficients), result.report.status)
+        return Refit(activations_of(block, result.coefficients), result.report.status)
 
     @property
     def _has_levels(self) -> bool:
@@ -105,7 +111,7 @@ class Recipe:
         settings = self.problem.settings
         is_plain = not (settings.alpha or settings.firth or self.learns_design)
         is_exact = settings.solver == "auto" and settings.max_iter is None
-        if not (is_plain and is_exact) or (
+        if not (is_plain and is_exact and self.model.family == "auto") or (
             self.model.inference and self.model.inference.separation
         ):
             return None

@@ -32,6 +32,11 @@ class Classifier:
         cls, fitted: Any, threshold: float | None = None, on: On = "probability"
     ) -> "Classifier":
         if isinstance(fitted, Model):
+            fitted._refuse_family(
+                "A softmax's boundaries",
+                ordinal="whose classes share one direction. Use plot.effect or predict.",
+                conditional="which decides among the rows of a set. Use predict.",
+            )
             cut = _cut(fitted.classes, threshold, on)
             return cls(fitted, fitted.classes, fitted.schema.design, fitted._parameters, cut=cut)
         if not all(hasattr(fitted, name) for name in ("classes_", "coef_", "intercept_")):

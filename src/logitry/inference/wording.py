@@ -149,7 +149,8 @@ def _cause(each: Redundancy, terms: Sequence[str], in_sets: bool) -> str:
         return f"{name} is {'constant' if each.depends_on else 'always zero'}"
     sources = [_term(j, terms) for j in each.depends_on[:MOST_NAMED]]
     kind = "a combination" if sources[1:] else "a multiple"
-    return f"{name} is{', within sets,' * in_sets} {kind} of {some(sources, MOST_NAMED, len(each.depends_on))}"
+    kind = "within sets " * in_sets + kind
+    return f"{name} is {kind} of {some(sources, MOST_NAMED, len(each.depends_on))}"
 
 
 def _term(row: int, terms: Sequence[str]) -> str:

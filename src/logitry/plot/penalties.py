@@ -42,7 +42,8 @@ def coefficient_path(
     ax.plot(alphas, values[:, np.setdiff1d(ranked[:MOST_LINES], named)], "#c8c8c8", linewidth=0.7)
     for k, j in enumerate(named):
         ax.plot(alphas, values[:, j], label=style.text(names[j]), **style.line(k))
-    modelled = path[0].classes[1] if label is None else label
+    modelled = "a higher class" if path[0].schema.ordered else path[0].classes[1]
+    modelled = modelled if label is None else label
     ax.set_ylabel(f"coefficient for {style.text(modelled)}")
     _alpha_axis(ax, alphas)
     if path[0].l1_ratio:
@@ -59,6 +60,10 @@ def coefficient_path(
 
 
 def _class_row(model: Model, label: Any) -> tuple[int, int]:
+    if model.family != "auto":
+        if label is not None:
+            raise InputError(f"With family={model.family!r} there is one path. Drop label=.")
+        return 0, 1
     if label is None and len(model.classes) > 2:
         raise InputError(
             f"Each class has its own path. Pass label=, one of {listing(model.classes)}."

@@ -57,6 +57,8 @@ class Evaluation:
     optimism: after a bootstrap, `figure, apparent, training, test, optimism, corrected, n_samples`.
         Everything else is then corrected. What cannot be is left empty: `confusion`, `roc` and
         `auc_interval`.
+    set_weight: for a conditional model, the sets whose outcome varies. `log_loss` is a mean over
+        those, and so without a threshold or costs are the error rates.
     """
 
     classes: tuple[Any, ...]
@@ -84,6 +86,7 @@ class Evaluation:
     is_clustered: bool = False
     method: str | None = None
     optimism: pl.DataFrame | None = None
+    set_weight: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """Every field, with tables as lists of rows."""
@@ -123,7 +126,8 @@ def evaluate(
 
 def is_of_training_rows(evaluation: Evaluation, model: Fitted) -> bool:
     """Other rows would not have both the same weight and the same likelihood."""
-    found = (evaluation.total_weight, -evaluation.log_loss * evaluation.total_weight)
+    total = evaluation.total_weight if model.n_sets is None else model.total_weight
+    found = (total, -evaluation.log_loss * (evaluation.set_weight or total))
     return model._maximum is not None and np.allclose(
         found, (model.total_weight, model._maximum), rtol=1e-7, atol=1e-5
     )
@@ -136,9 +140,11 @@ def headline_figures(evaluation: Evaluation) -> list[tuple[str, str, str]]:
     auc = "0.5 is guessing"
     if e.auc_interval:
         auc = f"{100 * e.level:g}% CI {' to '.join(map(decimal, e.auc_interval))}; {auc}"
+    is_by_set = e.set_weight and e.threshold is None and e.expected_cost is None
+    baseline = "of sets; guessing" if is_by_set else "majority baseline"
     figures = {
-        "error_rate": (f"{e.error_rate:.1%}", f"majority baseline {e.baseline_error_rate:.1%}"),
-        "log_loss": (decimal(e.log_loss, 4), "lower is better"),
+        "error_rate": (f"{e.error_rate:.1%}", f"{baseline} {e.baseline_error_rate:.1%}"),
+        "log_loss": (decimal(e.log_loss, 4), "per set; " * bool(e.set_weight) + "lower is better"),
         "brier": (decimal(e.brier, 4), "lower is better"),
         "auc": (decimal(e.auc), auc + mean),
         "ks": (decimal(e.ks), f"0 is guessing{mean}"),
@@ -173,6 +179,7 @@ def as_text(evaluation: Evaluation) -> str:
     weighted = e.total_weight != e.n_rows or bool((e.per_class["weight"].to_numpy() % 1).any())
     heading = f"Evaluation on {e.n_rows:,} rows"
     heading += f" with a total weight of {amount(e.total_weight)}" * weighted
+    heading += f" in {amount(e.set_weight)} sets" if e.set_weight else ""
     if e.threshold is not None:
         heading += f", predicting {e.classes[1]} above a probability of {e.threshold:g}"
     elif e.expected_cost is not None:

@@ -85,7 +85,8 @@ def divided(model: Fitted, variables: Iterable[Variable]) -> list[str]:
 
 def without_odds_ratio(model: Fitted) -> list[str]:
     """Neither the intercept nor one column of a curve compares the odds of two rows."""
-    return ["Intercept", *(model.terms[j] for span in curves(model).values() for j in span)]
+    columns = (model.terms[j] for span in curves(model).values() for j in span)
+    return [*model._intercept_names, *columns]
 
 
 def checked_labels(labels: Any, known: Collection[str]) -> dict[str, str]:
@@ -146,7 +147,9 @@ def event(model: Fitted, labels: Labels) -> str:
     """Say whose odds these are, as in "low" or "sex: male against female"."""
     outcome = outcome_name(model, labels)
     first, last = (class_name(model, k, labels) for k in (0, -1))
-    if len(model.classes) > 2:
+    if model.schema.ordered and len(model.classes) > 2:
+        classes = f"a higher class, from {first} to {last}"
+    elif len(model.classes) > 2:
         against = "the geometric mean of all" if model.inference is None else first
         classes = f"each class against {against}"
     elif outcome and (first, last) in _NO_AND_YES:

@@ -17,14 +17,13 @@ def log_odds_ratios(model: Fitted, level: float, per: Steps | None) -> dict[int,
 
     NaN is no value. An estimate that could be infinite either way has only its two infinite ends.
     """
-    reported = slice(model.schema.width > 1 and model.inference is not None, None)
-    estimates, errors = (each[1:, reported].T for each in estimates_of(model))
+    estimates, errors = (each[1:, model._slopes].T for each in estimates_of(model))
     steps = units(model, per)[1:]
     columns = wald((steps * estimates).ravel(), (abs(steps) * errors).ravel(), level, model._df)
     found = np.column_stack([columns[n] for n in ("ci_low", "estimate", "ci_high", "p_value")])
     found = found.reshape(*estimates.shape, 4)
     if model.inference and (separation := model.inference.separation):
-        found[separation.undetermined[1:, -len(found) :].T] = -np.inf, np.nan, np.inf, np.nan
+        found[separation.undetermined[1:, model._slopes].T] = -np.inf, np.nan, np.inf, np.nan
     return dict(enumerate(found, len(model.classes) - len(found)))
 
 

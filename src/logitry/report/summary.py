@@ -24,10 +24,13 @@ def summary(model: Fitted, level: float) -> Summary:
     table, notes = coefficients(model, level), caveats(model)
     if levels := _reference_levels(model):
         notes.insert(0, f"Reference levels: {levels}.")
+    if model.schema.ordered:
+        notes.insert(0, "A term such as a|b is a cut-point: logit P(a or lower) = cut - effects.")
     shown = np.arange(len(table))
     if model.alpha and model.l1_ratio and len(table) > 50:
         cells = zip(table["term"].to_list(), table["estimate"].to_list(), strict=True)
-        shown = np.flatnonzero([term == "Intercept" or bool(estimate) for term, estimate in cells])
+        always = set(model._intercept_names)
+        shown = np.flatnonzero([term in always or bool(estimate) for term, estimate in cells])
         if n_zeros := len(table) - len(shown):
             notes.insert(0, f"{n_zeros:,} coefficients are zero and not shown.")
     if len(shown) > MAX_ROWS:
@@ -39,8 +42,8 @@ def summary(model: Fitted, level: float) -> Summary:
         wanted = ["class", "term", "estimate"]
     elif columns["std_error"].null_count() == len(columns["term"]):
         wanted = ["class", "term", "estimate", "odds_ratio"]
-    is_unreferenced = model.schema.width > 1 and model.inference is None
-    unwanted = {"odds_ratio": is_unreferenced, "class": len(model.classes) == 2}
+    is_softmax = model.schema.family.width > 1
+    unwanted = {"odds_ratio": is_softmax and model.inference is None, "class": not is_softmax}
     table = pl.DataFrame([columns[name] for name in wanted if not unwanted.get(name)])
     names = {"ci_low": f"{100 * level:g}% low", "ci_high": f"{100 * level:g}% high"}
     grid = grid_of(table, names | ({"z": "t"} if model._df else {}))
@@ -70,9 +73,8 @@ def _remarks(model: Fitted) -> dict[int, str]:
     """Words that stand in place of some rows' numbers."""
     if (inference := model.inference) is None:
         return {}
-    first, (size, width) = int(not model.schema.intercept), model._parameters.shape
     redundant, separation = {each.term for each in inference.redundant}, inference.separation
-    places = ((j, k) for k in range(width > 1, width) for j in range(first, size))
+    places = zip(*places_of(model), strict=True)
     return {
         row: "not estimable" if j in redundant else "±inf"
         for row, (j, k) in zip(range(MAX_ROWS), places, strict=False)
@@ -83,8 +85,11 @@ def _remarks(model: Fitted) -> dict[int, str]:
 def _title(model: Fitted) -> str:
     classes = model.classes
     outcome = f" of {model.schema.outcome}" if model.schema.outcome != OUTCOME else ""
+    if model.schema.ordered:
+        return f"Ordinal logistic regression{outcome}: log-odds of a higher class"
     if len(classes) == 2:
-        return f"Logistic regression{outcome}: log-odds of {classes[1]!r} against {classes[0]!r}"
+        kind = "Logistic" if model.schema.within is None else "Conditional logistic"
+        return f"{kind} regression{outcome}: log-odds of {classes[1]!r} against {classes[0]!r}"
     if model.inference is None:
         return f"Softmax regression{outcome}: scores of {len(classes):,} classes"
     return f"Softmax regression{outcome}: log-odds of each class against {classes[0]!r}"
@@ -105,6 +110,10 @@ def _facts(model: Fitted) -> dict[str, str]:
         facts["Rows"] += f", with a total weight of {count(model.total_weight)}"
     if model.n_dropped:
         facts["Rows"] += f" ({model.n_dropped:,} more dropped for missing values)"
+    if model.n_sets is not None:
+        facts["Sets"] = f"{model.n_sets:,} of {model.schema.within}"
+        if n := model.n_uninformative_sets:
+            facts["Sets"] += f" (and {n:,} in which the outcome does not vary)"
     facts |= _events(model)
     facts["Method"] = f"{method(model)}; {report.status}"
     if model.log_likelihood is not None:
@@ -132,7 +141,10 @@ def _events(model: Fitted) -> dict[str, str]:
         pairs = zip(model.classes, totals, strict=True)
         events = some((f"{count(n)} of {label!r}" for label, n in pairs), 8, len(totals))
     is_weighted = model.schema.survey and model.schema.survey.weights
-    return {"Events": events + ", unweighted" * bool(is_weighted)}
+    return {
+        "Classes" if model.schema.ordered and len(totals) > 2 else "Events": events
+        + ", unweighted" * bool(is_weighted)
+    }
 
 
 def count(weight: float) -> str:
@@ -183,15 +195,15 @@ def standard_errors(model: Fitted) -> str:
 
 def caveats(model: Fitted) -> list[str]:
     """What a reader must know before trusting the model's numbers, in whichever table."""
-    inference, notes = model.inference, []
+    inference, family, notes = model.inference, model.schema.family, []
     if model.report and model.report.status in ("max_iter", "stalled"):
         notes.append("The fit stopped short of the optimum, so these numbers are not final.")
     if inference is None:
         return notes + [PENALISED] * bool(model.alpha)
     if inference.redundant:
-        notes.append(wording.redundancy(inference.redundant, model.terms))
+        notes.append(wording.redundancy(inference.redundant, model.terms, family))
     if inference.separation:
-        notes.append(wording.separation(inference.separation, model.terms, model.classes))
+        notes.append(wording.separation(inference.separation, model.terms, model.classes, family))
     if reason := model._why_no_likelihood:
         notes.append(reason)
     if inference.has_small_design:
@@ -202,7 +214,7 @@ def caveats(model: Fitted) -> list[str]:
             notes.append(wording.without_error(model.terms, np.unique(places[0][is_lost]).tolist()))
     if inference.has_few_clusters:
         notes.append(wording.few_clusters(inference))
-    size = len(model._parameters) * (len(model.classes) - 1)
+    size = len(model._parameters) * len(model._slopes)
     if size > MAX_COEFFICIENTS:
         notes.append(wording.too_large(size))
     elif inference.covariance_factor is None:

@@ -153,7 +153,7 @@ def _named(x: Any) -> dict[str, list[Fitted]]:
             'side, and {"Crude": [first, second]} in one column.'
         )
     for name, group in named.items():
-        kinds = {(m.schema.outcome, m.classes, m.inference is None) for m in group}
+        kinds = {(m.schema.outcome, m.classes, m.schema.ordered, not m.inference) for m in group}
         if len(kinds) > 1:
             raise InputError(
                 f"The models of {name!r} share a column, so they need the same outcome and "
@@ -206,7 +206,7 @@ def _columns(
     first = models[0]
 
     def heading(k: int) -> str:
-        if len(first.classes) == 2:
+        if first.schema.family.width == 1:
             return name
         rival = f" vs {outline.class_name(first, 0, labels)}" if 0 not in entries else ""
         return f"{name}: " * bool(name) + outline.class_name(first, k, labels) + rival
@@ -218,7 +218,8 @@ def _entry(model: Fitted, k: int, variable: Variable, values: Array) -> _Entry:
     if not variable.rows:
         p_value = None
         if not np.isnan(values[variable.columns, 3]).any():
-            each = [{(model.classes[k], model.terms[j]): 1} for j in variable.columns]
+            terms = (model.terms[j] for j in variable.columns)
+            each = [{t if model.schema.ordered else (model.classes[k], t): 1} for t in terms]
             p_value = contrast(model, each, 0.95, joint=True)["p_value"].item()
         return _Entry(variable, ("curve", layout.p_value(p_value, 3)), {})
     cells = {
@@ -236,15 +237,18 @@ def _totals(columns: list[_Column]) -> list[tuple[str, list[str]]]:
     counts: dict[str, list[list[float | None]]] = {
         "Rows": [[model.n_rows or None for model in column.models] for column in columns],
         "Total weight": [[m.total_weight or None for m in column.models] for column in columns],
-        "Events": [
-            [m.class_totals[column.k] if m.class_totals else None for m in column.models]
-            for column in columns
-        ],
+        "Events": [[_events(model, column.k) for model in column.models] for column in columns],
+        "Sets": [[model.n_sets for model in column.models] for column in columns],
     }
     if counts["Total weight"] == counts["Rows"]:
         del counts["Total weight"]
     totals = [(label, [*map(_extent, values)]) for label, values in counts.items()]
     return [(label, texts) for label, texts in totals if any(texts)]
+
+
+def _events(model: Fitted, k: int) -> float | None:
+    has_one_event = not model.schema.ordered or len(model.classes) == 2
+    return model.class_totals[k] if model.class_totals and has_one_event else None
 
 
 def _extent(counts: list[Any]) -> str:
@@ -273,6 +277,9 @@ def _notes(named: dict[str, list[Fitted]]) -> list[str]:
 
 def _methods(model: Fitted) -> list[str]:
     notes = [f"Fitted by {summary.method(model)}."] if model.alpha or model.firth else []
+    notes += ["The odds are taken to be proportional."] * model.schema.ordered
+    if model.schema.within is not None:
+        notes.append(f"Conditional on the sets of {model.schema.within}.")
     if survey := model.schema.survey:
         notes.append(f"The survey design has {summary.design(survey)}.")
         notes += ["Rows and events are unweighted."] * (survey.weights is not None)

@@ -45,6 +45,7 @@ class Effects:
 def has_effects(model: Model) -> bool:
     is_sparse = None in model.schema.kinds().values()
     is_small = len(model.schema.design.inputs) <= _MOST_INPUTS
+    is_small &= model.schema.within is None
     return is_small and len(model.classes) <= len(COLOURS) and not is_sparse
 
 
@@ -62,7 +63,7 @@ def draw_effects(model: Model, sample: Sample, level: float) -> Effects:
     highest = max((np.nan_to_num(each.estimates).max() for _, each in found.values()), default=1)
     top = top_probability(highest)
     charts = [_chart(name, by, each, top) for name, (by, each) in found.items()]
-    axis = outline.probability(model, range(len(model.classes))[-model.schema.width :], {})
+    axis = outline.probability(model, model.schema.family.reported, {})
     left_out = [name for name in wanted if name not in found]
     return Effects(charts, axis[0].upper() + axis[1:], ticks(0, top), left_out, notices)
 

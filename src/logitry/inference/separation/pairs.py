@@ -100,7 +100,7 @@ def _survey(
     closed, n_classes = margins > 0, margins.shape[1]
     distance = float(np.max(doubts(block, coefficients)[closed] / margins[closed], initial=0))
     if not family.is_cross_entropy:
-        return [distance], *family.certain(own, closed.any(axis=1))
+        return [distance], *family.certain(own, closed.max(axis=1))
     perfect = closed.sum(axis=1) == n_classes - 1
     n_partial = int((closed.any(axis=1) & ~perfect).sum())
     return [distance], np.bincount(labels[perfect], minlength=n_classes), n_partial
@@ -110,7 +110,7 @@ def _beyond(family: Family, direction: Direction, block: Block) -> Block:
     closed = direction.margins(family.pairs(block)) > 0
     if family.is_cross_entropy:
         return _closed(block, closed)
-    return family.closing(block, closed.any(axis=1))
+    return family.closing(block, closed.max(axis=1))
 
 
 def _close_faint(coefficients: Array, least: float, block: Block) -> Block:
