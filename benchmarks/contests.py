@@ -244,6 +244,23 @@ TASKS = {
         bar=5,
         reference_tolerance=1e-6,
     ),
+    "ordinal": Contest(
+        "Ordinal, with standard errors, 200,000 × 30, 5 classes",
+        "grades",
+        partial(ours.FitOrdinal),
+        {"R ordinal::clm": partial(peers.Clm)}
+        | each("statsmodels", peers.StatsmodelsOrdered, "method", *METHODS),
+        bar=10,
+        reference_tolerance=1e-6,
+    ),
+    "conditional": Contest(
+        "Conditional, with standard errors, 50,000 sets of five × 10",
+        "choices",
+        partial(ours.FitConditional),
+        each("R survival::clogit", peers.Clogit, "method", "breslow", "exact")
+        | each("statsmodels", peers.StatsmodelsConditional, "method", *METHODS),
+        bar=10,
+    ),
     "path_tall": path_contest("path_tall", "Lasso path, 100,000 × 100", PATHS, 3),
     "path_wide": path_contest("path_wide", "Lasso path, 500 × 10,000", PATHS, 1.3),
     "path_softmax": path_contest("path_softmax", "Lasso path, 10,000 × 50, 5 classes", GLMNET, 1),

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from benchmarks.problems import SHAPES
+from benchmarks.problems import SET_SIZE, SHAPES
 
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 WORDNET = Path("/usr/share/wordnet")
@@ -199,6 +199,22 @@ def many_levels(rows, levels):
     return frame, codes(A + rng.logistic(size=rows) > 0)
 
 
+def grades(rows, columns):
+    """Five ordered classes, cut from log-odds of deviation 2 plus logistic noise."""
+    rng, (X, _) = np.random.default_rng(1), normals(rows, columns, correlation=0.5)
+    scores = X @ rng.standard_normal(columns)
+    noisy = 2 * scores / scores.std() + rng.logistic(size=rows)
+    return X, codes(np.digitize(noisy, [-2.5, -1, 0.5, 2.5]))
+
+
+def choices(sets, columns):
+    """Each set's row of highest utility is chosen: a score of deviation 1 plus Gumbel noise."""
+    rng, (X, _) = np.random.default_rng(1), normals(sets * SET_SIZE, columns, correlation=0.5)
+    scores = X @ rng.standard_normal(columns)
+    utilities = (scores / scores.std() + rng.gumbel(size=len(X))).reshape(sets, SET_SIZE)
+    return X, codes((utilities == utilities.max(axis=1, keepdims=True)).ravel())
+
+
 def rounded(X, y):
     return X.round(3), y
 
@@ -231,6 +247,8 @@ DATA = {
     "flights_frame": flights_frame,
     "letters_l1": letters_standardized,
     "five_classes": lambda: normals(200_000, 30, correlation=0.5, classes=5),
+    "grades": lambda: grades(200_000, 30),
+    "choices": lambda: choices(50_000, 10),
     "three_classes": lambda: normals(1500, 9, correlation=0.5, classes=3),
     "path_tall": lambda: normals(100_000, 100, correlation=0.5, active=30),
     "path_wide": lambda: normals(500, 10_000, correlation=0.5, active=30),

@@ -6,6 +6,7 @@ Before its first run, each imports what a user's script would, and nothing else 
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 import logitry
 from benchmarks import entrant
 from benchmarks.entrant import Command, Entrant, Loop, OnFrame
-from benchmarks.problems import FORMULA
+from benchmarks.problems import FORMULA, SET_SIZE
 
 COMMAND = Path(sys.executable).with_name("logitry")
 
@@ -21,6 +22,12 @@ COMMAND = Path(sys.executable).with_name("logitry")
 def require_errors(table):
     if not np.isfinite(table["std_error"].to_numpy()).all():
         raise RuntimeError("The fit has no standard errors.")
+
+
+def as_frame(problem):
+    import polars as pl
+
+    return pl.from_numpy(problem.X, orient="row").with_columns(y=problem.y)
 
 
 class Fit(Entrant):
@@ -59,11 +66,36 @@ class FitOnCluster(Fit):
         self.client, self.X, self.y = entrant.on_cluster(self.problem, workers)
 
 
+class FitOrdinal(Entrant):
+    def prepare(self):
+        self.frame, self.fit = as_frame(self.problem), partial(logitry.fit, family="ordinal")
+
+    def run(self, tolerance):
+        self.model = self.fit(self.frame, target="y")
+        self.table = self.model.coefficients()
+
+    def objective(self):
+        require_errors(self.table)
+        return self.problem.ordinal_loss(self.model.cut_points, self.model.coef[0])
+
+    def passes(self):
+        return int(self.model.report.passes)
+
+
+class FitConditional(FitOrdinal):
+    def prepare(self):
+        sets = np.arange(len(self.problem.y)) // SET_SIZE
+        self.frame = as_frame(self.problem).with_columns(set=sets)
+        self.fit = partial(logitry.fit, family="conditional", within="set")
+
+    def objective(self):
+        require_errors(self.table)
+        return self.problem.choice_loss(self.model.coef[0])
+
+
 class FitPath(Entrant):
     def prepare(self):
-        import polars as pl
-
-        self.frame = pl.from_numpy(self.problem.X, orient="row").with_columns(y=self.problem.y)
+        self.frame = as_frame(self.problem)
         self.fit_path = logitry.fit_path
         self.alphas = self.problem.path_alphas()
 

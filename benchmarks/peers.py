@@ -7,6 +7,7 @@ import sys
 import tempfile
 import venv
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +18,7 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks import entrant
 from benchmarks.datasets import FLIGHT_CATEGORIES
 from benchmarks.entrant import HERE, Command, Entrant, Loop, OnFrame, allowed_threads
-from benchmarks.problems import ADELIE, FORMULA, cached_file, load
+from benchmarks.problems import ADELIE, FORMULA, SET_SIZE, cached_file, load
 
 NO_LIMIT = 100_000  # iterations, so that the tolerance is what stops a run
 
@@ -229,6 +230,29 @@ class Statsmodels(Entrant):
         return self.problem.objective(V[:, 1:], V[:, 0])
 
 
+class StatsmodelsOrdered(Statsmodels):
+    def prepare(self, method):
+        from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+        self.X, self.method = self.problem.X, method
+        self.build = partial(OrderedModel, distr="logit", hasconst=False)
+
+    def objective(self):
+        cuts = self.result.model.transform_threshold_params(self.result.params)[1:-1]
+        return self.problem.ordinal_loss(cuts, self.result.params[: self.X.shape[1]])
+
+
+class StatsmodelsConditional(Statsmodels):
+    def prepare(self, method):
+        from statsmodels.discrete.conditional_models import ConditionalLogit
+
+        self.X, self.method = self.problem.X, method
+        self.build = partial(ConditionalLogit, groups=np.arange(len(self.X)) // SET_SIZE)
+
+    def objective(self):
+        return self.problem.choice_loss(self.result.params)
+
+
 class StatsmodelsLoop(Loop):
     first_tolerance = Statsmodels.first_tolerance
 
@@ -266,7 +290,7 @@ class StatsmodelsFormulaLoop(StatsmodelsLoop):
 
 
 class Outside(Entrant):
-    """A lasso in another program, which reads raw doubles and times its call alone."""
+    """A fit in another program, which reads raw doubles and times its call alone."""
 
     first_tolerance = 1e-7
     threaded = False
@@ -282,9 +306,11 @@ class Outside(Entrant):
         command = [*self.command, str(tolerance)]
         self.own_seconds = float(subprocess.check_output(command, cwd=self.folder.name))
 
+    def written(self, name="coefficients"):
+        return np.fromfile(Path(self.folder.name, name))
+
     def objective(self):
-        V = np.fromfile(Path(self.folder.name, "coefficients"))
-        V = V.reshape(-1, 100, 1 + self.problem.X.shape[1]).swapaxes(0, 1)
+        V = self.written().reshape(-1, 100, 1 + self.problem.X.shape[1]).swapaxes(0, 1)
         return self.problem.path_objectives(V[..., 1:], V[..., 0])
 
 
@@ -300,8 +326,27 @@ class CvGlmnet(Outside):
         super().__init__(problem, "Rscript", HERE / "scripts" / "cv_glmnet.R")
 
     def objective(self):
-        A = np.fromfile(Path(self.folder.name, "activations"))
-        return self.problem.loss(A.reshape(-1, len(self.problem.y)).T)
+        return self.problem.loss(self.written("activations").reshape(-1, len(self.problem.y)).T)
+
+
+class Clm(Outside):
+    first_tolerance = 1e-3
+
+    def __init__(self, problem):
+        super().__init__(problem, "Rscript", HERE / "scripts" / "ordinal.R")
+
+    def objective(self):
+        return self.problem.ordinal_loss(*np.split(self.written(), [self.problem.n_classes - 1]))
+
+
+class Clogit(Outside):
+    first_tolerance = 1e-3
+
+    def __init__(self, problem, method):
+        super().__init__(problem, "Rscript", HERE / "scripts" / "clogit.R", method)
+
+    def objective(self):
+        return self.problem.choice_loss(self.written())
 
 
 class Adelie(Outside):

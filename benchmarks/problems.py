@@ -20,6 +20,7 @@ SHARED_DATA = {
     "tall_raw_unpenalised": "tall_raw",
     "small_arrays_unpenalised": "small_arrays",
 }
+SET_SIZE = 5  # of choices, whose sets are consecutive rows with one case
 FORMULA = "y ~ x0 + x1 + x2 + C(plan) + C(region)"  # of small_frames
 # Rows, columns, classes, density, float type and C. Between them they take every route.
 SHAPES = {
@@ -102,6 +103,16 @@ class Problem:
         if A.shape[1] == 1:
             return float(np.logaddexp(0, np.where(self.y == 1, -A[:, 0], A[:, 0])).mean())
         return float((np.logaddexp.reduce(A, axis=1) - A[np.arange(len(A)), self.y]).mean())
+
+    def ordinal_loss(self, cuts, slopes):
+        scores, cuts = self.X @ slopes, np.r_[-np.inf, cuts, np.inf]
+        above, below = (1 / (1 + np.exp(scores - cuts[self.y + k])) for k in (1, 0))
+        return float(-np.log(above - below).mean())
+
+    def choice_loss(self, slopes):
+        scores = self.X @ slopes
+        totals = np.logaddexp.reduce(scores.reshape(-1, SET_SIZE), axis=1)
+        return float((totals - scores[self.y == 1]).mean())
 
     def penalty(self, coef):
         lasso, ridge = np.abs(coef).sum(), np.square(coef).sum() / 2

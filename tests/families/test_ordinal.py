@@ -300,9 +300,7 @@ def test_a_level_seen_only_in_the_top_class():
 
 def test_a_term_that_splits_the_classes_at_one_cut():
     rows = grades().assign(high=lambda rows: 1 * (rows.y > 1))
-    with pytest.warns(
-        SeparationWarning, match=r"1\|2 \(\+inf\), 2\|3 \(\+inf\), high \(\+inf\)"
-    ):
+    with pytest.warns(SeparationWarning, match=r"1\|2 \(\+inf\), 2\|3 \(\+inf\), high \(\+inf\)"):
         model = fit(rows, "y ~ a + high")
     apart = logitry.fit(rows.assign(y=rows.y % 2), "y ~ a + high")
     assert model.coefficients().row(3)[2:4] == approx(apart.coefficients().row(1)[2:4])
