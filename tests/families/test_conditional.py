@@ -19,6 +19,8 @@ from scipy.special import logsumexp, softmax
 import logitry
 from logitry import CollinearityWarning, DataWarning, InputError, SeparationWarning
 from logitry.core.sets import conditional_loss, conditional_product
+from logitry.datasets import Block, MemoryDataset
+from logitry.matrices import Dense
 
 FORMULA = "y ~ a + b + g"
 
@@ -282,3 +284,11 @@ def test_files_pickles_tables_and_validation(tmp_path):
     for scheme in ({"folds": 5}, {"bootstrap": 40}):
         tested = logitry.validate(rows, FORMULA, family="conditional", within="set", **scheme)
         assert apparent < tested.log_loss < apparent + 0.08
+
+
+def test_blocks_keep_sets_whole():
+    sets = np.arange(700_001) // 7
+    blocks = MemoryDataset.of(Block(Dense(np.ones((len(sets), 1))), sets % 2, sets=sets), 2).blocks
+    assert len(blocks) > 1
+    assert all(block.first_row % 7 == 0 for block in blocks)
+    assert sum(map(len, blocks)) == len(sets)

@@ -20,9 +20,10 @@ from logitry.errors import LogitryError, LogitryWarning
 # Control characters in a label could move the cursor or recolour the terminal.
 _CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _KEYWORDS = (
-    "alpha|at|bootstrap|by|categorical|cluster|cov|cv|exclude|firth|folds|holdout|joint|l1_ratio|"
-    "max_iter|memory_limit|missing|na|offset|penalty_factor|per|reference|sampling_weights|scale|"
-    "seed|solver|standardize|strata|subset|target|threads|tol|unknown|weights"
+    "alpha|at|bootstrap|by|categorical|cluster|cov|cv|exclude|family|firth|folds|holdout|joint|"
+    "l1_ratio|max_iter|memory_limit|missing|na|offset|order|penalty_factor|per|reference|"
+    "sampling_weights|scale|seed|solver|standardize|strata|subset|target|threads|tol|unknown|"
+    "weights|within"
 )
 _KEYWORD = rf"""`?\b({_KEYWORDS})=(["'][\w-]+["']|[\w.-]*\w)?`?"""
 # The user's own words: whatever is in quotes, a level as in job[nurse], and the names of columns.

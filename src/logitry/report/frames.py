@@ -39,6 +39,8 @@ _MOST_DECIMALS = 4
 
 def grid_of(frame: pl.DataFrame, labels: Mapping[str, str]) -> Grid:
     """`labels` replace the names of columns, and the text of cells."""
+    if frame.columns[:2] == ["class", "term"] and 0 < frame["class"].null_count() == len(frame):
+        frame = pl.DataFrame(frame.get_columns()[1:])  # An ordinal model's terms have no class.
     header = tuple(labels.get(name, _HEADINGS.get(name, name)) for name in frame.columns)
     # Whatever stands before the last column of words says which row this is, as they do.
     n_labels = max((i + 1 for i, kind in enumerate(frame.dtypes) if _is_words(kind)), default=0)

@@ -164,8 +164,8 @@ def number(value: float | None) -> str:
 
 
 def ratio(value: float | None) -> str:
-    """What a ratio says is its distance from 1, so at least two digits of that are shown."""
-    if value is None or not 0 < abs(value - 1) < 1e-3:
+    """What a ratio says is its distance from 1, so two digits of that show, unless it is noise."""
+    if value is None or not 10.0**-_MOST_DECIMALS < abs(value - 1) < 1e-3:
         return number(value)
     return f"{value:.{min(1 - math.floor(math.log10(abs(value - 1))), _MOST_DECIMALS)}f}"
 

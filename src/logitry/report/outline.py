@@ -143,6 +143,13 @@ def outcome_name(model: Fitted, labels: Labels) -> str:
     return labels.get(outcome, "" if outcome == OUTCOME else outcome)
 
 
+def kind(model: Fitted) -> str:
+    """The words that go before "regression"."""
+    if model.family != "auto":
+        return f"{model.family.capitalize()} logistic"
+    return "Logistic" if len(model.classes) == 2 else "Softmax"
+
+
 def event(model: Fitted, labels: Labels) -> str:
     """Say whose odds these are, as in "low" or "sex: male against female"."""
     outcome = outcome_name(model, labels)

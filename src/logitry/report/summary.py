@@ -14,7 +14,7 @@ from logitry.fitted.fitted import Fitted
 from logitry.inference import MAX_COEFFICIENTS, Inference, wording
 from logitry.report.document import Summary, latex_pages
 from logitry.report.frames import grid_of
-from logitry.report.outline import without_odds_ratio
+from logitry.report.outline import kind, without_odds_ratio
 
 MAX_ROWS = 500
 
@@ -86,13 +86,14 @@ def _title(model: Fitted) -> str:
     classes = model.classes
     outcome = f" of {model.schema.outcome}" if model.schema.outcome != OUTCOME else ""
     if model.schema.ordered:
-        return f"Ordinal logistic regression{outcome}: log-odds of a higher class"
-    if len(classes) == 2:
-        kind = "Logistic" if model.schema.within is None else "Conditional logistic"
-        return f"{kind} regression{outcome}: log-odds of {classes[1]!r} against {classes[0]!r}"
-    if model.inference is None:
-        return f"Softmax regression{outcome}: scores of {len(classes):,} classes"
-    return f"Softmax regression{outcome}: log-odds of each class against {classes[0]!r}"
+        scale = "log-odds of a higher class"
+    elif len(classes) == 2:
+        scale = f"log-odds of {classes[1]!r} against {classes[0]!r}"
+    elif model.inference is None:
+        scale = f"scores of {len(classes):,} classes"
+    else:
+        scale = f"log-odds of each class against {classes[0]!r}"
+    return f"{kind(model)} regression{outcome}: {scale}"
 
 
 def _facts(model: Fitted) -> dict[str, str]:

@@ -46,6 +46,7 @@ def render(model: Model, files: Files, level: float, **decision: Any) -> str:
     return environment.from_string(template).render(
         version=logitry.__version__,
         model=model,
+        kind=outline.kind(model),
         facts=_facts(model, summary),
         notes=[note for note in summary.notes if note.startswith(("Reference levels", SURVEY))],
         notices=list(dict.fromkeys(map(as_flags, notices))),

@@ -109,6 +109,8 @@ class Numbers:
         if self.missing is not None:
             codes, known_codes = np.full(len(self.values), -1, np.int32), codes
             codes[~self.missing] = known_codes
+        if (abs(distinct) < 2**53).all() and (distinct % 1 == 0).all():  # Identifiers are many.
+            return Labels(codes, distinct.astype(np.int64).tolist(), "number")
         return Labels(codes, [as_label(value) for value in distinct.tolist()], "number")
 
     def take(self, rows: np.ndarray | slice) -> Numbers:
