@@ -337,7 +337,7 @@ def test_the_order_of_a_column_serves_and_a_softmax_points_here():
     with pytest.warns(DataWarning, match="have an order.*family='ordinal'"):
         logitry.fit(rows, "z ~ a")
     assert not logitry.fit(rows, "C(z) ~ a").notices
-    with pytest.warns(DataWarning, match="No row used has 9"):
+    with pytest.warns(DataWarning, match="lists 9, which no row"):
         assert fit(rows, order=[0, 1, 2, 3, 9]).classes == (0, 1, 2, 3)
 
 
@@ -345,7 +345,7 @@ def test_the_order_of_a_column_serves_and_a_softmax_points_here():
     ("formula", "options", "message"),
     [
         ("g ~ a", {}, "text, which has no order.*order="),
-        (FORMULA, {"order": [0, 1, 3, 4]}, "order lacks 2.*has 4"),
+        (FORMULA, {"order": [0, 1, 3, 4]}, "holds 2, which order= lacks.*has 4"),
         (FORMULA, {"order": [0, 1, 1, 2, 3]}, "twice"),
         (FORMULA, {"order": "0,1,2,3"}, "a list of the classes"),
         (FORMULA, {"reference": 1}, "low to high"),

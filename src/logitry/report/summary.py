@@ -120,7 +120,7 @@ def _facts(model: Fitted) -> dict[str, str]:
     if model.log_likelihood is not None:
         facts["Log-likelihood"] = f"{model.log_likelihood:z,.2f}"
     facts |= _likelihood_facts(model, model.inference) if model.inference else {}
-    return facts | ({"Standard errors": kind} if (kind := standard_errors(model)) else {})
+    return facts | ({"Standard errors": errors} if (errors := standard_errors(model)) else {})
 
 
 def design(survey: Survey) -> str:

@@ -82,11 +82,12 @@ def low_to_high(classes: list[Label], census: Census, request: Request) -> list[
     if lacking := [label for label in classes if label not in ordered]:
         stray = f" It has {listing(absent)}, which no row does." if absent else ""
         raise InputError(
-            f"order lacks {listing(lacking)} of the outcome {name!r}.{stray} List every class, or "
-            "mark such values as missing."
+            f"The outcome {name!r} holds {listing(lacking)}, which order= lacks.{stray} List every "
+            "class, or mark such values as missing."
         )
     if absent:
-        warn(f"No row used has {listing(absent)} of order=, so the model has not.", DataWarning)
+        message = f"order= lists {listing(absent)}, which no row used has, so the model lacks it."
+        warn(message, DataWarning)
     return ordered
 
 
