@@ -220,6 +220,14 @@ TASKS = {
         formulas("patsy") | formulas("formulaic"),
         bar=5,
     ),
+    "bootstrap": Contest(
+        "`validate` by 200 bootstrap samples, 1,000 × 8",
+        "cohort",
+        partial(ours.Bootstrap),
+        each("statsmodels", peers.StatsmodelsBootstrap, "method", *METHODS, model="Logit"),
+        bar=1,
+        target=1e-2,
+    ),
     "flights_frame": Contest(
         "flights as a frame of strings",
         "flights_frame",

@@ -247,6 +247,7 @@ DATA = {
     "flights_frame": flights_frame,
     "letters_l1": letters_standardized,
     "five_classes": lambda: normals(200_000, 30, correlation=0.5, classes=5),
+    "cohort": lambda: normals(1000, 8, correlation=0.5),
     "grades": lambda: grades(200_000, 30),
     "choices": lambda: choices(50_000, 10),
     "three_classes": lambda: normals(1500, 9, correlation=0.5, classes=3),

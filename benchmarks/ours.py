@@ -129,6 +129,17 @@ class ValidatedLasso(FitPath):
         return None
 
 
+class Bootstrap(Entrant):
+    def prepare(self):
+        self.frame, self.validate = as_frame(self.problem), logitry.validate
+
+    def run(self, tolerance):
+        self.corrected = self.validate(self.frame, target="y", bootstrap=200)
+
+    def objective(self):
+        return self.corrected.log_loss
+
+
 class CrossValidate(entrant.CrossValidation):
     def estimator(self, **options):
         return logitry.LogisticRegressionCV(**options)

@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special, stats
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV, SGDClassifier
 from sklearn.preprocessing import StandardScaler
 
@@ -251,6 +251,33 @@ class StatsmodelsConditional(Statsmodels):
 
     def objective(self):
         return self.problem.choice_loss(self.result.params)
+
+
+class StatsmodelsBootstrap(Statsmodels):
+    """Harrell's correction of the log loss, Brier score, AUC and calibration slope, on arrays."""
+
+    def run(self, tolerance):
+        X, y, rng = self.X, self.problem.y, np.random.default_rng(0)
+
+        def fit(y, X):
+            return with_errors(self.build(y, X), self.method, tolerance)[0].params
+
+        def figures(y, A, is_training):
+            misses, ranks, n = special.expit(np.where(y, -A, A)), stats.rankdata(A), y.sum()
+            auc = (ranks @ y - n * (n + 1) / 2) / (n * (len(y) - n))
+            slope = 1 if is_training else fit(y, np.column_stack([X[:, 0], A]))[1]
+            return np.array([-np.log1p(-misses).mean(), (misses**2).mean(), auc, slope])
+
+        self.corrected = figures(y, X @ fit(y, X), True)
+        for rows in rng.integers(len(y), size=(200, len(y))):
+            A = X @ fit(y[rows], X[rows])
+            self.corrected -= (figures(y[rows], A[rows], True) - figures(y, A, False)) / 200
+
+    def iterations(self):
+        return None
+
+    def objective(self):
+        return self.corrected[0]
 
 
 class StatsmodelsLoop(Loop):
