@@ -144,6 +144,7 @@ def test_past_the_limit_there_is_a_verdict_but_no_covariance(n_classes, separate
         assert (sum(found.perfect_rows), set(found.signs.nonzero()[0])) == (n_classes + 1, {7})
 
 
+@pytest.mark.filterwarnings("ignore:Column .g. has 3,001 levels")
 def test_options_that_need_the_hessian_are_refused_past_the_limit():
     data = {"g": np.arange(2 * MAX_COEFFICIENTS + 2) // 2, "y": [0, 1] * (MAX_COEFFICIENTS + 1)}
     for options in ({"firth": True}, {"cov": "HC0"}):
