@@ -155,6 +155,12 @@ def test_predictions_are_shares_of_a_set_even_far_out():
         model.predict({"a": [1.0]})
 
 
+def test_no_complete_rows_have_a_prediction():
+    model = fit(rows := panel())
+    assert model.predict_proba(rows[:0]).shape == (0, 2)
+    assert np.isnan(model.predict_proba(rows[:3].assign(set=np.nan))).all()
+
+
 def test_what_a_set_shares_changes_nothing():
     rows = panel()
     moved = rows.assign(a=rows.a + 1e6 * rows.own, set=rows.set.map("s{}".format))
@@ -251,9 +257,10 @@ def test_a_factor_of_tiny_levels_points_here():
         (FORMULA, {"within": "sets"}, "Did you mean 'set'"),
         (FORMULA, {"within": "y"}, "cannot also name the sets"),
         (FORMULA, {"within": "b"}, "nothing to compare"),
-        (FORMULA, {"cluster": "g"}, "cluster must be the same in all rows of a set"),
+        (FORMULA, {"cluster": "g"}, "cluster or fold must be the same in all rows of a set"),
         (FORMULA, {"weights": "each"}, "weight must be the same"),
         (FORMULA, {"firth": True}, "does not take firth"),
+        ("y ~ a + strata(set)", {}, "family='conditional' and within="),
         ("w ~ a", {}, "two classes"),
         ("cbind(w, each) ~ a", {}, "a row for each case"),
         ("y ~ 1", {}, "nothing to fit"),

@@ -149,6 +149,16 @@ def test_reversing_the_order_reverses_the_signs():
     assert_allclose(down, -np.r_[up[2::-1], up[3:]], atol=1e-9)
 
 
+@pytest.mark.parametrize("weights", [None, "w"])
+def test_fractions_are_classes_and_not_proportions(weights):
+    rows = grades()
+    model = fit(rows.assign(y=rows.y / 4), weights=weights)
+    assert model.classes == (0, 0.25, 0.5, 0.75)
+    assert_allclose(estimates(model), estimates(fit(rows, weights=weights)))
+    with pytest.raises(InputError, match="looks continuous"):
+        fit(rows, "b ~ a")
+
+
 def test_counts_of_each_class_are_their_rows():
     rows = grades().assign(a=lambda rows: rows.a.round())
     table = pd.crosstab(rows.a, rows.y).add_prefix("n").reset_index()

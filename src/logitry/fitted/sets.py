@@ -27,8 +27,8 @@ def dataset_of(schema: Schema, source: Source, **encoding: Any) -> Dataset:
     for role, code in dataset.reduce(_uneven)[:1]:
         raise InputError(
             f"The {role} must be the same in all rows of a set, but set {sets.levels[code]!r} of "
-            f"{schema.within!r} has more than one. A weight repeats a whole set, and a cluster or "
-            "stratum holds whole sets."
+            f"{schema.within!r} has more than one. A weight repeats a whole set, and a cluster, "
+            "stratum or fold holds whole sets."
         )
     return dataset
 
@@ -36,7 +36,8 @@ def dataset_of(schema: Schema, source: Source, **encoding: Any) -> Dataset:
 def sets_in(schema: Schema, source: Source) -> Factor:
     """Number the sets, for one use: a model keeps no trace of them."""
     assert schema.within is not None
-    return Factor(schema.within, tuple(source.reduce(partial(_levels, schema.within)).in_order()))
+    levels = source.reduce(partial(_levels, schema.within)).in_order()
+    return Factor(schema.within, tuple(levels or [0]))  # Even no rows have a prediction.
 
 
 def by_set(sets: Factor, table: Table) -> tuple[Table, Array]:
@@ -65,7 +66,7 @@ def _encode(schema: Schema, sets: Factor, encoding: dict[str, Any], table: Table
 def _uneven(block: Block) -> list[tuple[str, int]]:
     assert block.sets is not None
     goes_on = block.sets[1:] == block.sets[:-1]
-    roles = {"weight": block.weights, "cluster": block.clusters, "stratum": block.strata}
+    roles = {"weight": block.weights, "cluster or fold": block.clusters, "stratum": block.strata}
     return [
         (role, code)
         for role, values in roles.items()

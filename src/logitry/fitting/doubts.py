@@ -57,7 +57,7 @@ def _about_outcome(census: Census, request: Request, options: Options) -> str | 
         is_guarded = options.alpha or options.firth or options.family != "auto"
         return None if is_guarded else _few_events(name, sizes)
     is_numbers = census.has_numeric_outcome
-    if trials := _trials(census, is_numbers):
+    if not request.ordinal and (trials := _trials(census, is_numbers)):
         doubt = f"looks like successes out of {trials}. {foreign.TRIALS}"
     elif is_numbers and not request.ordinal and _is_quantity(cast(dict[float, float], sizes)):
         doubt = f"looks like a quantity, from {min(sizes):,} to {max(sizes):,}. {QUANTITY_ADVICE}"

@@ -20,8 +20,8 @@ _ADVICE = {
     "pow power square": "For a power, write I(x^2).",
     "ln": "The natural logarithm is log(x).",
     "strata strat": (
-        "There is no conditional likelihood. For a few large strata, give each a term with C(g). "
-        "For small matched sets that would be biased."
+        "For matched sets, use the options family='conditional' and within=. For a few large "
+        "strata, give each a term with C(g)."
     ),
     "cluster": "Name the clusters with the option cluster=, not in the formula.",
     "weights": "Name the weights with the option weights=, not in the formula.",

@@ -158,9 +158,11 @@ def _is_proportional(table: Table, request: Request) -> bool:
     """Whether the outcome holds counts or proportions. Any other continuous outcome is refused."""
     if request.counts:
         return True
-    name = request.outcome
-    fractional = None if request.declares(request.formula.outcome) else fractions(table, name)
-    if fractional is None:
+    name, has_classes = (
+        request.outcome,
+        request.ordinal or request.declares(request.formula.outcome),
+    )
+    if has_classes or (fractional := fractions(table, name)) is None:
         return False
     in_range = request.response.shares(table) is not None
     if in_range and request.weights is not None:
