@@ -119,7 +119,8 @@ class ActiveSet {
         aim();
         H_.product(step_, change_);
         const double descent = dot(tilted_, step_, H_.size), curving = dot(step_, change_, H_.size);
-        if (!(descent < 0 && is_finite(curving))) return true;
+        const bool descends = descent < 0 && is_finite(curving);
+        if (!descends) return true;
         double first = kInfinity;
         for (Index i = 0; i < H_.size; ++i) first = min(first, arrival(i));
         if (first < 1 && stop_at_corners(descent + curving / 2)) return false;
@@ -140,7 +141,7 @@ class ActiveSet {
         // Some of the support may be redundant, as when both levels of a factor are in it. A few
         // ties' worth more of the penalty for earlier coefficients tilts the flat direction, so the
         // step follows it until one of them is zero.
-        const double size = static_cast<double>(H_.size);
+        const auto size = static_cast<double>(H_.size);
         const double lean = H_.is_near_singular() ? 10 * kTie * min(size, 100.0) / size : 0;
         for (Index i = 0; i < H_.size; ++i) {
             tilted_[i] = slope_[i] + penalty(i).tilt(x_[i]) * (1 - lean * static_cast<double>(i));

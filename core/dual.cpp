@@ -117,35 +117,9 @@ void normalize(double* u, double* q, Index step) {
     }
 }
 
-// The state u is the logarithms of q. The padding of θ's first row keeps that of q at zero.
-double visit_many(const DualProblem& problem, Scaling scaling, Index i, double* u, double* theta,
-                  double* work) {
+// Solve u + s q = c + a constant by Newton's method, where q = exp(u) adds up to one.
+void settle(const double* c, double s, double* u, double* q, Index step) {
     constexpr double kTiny = 1e-300, kNegligible = -30;
-    const Row row(problem, i);
-    const Index step = problem.step;
-    const double s = problem.stiffness[i];
-    double *c = work, *old = c + step, *q = old + step;
-    copy(c, theta, step);
-    if (problem.offset) add_scaled(c, 1, problem.offset + i * problem.width, problem.width);
-    row.for_cells(scaling, [&](Index j, double z) INLINED {
-        const double* slopes = theta + (1 + j) * step;
-        for (Index k = 0; k < step; k += kLanes) add_to(c + k, z * load(slopes + k));
-    });
-
-    // Solve u + s q = c + a constant, where c is the activations plus s times the old q.
-    Doubles means{}, squares{};
-    for (Index k = 0; k < step; k += kLanes) {
-        const Doubles shares = exp_of_negative(load(u + k)), miss = load(c + k) - load(u + k);
-        store(old + k, shares);
-        store(q + k, shares);
-        add_to(c + k, s * shares);
-        means += shares * miss;
-    }
-    const double mean = sum(means);
-    for (Index k = 0; k < step; k += kLanes) {
-        const Doubles miss = load(c + k) - s * load(q + k) - load(u + k) - mean;
-        squares += load(q + k) * miss * miss;
-    }
     const auto lack = [&](Index k) INLINED { return load(c + k) - load(u + k) - s * load(q + k); };
     for (Index count = 0; count < kMostSteps; ++count) {
         Doubles says{}, pulls{}, longest{};
@@ -171,6 +145,37 @@ double visit_many(const DualProblem& problem, Scaling scaling, Index i, double* 
         normalize(u, q, step);
         if (largest(longest) < 2 * kShort) break;
     }
+}
+
+// The state u is the logarithms of q. The padding of θ's first row keeps that of q at zero.
+double visit_many(const DualProblem& problem, Scaling scaling, Index i, double* u, double* theta,
+                  double* work) {
+    const Row row(problem, i);
+    const Index step = problem.step;
+    const double s = problem.stiffness[i];
+    double *c = work, *old = c + step, *q = old + step;
+    copy(c, theta, step);
+    if (problem.offset) add_scaled(c, 1, problem.offset + i * problem.width, problem.width);
+    row.for_cells(scaling, [&](Index j, double z) INLINED {
+        const double* slopes = theta + (1 + j) * step;
+        for (Index k = 0; k < step; k += kLanes) add_to(c + k, z * load(slopes + k));
+    });
+
+    // c becomes the activations plus s times the old q.
+    Doubles means{}, squares{};
+    for (Index k = 0; k < step; k += kLanes) {
+        const Doubles shares = exp_of_negative(load(u + k)), miss = load(c + k) - load(u + k);
+        store(old + k, shares);
+        store(q + k, shares);
+        add_to(c + k, s * shares);
+        means += shares * miss;
+    }
+    const double mean = sum(means);
+    for (Index k = 0; k < step; k += kLanes) {
+        const Doubles miss = load(c + k) - s * load(q + k) - load(u + k) - mean;
+        squares += load(q + k) * miss * miss;
+    }
+    settle(c, s, u, q, step);
 
     const double weight = problem.weights ? problem.weights[i] : 1;
     for (Index k = 0; k < step; k += kLanes) store(old + k, weight * (load(old + k) - load(q + k)));

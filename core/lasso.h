@@ -41,7 +41,7 @@ struct Lasso {
         }
         if (zeros > 0 && magnitude(l2 * total + l1 * signs) <= l1 * zeros) return 0;
         copy(work, values, width);
-        const double count = static_cast<double>(width);
+        const auto count = static_cast<double>(width);
         for (Index k = 0; k <= width && l2 > 0; ++k) {
             work[width + k] = (total + l1 / l2 * static_cast<double>(2 * k - width)) / count;
         }

@@ -86,7 +86,8 @@ double balance(Set set, const double* A, Coins coins) {
     for (int trial = 0; trial < kMostTrials && magnitude(all.excess) > kCloseEnough; ++trial) {
         (all.excess > 0 ? high : low) = shift;
         shift -= all.excess / all.variance;
-        if (!(low < shift && shift < high)) shift = (low + high) / 2;
+        const bool is_inside = low < shift && shift < high;
+        if (!is_inside) shift = (low + high) / 2;
         all = toss(set, A, shift, coins);
     }
     return all.loss;

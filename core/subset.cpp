@@ -22,7 +22,8 @@ void Subset::choose(const bool* chosen) {
         for (Index i = 0; i < size; ++i) {
             if (is_wanted(i)) members[count++] = i;
         }
-        return factorize();
+        factorize();
+        return;
     }
     for (Index place = count - 1; place >= 0; --place) {
         if (!is_wanted(members[place])) remove(place);
