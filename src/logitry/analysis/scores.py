@@ -5,7 +5,6 @@ be merged block by block. Past a limit, neighbouring scores are pooled to bound 
 the AUC by about the share of the weight in one pool.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -121,33 +120,37 @@ class Scores:
 
     def _recalibration(self, with_slope: bool) -> float:
         """The last coefficient of a logistic regression that has the log-odds as its offset."""
-        columns = np.vander(self.log_odds, 1 + with_slope, increasing=True)
-        quick = self._by_plain_steps(columns)
-        return float((self._by_solver(columns) if quick is None else quick)[-1])
+        quick = self._by_plain_steps(with_slope)
+        return float(self._by_solver(with_slope) if quick is None else quick)
 
-    def _by_plain_steps(self, columns: np.ndarray) -> np.ndarray | None:
+    def _by_plain_steps(self, with_slope: bool) -> float | None:
         """A bootstrap fits a thousand lines, each in less time than a solver takes to start."""
-        line, weights = np.zeros(columns.shape[1]), self.hits + self.misses
-        with np.errstate(all="ignore"), suppress(np.linalg.LinAlgError):
+        x, weights = self.log_odds, self.hits + self.misses
+        powers, shift, tilt = np.array([np.ones(len(x)), x, x * x]), 0.0, 0.0
+        with np.errstate(all="ignore"):
             for _ in range(_QUICK_STEPS):
-                activations = self.log_odds + columns @ line
-                p, q = _logistic(activations), _logistic(-activations)
-                gradient = (self.hits * q - self.misses * p) @ columns
-                step = np.linalg.solve(columns.T * (weights * p * q) @ columns, gradient)
-                line += step
-                if np.abs(columns[[0, -1]] @ step).max() < _ARRIVED:
-                    return line
+                odds = np.exp(shift + (1 + tilt) * x)
+                p, q = 1 / (1 + 1 / odds), 1 / (1 + odds)
+                pull, torque, _ = powers @ (self.hits * q - self.misses * p)
+                mass, first, second = powers @ (weights * p * q)
+                centre = first / mass
+                turn = (torque - centre * pull) / (second - centre * first) if with_slope else 0.0
+                move = pull / mass - centre * turn
+                shift, tilt = shift + move, tilt + turn
+                if all(abs(move + turn * end) < _ARRIVED for end in (x[0], x[-1])):
+                    return tilt if with_slope else shift
         return None
 
-    def _by_solver(self, columns: np.ndarray) -> np.ndarray:
+    def _by_solver(self, with_slope: bool) -> float:
         weights, size = np.concatenate([self.misses, self.hits]), len(self.hits)
         labels, rows = np.divmod(present := np.flatnonzero(weights), size)
         # With a slope, an offset would only make a start that is far from the optimum.
-        offset = None if (with_slope := columns.shape[1] > 1) else self.log_odds[rows, None]
-        block = Block(Dense(columns[rows, 1:]), labels, weights[present], offset)
+        x = self.log_odds[rows, None]
+        columns, offset = (x, None) if with_slope else (x[:, :0], x)
+        block = Block(Dense(columns), labels, weights[present], offset)
         objective = Objective.of(MemoryDataset.of(block, 2))
         theta = solve(objective, Newton(), _LINE_TOL).point.theta
-        return objective.scaling.coefficients(theta)[:, 0] - with_slope * np.arange(len(theta))
+        return objective.scaling.coefficients(theta)[-1, 0] - with_slope
 
 
 def log_odds(log_proba: np.ndarray) -> dict[int, np.ndarray]:
