@@ -213,7 +213,7 @@ class Statsmodels(Entrant):
         self.method = method
         self.build = {
             "GLM": lambda y, X: sm.GLM(y, X, sm.families.Binomial(), hasconst=True),
-            "Logit": lambda y, X: sm.Logit(y, X, check_rank=False, hasconst=True),
+            "Logit": partial(sm.Logit, check_rank=False, hasconst=True),
             "MNLogit": lambda y, X: sm.MNLogit(y, X, check_rank=False, hasconst=True),
         }[model]
 
@@ -254,19 +254,22 @@ class StatsmodelsConditional(Statsmodels):
 
 
 class StatsmodelsBootstrap(Statsmodels):
-    """Harrell's correction of the log loss, Brier score, AUC and calibration slope, on arrays."""
+    """Harrell's correction of the log loss, Brier score, AUC and calibration line, on arrays."""
 
     def run(self, tolerance):
         X, y, rng = self.X, self.problem.y, np.random.default_rng(0)
+        self.fits = []
 
-        def fit(y, X):
-            return with_errors(self.build(y, X), self.method, tolerance)[0].params
+        def fit(y, X, **offset):
+            self.fits.append(with_errors(self.build(y, X, **offset), self.method, tolerance)[0])
+            return self.fits[-1].params
 
         def figures(y, A, is_training):
             misses, ranks, n = special.expit(np.where(y, -A, A)), stats.rankdata(A), y.sum()
             auc = (ranks @ y - n * (n + 1) / 2) / (n * (len(y) - n))
             slope = 1 if is_training else fit(y, np.column_stack([X[:, 0], A]))[1]
-            return np.array([-np.log1p(-misses).mean(), (misses**2).mean(), auc, slope])
+            intercept = 0 if is_training else fit(y, X[:, :1], offset=A)[0]
+            return np.array([-np.log1p(-misses).mean(), (misses**2).mean(), auc, slope, intercept])
 
         self.corrected = figures(y, X @ fit(y, X), True)
         for rows in rng.integers(len(y), size=(200, len(y))):
@@ -277,7 +280,9 @@ class StatsmodelsBootstrap(Statsmodels):
         return None
 
     def objective(self):
-        return self.corrected[0]
+        # The samples' noise would hide fits that stop short, so each is held to the usual target.
+        gaps = [each.llf / each.model.fit(disp=0).llf - 1 for each in self.fits]
+        return self.corrected[0] if max(gaps) <= 1e-6 else np.inf
 
 
 class StatsmodelsLoop(Loop):
