@@ -63,10 +63,17 @@ class Scores:
         return bool(self.hits.any() and self.misses.any())
 
     @cached_property
-    def roc(self) -> tuple[np.ndarray, np.ndarray]:
-        """False and true positive rates as the threshold falls past each score, from (0, 0)."""
-        false, true = (np.concatenate([[0], np.cumsum(w[::-1])]) for w in (self.misses, self.hits))
-        return false / false[-1], true / true[-1]
+    def positives(self) -> np.ndarray:
+        """The weight of false and of true positives as the threshold falls past each score."""
+        sums = np.zeros((2, len(self.hits) + 1))
+        self.misses[::-1].cumsum(out=sums[0, 1:])
+        self.hits[::-1].cumsum(out=sums[1, 1:])
+        return sums
+
+    @property
+    def roc(self) -> np.ndarray:
+        """The same as rates, from (0, 0)."""
+        return self.positives / self.positives[:, -1:]
 
     def roc_outline(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """At most a few hundred points of the curve, each with the least probability accepted."""
@@ -89,7 +96,7 @@ class Scores:
         """
         odds = THRESHOLDS / (1 - THRESHOLDS)
         acted_on = len(self.hits) - self.log_odds.searchsorted(np.log(odds))
-        true, false = (np.append(0, np.cumsum(w[::-1])) for w in (self.hits, self.misses))
+        false, true = self.positives
         total = true[-1] + false[-1]
         return (true[acted_on] - odds * false[acted_on]) / total, (
             true[-1] - odds * false[-1]
@@ -167,8 +174,8 @@ def log_odds(log_proba: np.ndarray) -> dict[int, np.ndarray]:
 
 def _equal_parts(weights: np.ndarray, parts: int) -> np.ndarray:
     """Where each of at most `parts` runs of about equal weight starts."""
-    middles = np.cumsum(weights) - weights / 2
-    return np.flatnonzero(np.diff(np.floor(parts * middles / weights.sum()), prepend=-1))
+    part = np.floor(parts * (weights.cumsum() - weights / 2) / weights.sum())
+    return np.concatenate([[True], part[1:] != part[:-1]]).nonzero()[0]
 
 
 def _logistic(a: np.ndarray) -> np.ndarray:
