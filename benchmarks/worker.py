@@ -32,7 +32,7 @@ class Run:
 
     def gap(self, optimum):
         """The relative distance to the optimum; the worst one, if many models were fitted."""
-        return float(np.nan_to_num(np.max(self.objective / optimum - 1), nan=np.inf))
+        return float(np.nan_to_num(np.max(self.objective / optimum - 1), nan=np.inf, posinf=np.inf))
 
 
 class Worker:
