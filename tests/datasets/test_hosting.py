@@ -215,3 +215,20 @@ heavy = ["sklearn", "pandas", "matplotlib", "dask", "scipy.stats"]
 print([name for name in heavy if name in sys.modules])
 """
     assert run(script).strip() == "[]"
+
+
+def test_the_workers_of_an_estimators_fit_do_not_load_scikit_learn():
+    script = """
+import dask.array as da, numpy as np, logitry
+from distributed import Client
+
+X = np.random.default_rng(0).normal(size=(400, 2))
+X, y, weights = (da.from_array(each, 200) for each in (X, np.arange(400) % 2, np.ones(400)))
+loaded = lambda: sorted({"logitry", "sklearn"} & set(__import__("sys").modules))
+local = {"host": "127.0.0.1", "dashboard_address": None}
+scheduler = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+with Client(n_workers=1, scheduler_kwargs=scheduler, **local) as client:
+    logitry.LogisticRegression().fit(X, y, weights)
+    print(*client.run(loaded).values())
+"""
+    assert run(script).strip() == "['logitry']"

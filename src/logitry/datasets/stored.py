@@ -11,6 +11,7 @@ from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
+from logitry.caching import cached_property
 from logitry.datasets.block import Block
 from logitry.datasets.dataset import Dataset, Totals, merge_all
 from logitry.datasets.resources import Resources
@@ -70,6 +71,10 @@ class StoredDataset(Dataset):
         return replace(self, chain=self.chain.then(function), known_totals=None)
 
     def head(self) -> Block:
+        return self._head
+
+    @cached_property
+    def _head(self) -> Block:
         """A few weighted rows of the largest block, since the first may hold only one or two."""
         largest_first = np.argsort(self.sizes, kind="stable")[::-1].tolist()
         few = self.chain.then(partial(Block.spread, most=SCALING_ROWS))

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from logitry.errors import DataWarning, InputError, warn
-from logitry.estimators.errors import InputTypeError
+from logitry.estimators.input_errors import InputTypeError
 
 _MOST_NAMED = 5
 

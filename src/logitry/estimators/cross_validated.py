@@ -19,8 +19,8 @@ from logitry.errors import InputError
 from logitry.estimators import strategies
 from logitry.estimators.base import LogisticEstimator
 from logitry.estimators.callbacks import fit_task, with_callbacks
-from logitry.estimators.errors import InputTypeError
 from logitry.estimators.features import as_rows
+from logitry.estimators.input_errors import InputTypeError
 from logitry.estimators.labels import on_host, read_labels, read_weights
 from logitry.estimators.online import named_classes, read_batch, unless_refused
 from logitry.estimators.parameters import (

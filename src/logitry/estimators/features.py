@@ -7,7 +7,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.utils.validation import check_array
 
 from logitry.data.encoding.design import Design, PlainDesign
 from logitry.data.learning.learn import learn_design
@@ -16,7 +15,7 @@ from logitry.data.tables.frames import as_frame, is_frame
 from logitry.data.tables.table import Table, as_table, reads_as_number
 from logitry.errors import DataWarning, InputError, warn
 from logitry.estimators.columns import check_columns
-from logitry.estimators.errors import as_input_errors
+from logitry.estimators.input_errors import as_input_errors
 from logitry.matrices import Array, Matrix, as_matrix, is_device_array
 
 
@@ -94,6 +93,8 @@ def _converted(X: Any) -> Any:
         return X
     if np.ma.is_masked(X):
         as_matrix(X)  # It objects, where scikit-learn would drop the mask.
+    from sklearn.utils.validation import check_array
+
     with as_input_errors():
         return check_array(X, accept_sparse=True, ensure_all_finite=False, input_name="X")
 

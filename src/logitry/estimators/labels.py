@@ -7,7 +7,7 @@ import numpy as np
 
 from logitry.data.learning.classes import MAX_CLASSES
 from logitry.errors import InputError, listing, warn
-from logitry.estimators.errors import DataConversionWarning, as_input_errors
+from logitry.estimators.input_errors import as_input_errors
 from logitry.matrices import Array, is_device_array, to_numpy
 
 _SAMPLED_ROWS = 256
@@ -21,6 +21,8 @@ def read_labels(y: Any, n_rows: int | None = None) -> Array:
     if y.dtype.kind == "U" and isinstance(given, list | tuple):
         _encode_objects(np.array(given, object).ravel())  # NumPy spells a NaN among text "nan".
     if y.ndim == 2 and y.shape[1] == 1:
+        from logitry.estimators.errors import DataConversionWarning  # It loads scikit-learn.
+
         warn(
             "A column-vector y was passed when a 1d array was expected. Pass y.ravel() instead.",
             DataConversionWarning,

@@ -11,7 +11,7 @@ from joblib import effective_n_jobs
 from sklearn.utils.fixes import parse_version
 
 from logitry.errors import InputError, LogitryWarning, warn
-from logitry.estimators.errors import InputTypeError
+from logitry.estimators.input_errors import InputTypeError
 from logitry.estimators.strategies import STRATEGIES
 from logitry.fitting.settings import Settings
 from logitry.matrices import Array

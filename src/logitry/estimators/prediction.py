@@ -16,8 +16,9 @@ from logitry.datasets import ONE_THREAD, pass_work
 from logitry.datasets.threads import ordered_map
 from logitry.errors import InputError
 from logitry.estimators import strategies
-from logitry.estimators.errors import NotFittedError, as_input_errors
+from logitry.estimators.errors import NotFittedError
 from logitry.estimators.features import read_features
+from logitry.estimators.input_errors import as_input_errors
 from logitry.estimators.labels import on_host, read_labels, read_weights
 from logitry.estimators.parameters import threads_of
 from logitry.families import likeliest, log_probabilities, probabilities

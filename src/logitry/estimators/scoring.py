@@ -14,7 +14,7 @@ from logitry.caching import cached_property
 from logitry.data.source import is_dask
 from logitry.datasets import Block
 from logitry.errors import InputError
-from logitry.estimators.errors import as_input_errors
+from logitry.estimators.input_errors import as_input_errors
 from logitry.estimators.prediction import LinearPredictor
 from logitry.estimators.regression import LogisticRegression
 from logitry.fitted.prediction import Finish

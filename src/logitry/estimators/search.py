@@ -14,7 +14,7 @@ from logitry.data.source import is_dask
 from logitry.datasets import Block, Dataset
 from logitry.errors import InputError
 from logitry.estimators import strategies
-from logitry.estimators.errors import as_input_errors
+from logitry.estimators.input_errors import as_input_errors
 from logitry.estimators.parameters import alpha_of, settings_of
 from logitry.estimators.scoring import FoldScorer
 from logitry.estimators.training import Training
