@@ -3,6 +3,7 @@
 import os
 import platform
 import re
+from collections import defaultdict
 from importlib.metadata import PackageNotFoundError, version
 from operator import itemgetter
 from pathlib import Path
@@ -165,13 +166,22 @@ def untuned():
     return f"{heading}\n\n{table(rows)}" if rows else ""
 
 
+def machines(results):
+    """The machine of most results, and then any other with the results that came from it."""
+    names = defaultdict(list)
+    for name, result in results.items():
+        names[result["machine"]].append(name)
+    usual, *others = sorted(names, key=lambda machine: -len(names[machine]))
+    exceptions = [f"For {', '.join(names[machine])}: {machine}." for machine in others]
+    return "\n\n".join([f"Measured on: {usual}.", *exceptions])
+
+
 def write():
     results = store.read(store.RESULTS)
-    machines = sorted({result["machine"] for result in results.values()})
     sections = {
         "untuned": untuned(),
         "headlines": table([headline_row(n, results[n]) for n in HEADLINES if n in results]),
-        "machine": "\n\n".join(f"Measured on: {line}." for line in machines),
+        "machine": machines(results),
         **{
             section: table([contest_row(name, results[name]) for name in names if name in results])
             for section, names in {"fits": FITS, "tasks": TASKS, "sweep": SWEEP}.items()
