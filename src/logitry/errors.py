@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
 from importlib import import_module
@@ -48,38 +48,41 @@ class DataWarning(LogitryWarning):
     """Rows or columns were left out, or were read in a way that deserves a look."""
 
 
+# Unlike `warnings.catch_warnings`, these keep other threads' fits apart.
 _record: ContextVar[list[str] | None] = ContextVar("record", default=None)
-
-
-@contextmanager
-def recorded_warnings() -> Iterator[list[str]]:
-    """Collect the text of our warnings as they are issued. Other threads' fits stay apart."""
-    messages: list[str] = []
-    token = _record.set(messages)
-    try:
-        yield messages
-    finally:
-        _record.reset(token)
-
-
 _refinement: ContextVar[type[Warning] | None] = ContextVar("refinement", default=None)
+_is_muted = ContextVar("is_muted", default=False)
+_OWN_FRAMES = ("logitry", "contextlib")
+
+
+def recorded_warnings() -> AbstractContextManager[list[str]]:
+    """Collect the text of our warnings as they are issued."""
+    return _holding(_record, [])
+
+
+def refined_warnings(subclass: type[Warning]) -> AbstractContextManager[object]:
+    """Issue this subclass in place of its base, so that another library's filters see it too."""
+    return _holding(_refinement, subclass)
+
+
+def muted_warnings() -> AbstractContextManager[object]:
+    """Neither issue nor record our warnings."""
+    return _holding(_is_muted, True)
 
 
 @contextmanager
-def refined_warnings(subclass: type[Warning]) -> Iterator[None]:
-    """Issue this subclass in place of its base, so that another library's filters see it too."""
-    token = _refinement.set(subclass)
+def _holding(variable: ContextVar[Any], value: Any) -> Iterator[Any]:
+    token = variable.set(value)
     try:
-        yield
+        yield value
     finally:
-        _refinement.reset(token)
-
-
-_OWN_FRAMES = ("logitry", "contextlib")
+        variable.reset(token)
 
 
 def warn(message: str, category: type[Warning]) -> None:
     """Issue a warning that points at the caller's own line, however deep inside logitry we are."""
+    if _is_muted.get():
+        return
     if (subclass := _refinement.get()) and category in subclass.__bases__:
         category = subclass
     if (messages := _record.get()) is not None:
@@ -102,9 +105,8 @@ def some(phrases: Iterable[str], most: int, total: int | None = None, separator:
     """Join the first few phrases, and count the rest. Given their `total`, those are not made."""
     phrases = list(phrases if total is None else islice(phrases, most))
     rest = (len(phrases) if total is None else total) - most
-    return separator.join(phrases[:most]) + f"{separator.rstrip(', ')} and {rest:,} more" * (
-        rest > 0
-    )
+    shown = separator.join(phrases[:most])
+    return f"{shown}{separator.rstrip(', ')} and {rest:,} more" if rest > 0 else shown
 
 
 def listing(values: Collection[Any], most: int = 8) -> str:
