@@ -67,6 +67,10 @@ class CurvedBlock:
         matters = weigh(self.values, self.weights) > 0
         return float(xp.max(xp.where(matters, moves, 0 * self.values))) if moves.shape[0] else 0
 
+    def excess_over(self, other: Self) -> float:
+        """Bound the factor by which a probability here exceeds that of the same rows elsewhere."""
+        return largest_ratio(to_numpy(self.values), to_numpy(other.values))
+
     def moments(self, scaling: Scaling) -> Array:
         return self.X.column_moments(self.diagonal(), scaling)
 
@@ -86,8 +90,13 @@ class Family:
     n_classes: int
 
     name: ClassVar[str] = "auto"  # As `family=` gives it.
-    # The proofs of a gap and the verdict on separation are derived for softmax's cross-entropy.
+    # Whether the loss is softmax's cross-entropy, for which the core has loops of its own.
     is_cross_entropy: ClassVar[bool] = False
+    # Whether it is a sum of log-partition functions less linear terms. Its duality gap is then a
+    # Kullback-Leibler divergence, on which the proofs of a gap rest.
+    is_exponential: ClassVar[bool] = False
+    # Those of a lasso also need the most that the loss curves when each activation moves by one.
+    most_curvature: ClassVar[float] = 1 / 4
     # Whether adding one number to all of a row's activations leaves its loss unchanged.
     shift_invariant: ClassVar[bool] = False
     # Whether the loss of a `Block.sets` is no sum over its rows, which are then never sampled.
@@ -183,6 +192,10 @@ class Family:
 
 def shifted(block: Block, offset: Array) -> Block:
     return replace(block, offset=offset + (0 if block.offset is None else to_numpy(block.offset)))
+
+
+def largest_ratio(old: Array, new: Array) -> float:
+    return float((old / np.maximum(new, 1e-320)).max(initial=1))
 
 
 def weigh(values: Array, weights: Array | None) -> Array:

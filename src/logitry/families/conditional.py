@@ -8,7 +8,7 @@ Breslow and Day (1980), Statistical Methods in Cancer Research, volume 1, chapte
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -32,6 +32,7 @@ class CurvedSets(CurvedBlock):
 
     labels: Array
     chances: Chances
+    activations: Array
 
     def times(self, D: Array) -> Array:
         return conditional_product(self.labels, self.weights, self.chances, D)
@@ -54,23 +55,37 @@ class CurvedSets(CurvedBlock):
         return (products + products.T) / 2
 
     def reach(self, scaling: Scaling, step: Array) -> float:
-        """Two choices of cases differ in no more rows than there are cases, or controls."""
-        if not len(starts := _starts(self.labels)):
-            return 0
         moves = self.X.affine(scaling.coefficients(step))[:, 0]
         if not np.isfinite(moves).all():
             return np.inf
         moves[self.diagonal()[:, 0] == 0] = np.nan
+        return self._widest(moves)
+
+    def excess_over(self, other: Self) -> float:
+        return float(np.exp(self._widest((self.activations - other.activations)[:, 0])))
+
+    def _widest(self, moves: Array) -> float:
+        """Bound how far moves of the rows, where not NaN, part any two choices of a set's cases.
+
+        Those differ in no more rows than there are cases, or controls.
+        """
+        if not len(starts := _starts(self.labels)):
+            return 0
         spans = np.fmax.reduceat(moves, starts) - np.fmin.reduceat(moves, starts)
         return float(np.fmax.reduce(spans * np.minimum(*_counts(self.labels)), initial=0))
 
 
 @dataclass(frozen=True)
 class Conditional(Binomial):
-    """Rows are labelled as in the core. It predicts from the log-odds of being chosen."""
+    """A softmax over the ways to choose a set's cases. Rows are labelled as in the core.
+
+    It predicts from the log-odds of being chosen.
+    """
 
     name = "conditional"
     is_cross_entropy = False
+    # A row's covariances with the others of its set are negative, and add up to minus its variance.
+    most_curvature = 1 / 2
     in_sets = True
 
     @property
@@ -100,7 +115,7 @@ class Conditional(Binomial):
     def curvature(self, A: Array, block: Block) -> CurvedBlock:
         chances = conditional_loss(block.labels, None, A)[1]
         variances = (chances.given[0] * chances.given[1])[:, None]
-        return CurvedSets(block.X, variances, block.weights, block.labels, chances)
+        return CurvedSets(block.X, variances, block.weights, block.labels, chances, A)
 
     loss_and_gradient, curved = Family.loss_and_gradient, Family.curved
 

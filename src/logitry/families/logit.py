@@ -115,7 +115,7 @@ class CurvedSoftmax(CurvedLogit):
 
 
 class Logit(Family):
-    is_cross_entropy = True
+    is_cross_entropy = is_exponential = True
     curved_block: ClassVar[type[CurvedLogit]]
 
     def start(self, size: int, class_weights: Array) -> Array:

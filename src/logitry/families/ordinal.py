@@ -7,6 +7,10 @@ With u and l the log-odds of passing the cuts below and above a case's class, it
 So a case is two rows of a logistic regression, or one at either end, and each gap has a barrier
 that keeps the cuts in order. Nothing is subtracted, so the tails are accurate. The intercept is
 minus the first cut, and the gaps are the coefficients of the last columns.
+
+The barrier is the log-partition function of a geometric distribution, whose mean is minus its
+slope. While that mean falls by less than half, the divergence is under the step's decrement, as it
+is for a logistic row, so the same proofs of a gap hold.
 McCullagh (1980), Regression models for ordinal data.
 """
 
@@ -17,7 +21,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from logitry.datasets import Block
-from logitry.families.base import CurvedBlock, Family
+from logitry.families.base import CurvedBlock, Family, largest_ratio
 from logitry.families.logit import CurvedLogit, log_probabilities, logit, probabilities
 from logitry.matrices import Array, Dense, Scaling, stack
 
@@ -50,6 +54,9 @@ class CurvedOrdinal(CurvedLogit):
         of_gaps = np.abs(step[self._own, 0]) * self.reaches
         return max(super().reach(scaling, step), of_gaps.max(initial=0))
 
+    def excess_over(self, other: Self) -> float:
+        return max(super().excess_over(other), largest_ratio(self.barriers, other.barriers))
+
     def columns(self, indices: Array) -> Self:
         own = indices[indices >= self.X.shape[1] - len(self.barriers)] - self.X.shape[1]
         kept = super().columns(indices)
@@ -67,6 +74,7 @@ class Ordinal(Family):
     unbounded: tuple[int, ...] = ()  # The gaps that separation has taken to infinity.
 
     name = "ordinal"
+    is_exponential = True
 
     @property
     def width(self) -> int:

@@ -309,12 +309,9 @@ class Curvature:
         return float(self.blocks.largest(methodcaller("reach", self.objective.scaling, step)))
 
     def excess_over(self, other: "Curvature") -> float:
-        """Return the largest ratio of a row's curvature to the other's. Both must be in memory."""
-        ratios = [
-            to_numpy(own.values) / np.maximum(to_numpy(new.values), 1e-320)
-            for own, new in zip(self.blocks.blocks, other.blocks.blocks, strict=True)
-        ]
-        return max(float(each.max(initial=1)) for each in ratios)
+        """Bound the ratio of any probability here to the other's. Both must be in memory."""
+        pairs = zip(self.blocks.blocks, other.blocks.blocks, strict=True)
+        return max(own.excess_over(new) for own, new in pairs)
 
     @cached_property
     def _moments(self) -> Array:

@@ -28,7 +28,7 @@ from logitry.solvers.driver import Gap, Iterate, Solver
 from logitry.solvers.line_search import NEWTON_WOLFE, line_search
 from logitry.solvers.newton_cg import conjugate_gradients
 
-# One would do in exact arithmetic.
+# For a softmax, one would do in exact arithmetic.
 SAFE_REACH = 0.5
 # Under this pivot, rounding may have spoiled the step on which the proof rests.
 EXACT_PIVOT = 1e-13
@@ -66,7 +66,7 @@ class NewtonStep(NamedTuple):
         """Bound the gap at this point, or at one whose objective is lower by `gained`."""
         if not self.curvature.reach(self.direction) < SAFE_REACH:
             return Gap(np.inf)
-        is_proof = self.curvature.objective.family.is_cross_entropy
+        is_proof = self.curvature.objective.family.is_exponential
         return Gap(self.remaining(gained), is_proof and self.smallest_pivot > EXACT_PIVOT)
 
     def remaining(self, gained: float) -> float:

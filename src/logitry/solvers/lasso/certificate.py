@@ -80,7 +80,7 @@ def certified_gap(
     if not (np.isfinite(decrement) and is_cancelled.all()):
         return np.inf
     gradient[penalty.exempt] -= left  # What was left is rounding.
-    slack = column_sizes * (np.sqrt(decrement) / 2)  # No row's curvature exceeds 1/4.
+    slack = column_sizes * np.sqrt(decrement * objective.family.most_curvature)
     slack[rows] = 0
     return _gap(penalty, point, theta, gradient, slack, decrement, pearson)
 

@@ -280,4 +280,4 @@ class Certifier:
 
 
 def _as_gap(objective: Objective, size: float) -> Gap:
-    return Gap(size, size < np.inf and objective.family.is_cross_entropy)
+    return Gap(size, size < np.inf and objective.family.is_exponential)
