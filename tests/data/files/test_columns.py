@@ -104,6 +104,25 @@ def test_na_and_none_follow_the_rule_and_say_so(column, cells, options, values, 
     assert f"read as {decision}" in notices
 
 
+@pytest.mark.parametrize("cell", ["($-5)", "-$-5", "+€−5"])
+def test_a_number_has_one_sign(column, cell):
+    with pytest.raises(logitry.InputError, match="is not a number"):
+        column(["$2", "$3", cell])
+
+
+@pytest.mark.parametrize("kind", [list, set, frozenset, np.array, pd.Series, pl.Series, iter])
+def test_markers_may_come_in_any_collection(column, kind):
+    assert column(["1", "-9", "-8"], na=kind([-9, -8]))[0] == [1, None, None]
+
+
+def test_given_markers_apply_to_booleans(column, monkeypatch):
+    assert column(["1", "No", "0"], "boolean", na=["0"])[0] == [True, False, None]
+    assert column(["", "NA"], "boolean")[0] == [None, None]
+    monkeypatch.setattr("logitry.data.files.tally.MAX_LABELS", 3)
+    with pytest.raises(logitry.InputError, match="not true or false"):
+        column(["true", *"abcde"], "boolean")
+
+
 def test_given_markers_apply_to_numbers(column):
     assert (
         column(["1.5", "-999", "-999.0", "lost", "NA"], na=[-999, "lost"])[0] == [1.5] + [None] * 4

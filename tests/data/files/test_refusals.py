@@ -93,6 +93,12 @@ def test_an_option_that_cannot_apply_is_refused(saved, options):
         Files(saved("a,b\n1,2\n"), ReadOptions(**options))
 
 
+@pytest.mark.parametrize("options", [{"na": {"a": [-9]}}, {"delimiter": 9}, {"encoding": 1252}])
+def test_an_option_of_another_type_is_refused(options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        ReadOptions(**options)
+
+
 def test_an_endless_line_is_refused(saved, monkeypatch):
     monkeypatch.setattr(text, "MAX_LINE_BYTES", 1 << 20)
     with pytest.raises(InputError, match="limit of 1 MB"):

@@ -20,9 +20,10 @@ MISSING_MARKERS = (
     "None",
     *SPREADSHEET_ERRORS,
 )
-TRUTH = {"true": True, "false": False}
+#: How a column that is known to be true or false may say so, in lower case.
+BOOLEANS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
-_ANSWERS = {"yes", "no", "y", "n", *TRUTH}
+_ANSWERS = {"yes", "no", "y", "n", "true", "false"}
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:")
 
 

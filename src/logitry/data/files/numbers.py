@@ -28,9 +28,11 @@ def _pattern(decimal: str) -> str:
     western = f"[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+"
     indian = f"[1-9][0-9]?(?:{gap}[0-9]{{2}})+{gap}[0-9]{{3}}"
     digits = f"(?:(?:[0-9]+|{western}|{indian})(?:{point}[0-9]*)?|{point}[0-9]+)"
-    magnitude = rf"(?:(?:{_CURRENCY})\s?[-+−]?)?{digits}(?:[eE][-+]?[0-9]+)?(?:\s?(?:{_UNIT}))?"
+    amount = rf"{digits}(?:[eE][-+]?[0-9]+)?(?:\s?(?:{_UNIT}))?"
+    sign, currency = "[-+−]", rf"(?:(?:{_CURRENCY})\s?)"
+    signed = f"(?:{sign}?{currency}?|{currency}{sign}){amount}|{sign}?(?i:inf|infinity)"
     # Accountants put a negative amount in brackets.
-    return rf"^(?:[-+−]?(?:{magnitude}|(?i:inf|infinity))|\({magnitude}\))$"
+    return rf"^(?:{signed}|\({currency}?{amount}\))$"
 
 
 PATTERNS = {decimal: _pattern(decimal) for decimal in ".,"}

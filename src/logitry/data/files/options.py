@@ -1,8 +1,10 @@
 """What a user can say about a file that logitry would otherwise work out."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
 
 from logitry.errors import InputError
 
@@ -39,10 +41,9 @@ class ReadOptions:
     keep_case: bool = False
 
     def __post_init__(self) -> None:
-        for name in ("na", "numeric"):
-            if (given := getattr(self, name)) is not None:
-                several = given if isinstance(given, list | tuple | set) else [given]
-                object.__setattr__(self, name, tuple(str(each).strip() for each in several))
+        if self.na is not None:
+            object.__setattr__(self, "na", _spelled("na", self.na))
+        object.__setattr__(self, "numeric", _spelled("numeric", self.numeric))
         if self.delimiter is not None:
             object.__setattr__(self, "delimiter", _checked_delimiter(self.delimiter))
         if self.format not in (None, *FORMATS):
@@ -50,17 +51,26 @@ class ReadOptions:
         if self.decimal not in (None, ".", ","):
             raise InputError(f"decimal is '.' or ',', not {self.decimal!r}.")
         row = self.header_row
-        if row is not None and not (isinstance(row, int) and row >= 0):
+        if row is not None and not (isinstance(row, Integral) and row >= 0):
             raise InputError(f"header_row is a line number, or 0 for no header, not {row!r}.")
         if self.encoding is not None:
             try:
                 io.TextIOWrapper(io.BytesIO(), self.encoding)
-            except (LookupError, ValueError):
+            except (LookupError, TypeError, ValueError):
                 raise InputError(f"{self.encoding!r} is not a text encoding.") from None
 
 
-def _checked_delimiter(given: str) -> str:
-    delimiter = _DELIMITER_NAMES.get(given, given)
+def _spelled(option: str, given: Any) -> tuple[str, ...]:
+    """One value or several, as a file would spell them."""
+    if isinstance(given, Mapping):
+        raise InputError(f"{option} takes a list, which holds for every column, and not a dict.")
+    if isinstance(given, str | bytes) or not isinstance(given, Iterable):
+        given = () if given is None else [given]
+    return tuple(str(each).strip() for each in given)
+
+
+def _checked_delimiter(given: Any) -> str:
+    delimiter = _DELIMITER_NAMES.get(given, given) if isinstance(given, str) else ""
     if len(delimiter) != 1 or not delimiter.isascii() or delimiter in '"\r\n':
         raise InputError(f"delimiter is one ASCII character, 'tab' or 'space', not {given!r}.")
     return delimiter

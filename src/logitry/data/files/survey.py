@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from logitry.data.files import labels, mixed, numbers
+from logitry.data.files import mixed, numbers
 from logitry.data.files.options import ReadOptions
 from logitry.data.files.reader import Kind, Reader
 from logitry.data.files.streams import Notify
@@ -96,7 +96,7 @@ class Survey:
         tally = self._tally
         missing = missing_markers(tally, self._levels, notify)
         present = set(tally.labels or ()) - missing
-        truths = present and all(label.lower() in labels.TRUTH for label in present)
+        truths = present and all(label.lower() in ("true", "false") for label in present)
         if self.kind == "boolean" or (truths and self.kind in (None, "category")):
             return to_booleans(tally, missing)
         return to_text(tally, self._levels, missing, notify)

@@ -32,11 +32,15 @@ def missing_markers(tally: Tally, levels: Sequence[str] | None, notify: Notify) 
 
 
 def to_booleans(tally: Tally, missing: set[str]) -> Converter:
-    meanings = {**labels.TRUTH, "1": True, "0": False, "yes": True, "no": False}
-    for label in tally.labels or ():
-        if label not in missing and label.lower() not in meanings:
+    # Among too many labels to count, the few that were noted show a stray as well.
+    seen = tally.words.values | tally.numbers.values if tally.labels is None else tally.labels
+    truths = {label: labels.BOOLEANS.get(label.lower()) for label in seen if label not in missing}
+    for label, truth in truths.items():
+        if truth is None:
             raise InputError(f"Column {tally.name!r} holds {label[:60]!r}, not true or false.")
-    return lambda column, _: trim(column).str.to_lowercase().replace_strict(meanings, default=None)
+    return lambda column, _: trim(column).replace_strict(
+        truths, default=None, return_dtype=pl.Boolean
+    )
 
 
 def to_text(
