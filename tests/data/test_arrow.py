@@ -48,3 +48,13 @@ def test_an_estimator_keeps_the_order(holder):
     table = pa.Table.from_pandas(pd.DataFrame({"k": categorical(["low", "mid", "high"])[1:]}))
     estimator = logitry.LogisticRegression(C=np.inf).fit(HOLDERS[holder](table), OUTCOME[1:])
     assert estimator.model_.terms == ("k[mid]", "k[high]")
+
+
+def test_a_stream_beside_its_labels_is_read_once():
+    table = pa.table({"x": CODES})
+    model = logitry.fit({"x": CODES, "y": OUTCOME}, "y ~ x")
+    assert model.evaluate((table.to_reader(), OUTCOME)).n_rows == len(CODES)
+    (found,), (expected,) = (
+        logitry.fit_path(X, OUTCOME, alphas=[0.1]) for X in (table.to_reader(), table)
+    )
+    assert_allclose(found.coef, expected.coef)

@@ -267,3 +267,16 @@ def test_few_rows_of_a_type_with_many_levels(library):
     column = as_table(frame)["u"]
     assert [column.levels[code] if code >= 0 else None for code in column.codes] == values
     assert (len(column.levels), list(column.order)) == (3, levels)
+
+
+@pytest.mark.parametrize("unit", ["s", "ns"])
+@pytest.mark.parametrize("holder", [np.asarray, list, pd.Series])
+def test_a_duration_is_no_number_in_any_unit(holder, unit):
+    column = as_table({"t": holder(np.array([1, 2], "m8[s]").astype(f"m8[{unit}]"))})["t"]
+    assert (column.kind, len(column.levels)) == ("date", 2)
+
+
+def test_a_single_value_of_any_type_stands_for_every_row():
+    table = as_table({"x": [1, 2], "z": np.array(0.5), "g": b"ab"})
+    assert table.numbers("z").tolist() == [0.5, 0.5]
+    assert table["g"].levels == ["ab"]

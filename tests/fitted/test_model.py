@@ -77,6 +77,18 @@ def test_each_input_row_gets_an_entry(model):
     assert model.predict({"g": [None], "x": [None]}).tolist() == [None]
 
 
+def test_a_row_of_a_frame_is_one_row_whatever_its_other_cells_hold(model):
+    row = pd.Series({"g": "b", "x": 4, "tags": ["new", "urgent"]})
+    assert model.activations(row) == pytest.approx(model.activations({"g": "b", "x": 4}))
+
+
+def test_labelled_costs_are_not_taken_in_another_order(model, rows):
+    costs = pd.DataFrame([[0, 1], [9, 0]], model.classes, model.classes)
+    assert_array_equal(model.predict(rows, costs=costs), model.predict(rows, 0.1))
+    with pytest.raises(InputError, match="order 'no', 'yes'"):
+        model.predict(rows, costs=costs[::-1])
+
+
 def test_an_unseen_level_is_named_or_ignored(model):
     new = {"g": ["a", "bb"], "x": [2, 2]}
     with pytest.raises(InputError, match=r"'g' holds 'bb'.* row 2 .*Did you mean 'b'.*unknown="):
@@ -106,6 +118,9 @@ def test_levels_match_across_number_types_and_spellings(rows):
         (lambda m: Model.from_coefficients([9], 0).predict(np.array([[1e308]])), "overflows"),
         (lambda m: Model.from_coefficients([1], 0).evaluate(([[1e200]], [0])), "overflows"),
         (lambda m: Model.from_coefficients([np.inf], 0), "finite"),
+        (lambda m: Model.from_coefficients([[1e308], [-1e308]], 0), "finite"),
+        (lambda m: Model.from_coefficients([10**400], 0), "arrays of numbers"),
+        (lambda m: m.with_coefficients({"g[b]": -1e308}), "less than 1e.307"),
         (lambda m: Model.from_coefficients([[1], [2], [3]], [0, 1]), "do not match"),
         (lambda m: Model.from_coefficients([1], 0, "abc"), "2 classes, not 3"),
     ],

@@ -93,11 +93,16 @@ def located(data: Any, read_options: Mapping[str, Any]) -> Located:
 
 
 def locate(data: Any, read_options: Mapping[str, Any] | None = None) -> Any:
-    """Turn paths into `Files`, and named columns in memory into a `Frame`. The rest stays."""
+    """Turn paths into `Files`, and named columns in memory into a `Frame`. The rest stays.
+
+    Pass the result on in place of the data: an Arrow stream can be read only once.
+    """
     is_paths = _is_path(data) or (
         isinstance(data, list | tuple) and len(data) > 0 and all(map(_is_path, data))
     )
     if not is_paths and not read_options:
+        if is_labelled(data):
+            return (locate(data[0]), *data[1:])
         return data if is_dask(data) else Frame.of(data) or data
     from logitry.data.files import Files, ReadOptions
 
@@ -119,7 +124,7 @@ def column_names(data: Any) -> list[str] | None:
     if isinstance(data, Table):
         return None if data.matrix is not None else list(data.columns)
     if is_labelled(data):
-        return column_names(locate(data[0]))
+        return column_names(data[0])
     frame = Frame.of(data)
     return None if frame is None else list(frame.places)
 

@@ -37,7 +37,7 @@ class StreamedSource:
         return self._spill.reduce(partial(reduce_slices, function, self._most_rows))
 
     def map(self, function: Callable[[Table], np.ndarray]) -> np.ndarray:
-        return join_rows(map(function, self.tables()), self._n_rows)
+        return _join_rows(map(function, self.tables()), self._n_rows)
 
     def tables(self) -> Iterator[Table]:
         return (piece for table in self._spill for piece in slices(table, self._most_rows))
@@ -53,7 +53,7 @@ def dataset_within(
 
     So a cluster's workers get rows that were read as without one, and need no access to the files.
     """
-    blocks, totals = spill_blocks(resources, tables, encode, n_classes)
+    blocks, totals = _spill_blocks(resources, tables, encode, n_classes)
     if resources.client:
         return StoredDataset.of(SentPartitions(resources.client, blocks), totals, resources, placed)
     stored = StoredDataset.of(blocks, totals, resources)
@@ -61,7 +61,7 @@ def dataset_within(
     return stored.holding(list(blocks)) if is_small else stored
 
 
-def spill_blocks(
+def _spill_blocks(
     resources: Resources, tables: Iterable[Table], encode: Encode, n_classes: int
 ) -> tuple[Spill, list[Any]]:
     """Return the blocks that have rows, or else one that has none, and the totals of each."""
@@ -146,10 +146,10 @@ def map_slices(
 ) -> np.ndarray:
     if most_rows is None:
         return function(table)
-    return join_rows(map(function, slices(table, most_rows)), table.n_rows)
+    return _join_rows(map(function, slices(table, most_rows)), table.n_rows)
 
 
-def join_rows(parts: Iterable[np.ndarray], n_rows: int) -> np.ndarray:
+def _join_rows(parts: Iterable[np.ndarray], n_rows: int) -> np.ndarray:
     """Concatenate the parts as they come, so that the result is never held twice."""
     filled = 0
     for number, part in enumerate(parts):

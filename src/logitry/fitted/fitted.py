@@ -15,6 +15,9 @@ from logitry.fitted.one_row import OneRow
 from logitry.inference import Inference, Redundancy, wording
 from logitry.solvers import Report
 
+# Beyond this, the difference of two coefficients, or the sum of a few, would overflow.
+_LARGEST = 1e307
+
 
 @dataclass(frozen=True, eq=False)
 class ValidationCurve:
@@ -78,8 +81,8 @@ class Fitted:
             values = np.array(getattr(self, name), dtype=float, order="C")
             if values.shape != shape:
                 raise InputError(f"{name} must have the shape {shape}, not {values.shape}.")
-            if not np.isfinite(values).all():
-                raise InputError(f"{name} must be finite.")
+            if not (np.abs(values) < _LARGEST).all():
+                raise InputError(f"{name} must be finite, and less than {_LARGEST:g} in size.")
             object.__setattr__(self, name, values)
         if self.schema.ordered and (np.diff(self.intercept) > 0).any():
             raise InputError("The cut-points of an ordinal model must rise.")

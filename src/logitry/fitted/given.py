@@ -25,7 +25,7 @@ def read_coefficients(
         coef = [coef[name] for name in terms]
     try:
         coef, intercept = np.array(coef, float), np.array(intercept, float, ndmin=1)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise InputError("coef and intercept must be arrays of numbers.") from None
     coef = np.atleast_2d(coef.T if names else coef)
     if coef.ndim != 2 or not len(coef) or intercept.shape not in ((1,), (len(coef),)):
@@ -35,7 +35,8 @@ def read_coefficients(
         )
     intercept, n_classes = np.broadcast_to(intercept, len(coef)), max(2, len(coef))
     if len(coef) == 2:  # A softmax of two is the logistic function of their difference.
-        coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
+        with np.errstate(all="ignore"):  # The model refuses what overflows.
+            coef, intercept = np.diff(coef, axis=0), np.diff(intercept)
     classes = tuple(range(n_classes)) if classes is None else classes
     if len(classes) != n_classes:
         raise InputError(f"These coefficients are for {n_classes} classes, not {len(classes)}.")

@@ -11,9 +11,9 @@ import numpy as np
 from logitry.data.encoding.predictors import Factor, Unknown, checked
 from logitry.data.encoding.schema import Schema
 from logitry.data.source import Source, is_dask, located
-from logitry.data.tables.columns import Label
+from logitry.data.tables.columns import Label, place_of
 from logitry.data.tables.table import Table
-from logitry.errors import InputError, suggestion
+from logitry.errors import InputError, listing, suggestion
 from logitry.families import Predicting, logit
 from logitry.fitted.estimable import Caveats
 from logitry.fitted.fitted import Fitted
@@ -212,6 +212,9 @@ def _cost_matrix(costs: Any, classes: Sequence[Any]) -> np.ndarray:
         f"costs is a {size} by {size} matrix of finite numbers, with a row for each actual class "
         "and a column for each predicted one, or a dict {(actual, predicted): cost}."
     )
+    for labels in map(list, getattr(costs, "axes", ())):  # Of a pandas frame.
+        if set(labels) == set(classes) and labels not in (list(classes), list(range(size))):
+            raise InputError(f"Put the rows and columns of costs in the order {listing(classes)}.")
     try:
         if isinstance(costs, Mapping):
             matrix = 1 - np.eye(size)
@@ -230,12 +233,7 @@ def _cost_matrix(costs: Any, classes: Sequence[Any]) -> np.ndarray:
 
 
 def class_position(label: Any, classes: Sequence[Any], subject: str) -> int:
-    if label in classes:
-        return classes.index(label)
-    # The command line has only text.
-    names = [str(each).lower() if isinstance(each, bool) else str(each) for each in classes]
-    for spellings in (names, [str(each) for each in classes]):
-        if label in spellings:
-            return spellings.index(label)
-    near = suggestion(str(label), names)
-    raise InputError(f"{subject} names {label!r}, which is not a class.{near}")
+    if (place := place_of(label, classes)) is None:
+        near = suggestion(str(label), map(str, classes))
+        raise InputError(f"{subject} names {label!r}, which is not a class.{near}")
+    return place

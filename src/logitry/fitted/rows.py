@@ -98,7 +98,7 @@ def locate_as_fitted(schema: Schema, data: Any) -> Any:
     """`locate` data, so that files are read with the options of the fit."""
     if isinstance(design := schema.design, Design):
         data = (design.named(data[0]), *data[1:]) if is_labelled(data) else design.named(data)
-    data = locate(dict(data) if is_one_row(data) else data)
+    data = locate([dict(data)] if is_one_row(data) else data)
     if isinstance(data, DictFrame) and (vectors := design.vectors):
         return data.with_lists({name: each.width for name, each in vectors.items()})
     if is_files(data):

@@ -1,15 +1,12 @@
 """The classes of the outcome, or why the rows give none that can be fitted."""
 
 from collections.abc import Iterable, Mapping, Set
-from numbers import Real
 from typing import Any
-
-import numpy as np
 
 from logitry.data.formulas import foreign
 from logitry.data.learning.census import Census
 from logitry.data.learning.request import Request
-from logitry.data.tables.columns import Label, as_label
+from logitry.data.tables.columns import Label, place_of
 from logitry.errors import DataWarning, InputError, listing, suggestion, warn
 
 MAX_CLASSES = 10_000
@@ -73,7 +70,7 @@ def low_to_high(classes: list[Label], census: Census, request: Request) -> list[
         raise InputError(f"order is a list of the classes from low to high, not {order!r:.60}.")
     ordered, absent = [], []
     for label in order:
-        if (place := _place(classes, label)) is None:
+        if (place := place_of(label, classes)) is None:
             absent.append(label)
         elif classes[place] in ordered:
             raise InputError(f"order lists {label!r} twice. Give each class once.")
@@ -111,18 +108,8 @@ def with_first(levels: list[Label], first: Any, complaint: str) -> list[Label]:
     """Move one level to the front."""
     if first is None:
         return levels
-    if (place := _place(levels, first)) is None:
+    if (place := place_of(first, levels)) is None:
         hint = suggestion(str(first), list(map(str, levels[:1000])))
         hint = hint or f" It has {listing(levels)}."
         raise InputError(f"{complaint} {first!r} in the rows used.{hint}")
     return [levels[place], *levels[:place], *levels[place + 1 :]]
-
-
-def _place(levels: list[Label], label: Any) -> int | None:
-    """A level may be given by its spelling, as a command line must."""
-    if isinstance(levels[0], bool) and isinstance(label, str):
-        label = label.capitalize()
-    if isinstance(label, str | Real | np.bool_) and as_label(label) in levels:
-        return levels.index(as_label(label))
-    spellings = [str(level) for level in levels]
-    return spellings.index(str(label)) if str(label) in spellings else None

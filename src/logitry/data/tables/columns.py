@@ -23,6 +23,7 @@ Label = bool | int | float | str
 Kind = Literal["number", "boolean", "text", "date", "sparse", "vector"]
 
 _LARGEST_EXACT_INTEGER = 2**53
+_TIMES = datetime.date | datetime.time | datetime.timedelta | np.datetime64 | np.timedelta64
 
 
 @dataclass(frozen=True, eq=False)
@@ -174,7 +175,7 @@ def is_empty(column: Column) -> bool:
 def as_label(value: Any) -> Label:
     """A level or class as a plain Python value. 2.0 is 2, so that it is spelled `race[2]`."""
     if isinstance(value, np.generic):
-        value = (value.astype("M8[us]") if isinstance(value, np.datetime64) else value).item()
+        value = _in_microseconds(value).item()
     if isinstance(value, bool | int):
         return value
     if isinstance(value, Real | Decimal):
@@ -185,6 +186,16 @@ def as_label(value: Any) -> Label:
     if isinstance(value, datetime.date):  # Libraries differ on whether a day is its midnight.
         return value.isoformat().removesuffix("T00:00:00")
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
+
+
+def place_of(label: Any, labels: Sequence[Label]) -> int | None:
+    """Find a level or a class, which may be given by its spelling, as a command line must."""
+    if isinstance(labels[0], bool) and isinstance(label, str):
+        label = label.capitalize()
+    if isinstance(label, str | Real | np.bool_) and as_label(label) in labels:
+        return labels.index(as_label(label))
+    spellings = list(map(str, labels))
+    return spellings.index(str(label)) if str(label) in spellings else None
 
 
 def from_values(name: str, values: Any) -> Column:
@@ -203,11 +214,11 @@ def from_values(name: str, values: Any) -> Column:
                 return Numbers(array)
             if array.dtype.kind == "b":
                 return Labels(array.astype(np.int32), [False, True], "boolean")
-        values = array.astype("M8[us]").tolist() if array.dtype.kind == "M" else array.tolist()
+        values = _in_microseconds(array).tolist()
     if all(type(value) is float for value in values):
         return Numbers(np.array(values, dtype=float))
     if holds_lists(values):
-        return from_lists(name, values)
+        return _from_lists(name, values)
     seen: dict[Any, int] = {}
     try:
         codes = [seen.setdefault(value, len(seen)) for value in values]
@@ -226,7 +237,7 @@ def is_one_list(values: Any, width: int) -> bool:
     return len(values) == width if first is None else isinstance(first, Real | np.bool_)
 
 
-def from_lists(name: str, values: Sequence[Any]) -> Column:
+def _from_lists(name: str, values: Sequence[Any]) -> Column:
     known = np.array([_is_list(value) for value in values])
     if not all(map(_is_missing, compress(values, ~known))):
         raise unusable(name, "both lists and single values")
@@ -296,6 +307,11 @@ def unusable(name: str, content: object) -> InputError:
     )
 
 
+def _in_microseconds(values: Any) -> Any:
+    """In nanoseconds, NumPy's times and durations would reach Python as plain integers."""
+    return values.astype(f"{kind}8[us]") if (kind := values.dtype.kind) in "Mm" else values
+
+
 def _common_kind(name: str, values: list[Any]) -> Kind:
     examples = {_kind_of(name, value): value for value in values}
     if len(examples) > 1:
@@ -314,7 +330,7 @@ def _kind_of(name: str, value: Any) -> Kind:
         return "text"
     if type(value).__name__ == "Period":
         return "date"
-    if isinstance(value, datetime.date | datetime.time | datetime.timedelta | np.datetime64):
+    if isinstance(value, _TIMES):
         return "date"
     if isinstance(value, Real | Decimal):
         return "number"

@@ -149,18 +149,19 @@ class DictFrame(Frame):
 
 
 def _is_single(value: Any) -> bool:
-    return isinstance(value, str) or not hasattr(value, "__iter__")
+    return isinstance(value, str | bytes) or not np.iterable(value)
 
 
 def _spread(name: str, values: Any, n_rows: int) -> Column:
-    if _is_single(values):
-        return as_column(name, [values]).take(np.zeros(n_rows, np.intp))
-    return as_column(name, values)
+    if not _is_single(values):
+        return as_column(name, values)
+    single = values.reshape(1) if isinstance(values, np.ndarray) else [values]
+    return as_column(name, single).take(np.zeros(n_rows, np.intp))
 
 
 def is_frame(data: Any) -> bool:
     return (
-        isinstance(data, Mapping)
+        isinstance(data, Frame | Mapping)
         or _is(data, "pandas", "DataFrame")
         or _is(data, "polars", "LazyFrame")
         or (hasattr(data, "__arrow_c_stream__") and type(data).__name__ not in _COLUMN_TYPES)
