@@ -269,8 +269,8 @@ class LogisticRegressionCV(LogisticEstimator):
 def _scoring_weights(X: Any, sample_weight: Any, training: Training) -> Array | None:
     if is_dask(X) and sample_weight is not None:
         # Computed again, they might come in another order than the rows that were read.
-        assert training.given is not None
-        return np.concatenate(training.given.reduce(_weights_of))
+        assert training.read is not None
+        return np.concatenate(training.read[0].reduce(_weights_of))
     return read_weights(sample_weight, training.dataset.totals.n_rows)
 
 

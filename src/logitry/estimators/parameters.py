@@ -202,7 +202,7 @@ def settings_of(estimator: Any, l1_ratio: float) -> Settings:
         tol=estimator.tol,
         max_iter=estimator.max_iter,
         progress=bool(estimator.verbose),
-        **term_settings(estimator, l1_ratio),
+        **term_settings(estimator, estimator._design, l1_ratio),
     )
 
 

@@ -3,7 +3,7 @@
 No one machine sees all of y, so the classes and levels come from a census of the partitions.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -30,8 +30,8 @@ from logitry.matrices import Array, as_matrix
 
 def read_partitions(
     estimator: Any, X: Any, y: Any, sample_weight: Any, resources: Resources, penalised: bool
-) -> tuple[Dataset, Array, Design | PlainDesign]:
-    """Return the rows, the classes and the design. Also set the estimator's feature names."""
+) -> tuple[Dataset, Array, Design | PlainDesign, Callable[[Design], Dataset]]:
+    """Return what `training.Read` lists. Also set the estimator's feature names."""
     sample = _one_row(X)
     features.check_columns(estimator, sample, reset=True)
     fills = estimator.missing == "indicator"
@@ -50,14 +50,17 @@ def read_partitions(
 
     every_level = penalised or not estimator.fit_intercept
     schema = learn_schema(census, request, lambda name, columns: every_level)
+    design = schema.design
     if is_plain:
         names = getattr(estimator, "feature_names_in_", None)
         design = PlainDesign(sample.shape[1], None if names is None else tuple(names))
-        schema = replace(schema, design=design)
-    elif isinstance(schema.design, Design):
-        schema = replace(schema, design=identified(estimator, schema.design))
-    dataset = source.dataset(schema.encode, len(schema.classes))
-    return dataset, _typed(schema.classes, y), schema.design
+    elif isinstance(design, Design):
+        design = identified(estimator, design)
+
+    def encode(design: Design | PlainDesign) -> Dataset:
+        return source.dataset(replace(schema, design=design).encode, len(schema.classes))
+
+    return encode(design), _typed(schema.classes, y), design, encode
 
 
 def accuracy(estimator: Any, X: Any, y: Any, sample_weight: Any) -> float:

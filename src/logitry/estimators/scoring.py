@@ -11,6 +11,7 @@ from sklearn.metrics import get_scorer
 from sklearn.utils import _safe_indexing
 
 from logitry.caching import cached_property
+from logitry.data.encoding.design import Design, PlainDesign
 from logitry.data.source import is_dask
 from logitry.datasets import Block
 from logitry.errors import InputError
@@ -24,8 +25,8 @@ from logitry.matrices import Array, to_numpy
 _ACCURACY = (None, "warn", "accuracy")
 # scikit-learn's log loss clips each probability at this logarithm.
 _LEAST_LOG = np.log(np.finfo(float).eps)
-# What predictions need beside the coefficients.
-_LEARNED = ("classes_", "n_features_in_", "feature_names_in_", "_strategy", "_design")
+# What predictions need beside the coefficients and their design.
+_LEARNED = ("classes_", "n_features_in_", "feature_names_in_", "_strategy")
 
 
 def scorer_of(scoring: Any) -> Any:
@@ -54,6 +55,7 @@ class FoldScorer:
 
     search: Any
     X: Any
+    design: Design | PlainDesign
     held_out: HeldOut
     rows: Array  # ascending
     labels: Array
@@ -65,6 +67,7 @@ class FoldScorer:
             return np.nan
         if not is_metric(scoring):
             candidate = LogisticRegression(C=C, l1_ratio=l1_ratio, unknown=self.search.unknown)
+            candidate._design = self.design
             candidate.coef_, candidate.intercept_ = coefficients[1:].T, coefficients[0]
             return scoring(_like(self.search, candidate), self._X, self._y, **self.parameters)
         A = np.concatenate(self.held_out.reduce(partial(_activations, coefficients)))

@@ -10,6 +10,7 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import _safe_indexing
 
 from logitry.caching import cached_property
+from logitry.data.encoding.design import Design, PlainDesign
 from logitry.data.source import is_dask
 from logitry.datasets import Block, Dataset
 from logitry.errors import InputError
@@ -17,10 +18,12 @@ from logitry.estimators import strategies
 from logitry.estimators.input_errors import as_input_errors
 from logitry.estimators.parameters import alpha_of, settings_of
 from logitry.estimators.scoring import FoldScorer
-from logitry.estimators.training import Training
+from logitry.estimators.terms import term_settings
+from logitry.estimators.training import Training, relearner_of
 from logitry.fitting.estimate import estimate, estimate_path
 from logitry.fitting.resampling import HeldOut, Split, by_row_numbers, resample
 from logitry.fitting.settings import Estimate, Names, Settings
+from logitry.fitting.starts import by_name
 from logitry.matrices import Array, to_numpy
 
 
@@ -41,27 +44,31 @@ class Search:
     score_parameters: dict[str, Any]
 
     def run(self, l1_ratios: list[float], split_parameters: dict[str, Any]) -> Grid:
+        estimator, dataset, whole = self.estimator, self.training.dataset, self.training.design
         splits = self._splits(split_parameters)
-        settings = [replace(settings_of(self.estimator, r), progress=False) for r in l1_ratios]
+        settings = [replace(settings_of(estimator, r), progress=False) for r in l1_ratios]
+        relearner = self.training.read and relearner_of(estimator, self.training.read)
 
-        def fit(training: Dataset, held_out: HeldOut) -> tuple[Any, ...]:
-            return *zip(
-                *(self._fit(training, each) for each in settings), strict=True
-            ), held_out.absent
+        def fit(training: Dataset, held_out: HeldOut, own: Design | None) -> tuple[Any, ...]:
+            paths = (self._fit(training, own, each) for each in settings)
+            return *map(np.array, zip(*paths, strict=True)), held_out.absent, own
 
         by_rows: list[Split] = [partial(by_row_numbers, *split) for split in splits]
-        fits = resample(fit, self.training.dataset, by_rows, self.estimator.verbose)
-        *paths, absent = zip(*fits, strict=True)
-        coefficients, iterations = map(np.array, paths)
+        fits = resample(fit, dataset, by_rows, estimator.verbose, relearn=relearner)
+        by_fold = []
         # On the caller's thread, where scikit-learn's configuration holds and a scorer is safe.
-        scores = np.empty(iterations.shape)
-        for fold, (_, test) in enumerate(splits):
-            scorer = self._scorer(
-                test, HeldOut.of(self.training.dataset, by_rows[fold], absent[fold])
-            )
+        for (coefficients, iterations, absent, own), split, (_, test) in zip(
+            fits, by_rows, splits, strict=True
+        ):
+            rows = relearner.encode(own) if relearner and own else dataset
+            scorer = self._scorer(test, HeldOut.of(rows, split, absent), own or whole)
+            scores = np.empty(iterations.shape)
             for (i, ratio), (j, C) in product(enumerate(l1_ratios), enumerate(self.Cs)):
-                scores[fold, i, j] = scorer.score(C, ratio, coefficients[fold, i, j])
-        return Grid(coefficients, scores, iterations)
+                scores[i, j] = scorer.score(C, ratio, coefficients[i, j])
+            if own:
+                coefficients = by_name(coefficients, own.terms, whole.terms)
+            by_fold.append((coefficients, scores, iterations))
+        return Grid(*map(np.array, zip(*by_fold, strict=True)))
 
     @cached_property
     def _labels(self) -> Array:
@@ -83,31 +90,38 @@ class Search:
             raise InputError("cv must give at least one split, with rows on both of its sides.")
         return splits
 
-    def _scorer(self, rows: Array, held_out: HeldOut) -> FoldScorer:
+    def _scorer(self, rows: Array, held_out: HeldOut, design: Design | PlainDesign) -> FoldScorer:
         parameters = {
             name: _safe_indexing(value, rows)
             if np.shape(value)[:1] == self._labels.shape
             else value
             for name, value in self.score_parameters.items()
         }
-        return FoldScorer(self.estimator, self.X, held_out, rows, self._labels[rows], parameters)
+        return FoldScorer(
+            self.estimator, self.X, design, held_out, rows, self._labels[rows], parameters
+        )
 
-    def _fit(self, dataset: Dataset, settings: Settings) -> tuple[Array, Array]:
+    def _fit(self, dataset: Dataset, own: Design | None, settings: Settings) -> tuple[Array, Array]:
         """Return the coefficients and iterations at each C, for all rows of `coef_`."""
+        if own:
+            settings = replace(settings, **term_settings(self.estimator, own, settings.l1_ratio))
         problems = strategies.problems(self.estimator._strategy, dataset, self.training.classes)
-        by_C = list(zip(*(self._path(*problem, settings) for problem in problems), strict=True))
+        design = own or self.training.design
+        by_C = list(zip(*(self._path(*each, design, settings) for each in problems), strict=True))
         return (
             np.array([np.hstack([fit.coefficients for fit in fits]) for fits in by_C]),
             np.array([max(fit.report.iterations for fit in fits) for fits in by_C], np.int32),
         )
 
-    def _path(self, dataset: Dataset, classes: tuple, settings: Settings) -> list[Estimate]:
+    def _path(
+        self, dataset: Dataset, classes: tuple, design: Design | PlainDesign, settings: Settings
+    ) -> list[Estimate]:
         """Fit from the strongest penalty to the weakest, and return the fits in the order of Cs."""
         Cs, places = np.unique(self.Cs, return_inverse=True)
         alphas = alpha_of(Cs, dataset.totals.class_weights.sum())
         fits = list(estimate_path(dataset, settings, alphas[alphas > 0]))
         if Cs[-1] == np.inf:
-            names = Names(self.training.design.terms, classes)
+            names = Names(design.terms, classes)
             fits.append(estimate(dataset, replace(settings, l1_ratio=0.0), names))
         return [fits[place] for place in places]
 

@@ -16,9 +16,9 @@ from logitry.matrices import Array
 _NO_LIMITS = (-np.inf, np.inf)
 
 
-def term_settings(estimator: Any, l1_ratio: float) -> dict[str, Any]:
-    """The fields of `Settings` that have an entry for each term of the adopted design."""
-    design, settings = estimator._design, {}
+def term_settings(estimator: Any, design: Design | PlainDesign, l1_ratio: float) -> dict[str, Any]:
+    """The fields of `Settings` that have an entry for each term of a design."""
+    settings = {}
     if (factors := _penalty_factors(estimator)) is not None:
         settings["penalty_factor"] = factors[_owners(design)]
     if estimator.limits is not None and np.isfinite(limits := _limits(estimator)).any():

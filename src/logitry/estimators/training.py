@@ -1,5 +1,6 @@
 """The arguments of `fit`, as a data set."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,14 +9,28 @@ import numpy as np
 
 from logitry.data.encoding.design import Design, PlainDesign
 from logitry.data.encoding.schema import Schema
+from logitry.data.formulas.formula import main_effects
+from logitry.data.learning.learn import Reduce
+from logitry.data.learning.request import Request
 from logitry.data.source import is_dask
 from logitry.data.tables.table import OUTCOME
 from logitry.datasets import Block, Dataset, MemoryDataset, Resources
 from logitry.errors import InputError
-from logitry.estimators.features import as_rows, learn_features
+from logitry.estimators.features import as_feature_table, as_rows, learn_features
 from logitry.estimators.labels import class_factors, encode_labels, read_labels, read_weights
+from logitry.estimators.terms import identified
 from logitry.fitting.class_weights import weighted
-from logitry.matrices import Array, to_numpy
+from logitry.fitting.relearning import (
+    Relearner,
+    design_of,
+    fills_or_pools,
+    sample_request,
+    unencoded,
+)
+from logitry.matrices import Array, Matrix, to_numpy
+
+# The rows without class weights, their classes, their design, and a way to use another design.
+Read = tuple[Dataset, Array, Design | PlainDesign, Callable[[Design], Dataset]]
 
 
 class Training(NamedTuple):
@@ -23,7 +38,7 @@ class Training(NamedTuple):
     classes: Array
     design: Design | PlainDesign
     outcome: str = OUTCOME
-    given: Dataset | None = None  # The same rows, without the class weights.
+    read: Read | None = None
 
     def schema(self, classes: tuple[Any, ...], intercept: bool) -> Schema:
         """The schema of one fit. In a reduction, its classes are not the outcome's."""
@@ -40,23 +55,29 @@ def read_training(
         from logitry.estimators.partitioned import read_partitions
 
         read = read_partitions
-    given, classes, design = read(estimator, X, y, sample_weight, resources, penalised)
-    dataset = with_class_weights(given, estimator.class_weight, classes)
-
-    # Weight zero is no row, so a class that has only such rows is no class.
-    present = dataset.totals.class_weights > 0
-    if present.sum() < 2:
-        where = "" if present.all() else " in the rows of non-zero weight"
-        raise InputError(
-            f"A fit needs samples of at least 2 classes, but y has only one class{where}: "
-            f"{classes[present].tolist()[0]!r}."
-        )
-    if not present.all():
-        dataset = _without_absent(dataset, present)
+    given, classes, design, _ = found = read(estimator, X, y, sample_weight, resources, penalised)
+    dataset, classes = _weighed(given, estimator.class_weight, classes)
     # With the outcome's name, `model_` can take a frame that holds it.
     name = getattr(y, "name", None)
     is_usable = isinstance(name, str) and name and name not in getattr(X, "columns", (name,))
-    return Training(dataset, classes[present], design, str(name) if is_usable else OUTCOME, given)
+    return Training(dataset, classes, design, str(name) if is_usable else OUTCOME, found)
+
+
+def relearner_of(estimator: Any, read: Read) -> Relearner[Design] | None:
+    """For folds that fill gaps, and so cannot share the design."""
+    _, classes, whole, encode = read
+    if not fills_or_pools(whole):
+        return None
+    request = sample_request(Request(main_effects(OUTCOME, whole.inputs), missing="indicator"))
+
+    def learn(reduce: Reduce) -> tuple[Design, Design]:
+        design = identified(estimator, design_of(reduce, request, lambda name, columns: True))
+        return design, design
+
+    def weighed(design: Design) -> Dataset:
+        return _weighed(encode(design), estimator.class_weight, classes)[0]
+
+    return Relearner(encode(unencoded(whole)), learn, weighed)
 
 
 def with_class_weights(dataset: Dataset, class_weight: Any, classes: Array) -> Dataset:
@@ -71,25 +92,34 @@ def with_class_weights(dataset: Dataset, class_weight: Any, classes: Array) -> D
 
 def _read_in_memory(
     estimator: Any, X: Any, y: Any, sample_weight: Any, resources: Resources, penalised: bool
-) -> tuple[Dataset, Array, Design | PlainDesign]:
+) -> Read:
     X = as_rows(X)
     classes, labels = encode_labels(read_labels(y, X.shape[0]))
     weights = read_weights(sample_weight, len(labels))
     every_level = penalised or not estimator.fit_intercept
     matrix, design = learn_features(estimator, X, weights, every_level)
-    return (
-        MemoryDataset.of(Block(matrix, labels, weights), len(classes), resources),
-        classes,
-        design,
-    )
+
+    def rows(matrix: Matrix) -> Dataset:
+        return MemoryDataset.of(Block(matrix, labels, weights), len(classes), resources)
+
+    return rows(matrix), classes, design, lambda other: rows(other.matrix(as_feature_table(X)))
 
 
-def _without_absent(dataset: Dataset, present: Array) -> Dataset:
-    """Number the classes that are present anew. The rows of the others have no weight."""
-    codes = np.maximum(np.cumsum(present) - 1, 0)
+def _weighed(dataset: Dataset, class_weight: Any, classes: Array) -> tuple[Dataset, Array]:
+    """Apply the class weights. Weight zero is no row, so a class of only such rows is no class."""
+    dataset = with_class_weights(dataset, class_weight, classes)
+    present = dataset.totals.class_weights > 0
+    if (n_present := np.count_nonzero(present)) < 2:
+        where = "" if present.all() else " in the rows of non-zero weight"
+        raise InputError(
+            f"A fit needs samples of at least 2 classes, but y has only one class{where}: "
+            f"{classes[present].tolist()[0]!r}."
+        )
+    if n_present == len(classes):
+        return dataset, classes
     totals = dataset.totals._replace(class_weights=dataset.totals.class_weights[present])
-    recoded = dataset.transform(partial(_recode, codes))
-    return replace(recoded, n_classes=int(present.sum()), known_totals=totals)
+    recoded = dataset.transform(partial(_recode, np.maximum(np.cumsum(present) - 1, 0)))
+    return replace(recoded, n_classes=int(n_present), known_totals=totals), classes[present]
 
 
 def _recode(codes: Array, block: Block) -> Block:

@@ -15,6 +15,7 @@ from logitry.fitting.estimate import alpha_grid, estimate, estimate_path
 from logitry.fitting.models import training_figures
 from logitry.fitting.options import DEFAULT_COV, Options
 from logitry.fitting.preparation import Problem, prepared
+from logitry.fitting.relearning import Relearner
 from logitry.fitting.settings import Settings
 from logitry.fitting.validation import validation_curve
 from logitry.model import Model
@@ -119,7 +120,9 @@ def options_of(formula: str | None, given: Mapping[str, Any], **more: Any) -> Op
 
 
 def solved(problem: Problem, options: Options) -> Model:
-    settings, curve = with_alpha(problem.dataset, problem.settings, options)
+    settings, curve = problem.settings, None
+    if options.is_validated:
+        settings, curve = with_alpha(problem.dataset, settings, options, problem.relearner())
     result = estimate(problem.dataset, settings, problem.names, problem.start)
     figures = training_figures(problem.schema.family, problem.given, result.coefficients)
     if options.has_given_folds:  # No later use of the model needs their column.
@@ -128,12 +131,10 @@ def solved(problem: Problem, options: Options) -> Model:
 
 
 def with_alpha(
-    dataset: Dataset, settings: Settings, options: Options
-) -> tuple[Settings, ValidationCurve | None]:
-    """Choose the strength of the penalty, if that is left to cross-validation."""
-    if not options.is_validated:
-        return settings, None
-    curve = validation_curve(dataset, settings, options.folds(dataset))
+    dataset: Dataset, settings: Settings, options: Options, relearner: Relearner[Settings] | None
+) -> tuple[Settings, ValidationCurve]:
+    """Choose the strength of the penalty by cross-validation."""
+    curve = validation_curve(dataset, settings, options.folds(dataset), relearner=relearner)
     return replace(settings, alpha=curve.best if options.alpha == "cv" else curve.one_se), curve
 
 

@@ -66,6 +66,12 @@ class Folds:
         """Return the rows with their folds, which every split can then read."""
         return replace(dataset.transform(self._onto), known_totals=dataset.totals)
 
+    def like(self, dataset: Dataset) -> "Folds":
+        """Return the same folds, for the same rows in other blocks."""
+        if self.of_cluster is not None:
+            return self
+        return Folds.of(dataset, self.count, self.seed)
+
     def _onto(self, block: Block) -> Block:
         return replace(block, folds=self(block).astype(np.int32))
 

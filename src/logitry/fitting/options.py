@@ -1,6 +1,6 @@
 """The options of `fit`, checked against each other before any row is read."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, fields
 from typing import Any
 
@@ -76,7 +76,6 @@ class Options:
     memory_limit: int | str | None
     read_options: Mapping[str, Any]
     is_tested: bool = False  # By `validate`, whose samples give `cluster` and `seed` a use.
-    absent: Collection[str] = ()  # Terms that a sample of the rows may lack.
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "Options":

@@ -1,6 +1,5 @@
 """`validate`: how well the way a model was fitted will do on rows that it did not see."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,22 +14,15 @@ from logitry.analysis.delong import Influences, survey_sums
 from logitry.analysis.evaluation import Totals, activations_of
 from logitry.analysis.optimism import Optimism
 from logitry.analysis.reference import quantile
-from logitry.data.source import (
-    MemorySource,
-    column_names,
-    fits_in_memory,
-    is_dask,
-    is_files,
-    located,
-)
+from logitry.data.source import MemorySource, fits_in_memory, is_dask, is_files, located
 from logitry.datasets import Dataset
 from logitry.errors import (
     ConvergenceWarning,
     DataWarning,
     InputError,
-    LogitryWarning,
     SeparationWarning,
     counted,
+    muted_warnings,
     warn,
 )
 from logitry.fitted.prediction import Rule
@@ -127,11 +119,11 @@ def fit_and_validate(
     if is_files(data) and not fits_in_memory(data, resources):
         raise InputError(_TOO_LARGE.format("the memory limit does not allow"))
     with prepared(data, options := replace(options, read_options={})) as problem:
-        if not (isinstance(problem.source, MemorySource) and problem.dataset.blocks):
+        if not (isinstance(problem.encoder.source, MemorySource) and problem.dataset.blocks):
             raise InputError(_TOO_LARGE.format("the memory limit does not allow"))
         rule = Rule.of(problem.schema.classes, scheme.threshold, scheme.costs)
         model = solved(problem, options)
-        recipe = Recipe(problem, options, model, column_names(data) or ())
+        recipe = Recipe(problem, options, model)
         test = _bootstrap if scheme.bootstrap else _hold_out
         return model, Evaluation(**test(recipe, scheme, rule), level=scheme.level)
 
@@ -203,7 +195,7 @@ def _refits(
 ) -> tuple[list[Any], list[str]]:
     """Return the `test` of each refit's weights and activations, and why any failed."""
 
-    def work(training: Dataset, held_out: HeldOut) -> tuple[str | None, Any]:
+    def work(training: Dataset, held_out: HeldOut, _: None) -> tuple[str | None, Any]:
         if held_out.absent.any():
             return (
                 None,
@@ -216,8 +208,7 @@ def _refits(
             return None, str(error)
         return status, test(weights, activations)
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", LogitryWarning)
+    with muted_warnings():
         results = resample(
             work,
             dataset,
@@ -240,7 +231,7 @@ def _samples(recipe: Recipe, n_samples: int, seed: int) -> list[Split]:
     """A bootstrap draws clusters, or the cases that weights count, or else rows."""
     block = recipe.outcomes
     units = recipe.rows if block.clusters is None else block.clusters
-    if design := recipe.problem.units:
+    if design := recipe.problem.census.units:
         return survey_splits(units, to_numpy(block.strata), design.sizes, n_samples, seed)
     if block.clusters is None and block.weights is not None:
         totals = np.bincount(recipe.rows, block.weights)

@@ -5,24 +5,23 @@ Up to three passes, each a pure function of one chunk: profiles pick the predict
 """
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from logitry.caching import cached_property
-from logitry.data.encoding.design import PlainDesign
+from logitry.data.encoding.design import Design, PlainDesign
 from logitry.data.encoding.predictors import Factor
 from logitry.data.encoding.schema import Clusters, Schema, row_numbers
 from logitry.data.formulas.formula import main_effects
 from logitry.data.learning.census import Census
-from logitry.data.learning.learn import learn_schema
+from logitry.data.learning.learn import Reduce, learn_schema
 from logitry.data.learning.profiles import Profiles
 from logitry.data.learning.request import Request
-from logitry.data.learning.units import Units
 from logitry.data.learning.wide import is_wide, ordinary_numbers
 from logitry.data.source import (
     MemorySource,
@@ -39,11 +38,9 @@ from logitry.datasets import Dataset, Resources
 from logitry.datasets.stored import Chain
 from logitry.errors import DataWarning, InputError, recorded_warnings, warn
 from logitry.fitted.fitted import fitted_in
-from logitry.fitted.sets import dataset_of
+from logitry.fitted.sets import dataset_of, sets_in
 from logitry.fitting.class_weights import class_factors, weighted
 from logitry.fitting.doubts import warn_of_doubts
-from logitry.fitting.factors import PenaltyFactors
-from logitry.fitting.limits import Constraints
 from logitry.fitting.models import as_model, term_means
 from logitry.fitting.notices import (
     counted_sets,
@@ -52,11 +49,38 @@ from logitry.fitting.notices import (
     warn_of_dropped_rows,
 )
 from logitry.fitting.options import Options
+from logitry.fitting.relearning import (
+    Relearner,
+    design_of,
+    fills_or_pools,
+    sample_request,
+    unencoded,
+)
 from logitry.fitting.settings import Estimate, Names, Settings
 from logitry.fitting.starts import matched
+from logitry.fitting.terms import TermOptions
 from logitry.inference.survey import Linearised
 from logitry.matrices import Array
 from logitry.model import Model
+
+
+class Encoder(NamedTuple):
+    """Turns a source into a data set, under any design."""
+
+    source: Source
+    clusters: Clusters | None
+    strata: Clusters | None
+
+    def encoded(self, schema: Schema) -> Dataset:
+        return dataset_of(schema, self.source, clusters=self.clusters, strata=self.strata)
+
+    def raw(self, schema: Schema) -> Dataset:
+        """A set need not lie in one block to be learned from, but must still lie in one fold."""
+        clusters = self.clusters
+        if clusters is None and schema.within is not None:
+            clusters = sets_in(schema, self.source).codes
+        encode = partial(schema.encode, clusters=clusters, strata=self.strata)
+        return self.source.dataset(encode, len(schema.classes))
 
 
 @dataclass(frozen=True)
@@ -65,18 +89,50 @@ class Problem:
 
     schema: Schema
     request: Request
-    source: Source
+    census: Census
+    terms: TermOptions
+    encoder: Encoder
     dataset: Dataset
     given: Dataset  # The same rows, without any class weights.
     settings: Settings
     facts: Mapping[str, Any]
     notices: list[str]  # It grows while the fit runs.
-    units: Units | None  # Of a survey design.
     start: Array | None
 
     @property
     def names(self) -> Names:
         return Names(self.schema.design.terms, self.schema.classes)
+
+    def relearned(self, reduce: Reduce) -> tuple[Design, Settings]:
+        """Learn the terms again, given a way to pass over a `sample` of the rows."""
+        request, options, whole = (
+            sample_request(self.request),
+            self.terms.options,
+            self.schema.design,
+        )
+        if options.formula is None:
+            request, _ = _without_unfit_columns(reduce, request)
+        design = design_of(reduce, request, self.terms.is_penalised)
+        absent = {*self.facts["left_out"], *whole.inputs, *whole.variables}
+        if options.limits and isinstance(whole, Design):
+            # A sample may lack a level. Its bins would only have other names, which is an error.
+            factors = (each for each in whole.factors.values() if not each.expression)
+            absent.update(name for each in factors for name in each.names)
+        by_term = self.terms.settings(design, self.census.variables, absent)
+        return design, replace(self.settings, **by_term)
+
+    def relearner(self) -> Relearner[Settings] | None:
+        """For the folds that choose alpha, unless they can share the design."""
+        if not fills_or_pools(whole := self.schema.design):
+            return None
+
+        def encode(design: Design) -> Dataset:
+            rows = self.encoder.encoded(replace(self.schema, design=design))
+            factors = self.facts.get("class_weights")
+            return weighted(rows, np.array(factors)) if factors else rows
+
+        raw = self.encoder.raw(replace(self.schema, design=unencoded(whole)))
+        return Relearner(raw, self.relearned, encode, self.schema.survey)
 
     @cached_property
     def _term_means(self) -> Array:
@@ -104,15 +160,14 @@ def prepared(data: Any, options: Options) -> Iterator[Problem]:
 def _prepare(data: Any, resources: Resources, options: Options, notices: list[str]) -> Problem:
     request, source, plain = _open(data, resources, options)
     notices[:0] = data.notices if is_files(data) else ()  # Some may predate this fit.
-    factors = PenaltyFactors(options.penalty_factor, request.formula, plain)
+    terms = TermOptions(options, request.formula, plain)
     left_out: dict[str, str] = {}
     if options.formula is None:
-        request, left_out = _without_unfit_columns(source, request)
+        request, left_out = _without_unfit_columns(source.reduce, request)
     census = source.reduce(partial(Census.of, request=request))
-    is_penalised = factors.is_penalised if options.alpha else lambda name, columns: False
     with naming_gaps(census, request):
         named = options.reference, options.formula
-        schema = learn_schema(census, request, is_penalised, *named, source.reduce)
+        schema = learn_schema(census, request, terms.is_penalised, *named, source.reduce)
         clusters, units = _clusters(census, request, options), census.units
         if units and (obstacle := units.obstacle()):
             raise InputError(obstacle)
@@ -121,15 +176,13 @@ def _prepare(data: Any, resources: Resources, options: Options, notices: list[st
         schema = data.noted_in(schema)
     settings = replace(
         options.settings,
-        penalty_factor=factors.per_column(schema.design, left_out),
-        standardize=~schema.design.indicators if options.standardize and options.alpha else None,
+        **terms.settings(schema.design, census.variables, left_out),
         fit_intercept=schema.intercept,
         family=schema.family,
         proportional=bool(census.proportional),
     )
     if units and not options.alpha:
         settings = replace(settings, cov=Linearised(units.sizes, units.n_clusters))
-    settings = _with_shapes(settings, options, schema, request, census, left_out)
     omissions = describe_left_out(left_out)
     if options.formula is None and not (plain or request.formula.terms):
         raise InputError(f"No column is left to predict {request.outcome!r}. {omissions}".strip())
@@ -146,8 +199,8 @@ def _prepare(data: Any, resources: Resources, options: Options, notices: list[st
     }
     if units:
         facts["class_totals"] = tuple(float(census.kept.weights[each]) for each in schema.classes)
-    strata = units.numbering.strata if units else None
-    dataset = dataset_of(schema, source, clusters=clusters, strata=strata)
+    encoder = Encoder(source, clusters, units.numbering.strata if units else None)
+    dataset = encoder.encoded(schema)
     if schema.within is not None:
         facts["n_sets"], facts["n_uninformative_sets"] = counted_sets(schema, dataset)
     given = dataset
@@ -157,30 +210,8 @@ def _prepare(data: Any, resources: Resources, options: Options, notices: list[st
         dataset = weighted(given, by_class)
         facts["class_weights"] = None if dataset is given else tuple(by_class.tolist())
     start = None if options.start is None else matched(fitted_in(options.start), schema)
-    parts = dataset, given, settings, facts, notices, units, start
-    return Problem(schema, request, source, *parts)
-
-
-def _with_shapes(
-    settings: Settings,
-    options: Options,
-    schema: Schema,
-    request: Request,
-    census: Census,
-    left_out: Collection[str],
-) -> Settings:
-    """Add any groups, limits and orderings."""
-    design = schema.design
-    if options.group_lasso:
-        settings = replace(settings, groups=design.term_variables)
-    if not (options.limits or options.monotone):
-        return settings
-    found = Constraints(design, request.formula, {*left_out, *options.absent})
-    found.add_limits(options.limits)
-    found.add_monotone(options.monotone, census.variables)
-    return replace(
-        settings, limits=found.limits, rising=tuple(found.rising), relative=found.relative
-    )
+    parts = dataset, given, settings, facts, notices, start
+    return Problem(schema, request, census, terms, encoder, *parts)
 
 
 def refuse_formula_as_data(data: Any, options: Options) -> None:
@@ -243,12 +274,12 @@ def _request(data: Any, options: Options) -> Request:
     return Request.of(columns, vars(options))
 
 
-def _without_unfit_columns(source: Source, request: Request) -> tuple[Request, dict[str, str]]:
+def _without_unfit_columns(reduce: Reduce, request: Request) -> tuple[Request, dict[str, str]]:
     predictors = request.formula.predictors
     candidates = [name for name in predictors if name not in request.categorical]
     outcome = request.outcome if request.missing != "error" else None
     profiles = partial(Profiles.of, names=candidates, weights=request.weights, outcome=outcome)
-    left_out = source.reduce(Chain((request.inside, profiles))).left_out(request.fills)
+    left_out = reduce(Chain((request.inside, profiles))).left_out(request.fills)
     if not left_out:
         return request, {}
     formula = main_effects(request.outcome, (name for name in predictors if name not in left_out))

@@ -3,20 +3,19 @@
 Levels, knots, fills, scaling and a cross-validated penalty are all learned from the sample alone.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from logitry.analysis.evaluation import activations_of
+from logitry.caching import cached_property
+from logitry.data.encoding.design import Design
 from logitry.data.encoding.predictors import Factor
 from logitry.data.encoding.schema import row_numbers
-from logitry.data.learning.request import DESIGN_OPTIONS
 from logitry.data.learning.variables import Levels
 from logitry.data.source import MemorySource
-from logitry.data.tables.columns import Numbers
 from logitry.data.tables.table import Table
 from logitry.datasets import Block, Dataset, MemoryDataset
 from logitry.fitted.sets import by_set, sets_in
@@ -24,13 +23,13 @@ from logitry.fitting.class_weights import class_factors, weighted
 from logitry.fitting.estimate import estimate
 from logitry.fitting.fit import with_alpha
 from logitry.fitting.options import Options
-from logitry.fitting.preparation import Problem, prepared
+from logitry.fitting.preparation import Problem
+from logitry.fitting.relearning import Relearner, fills_or_pools, sample, unencoded
+from logitry.fitting.settings import Names, Settings
 from logitry.inference.collinearity import Basis
 from logitry.inference.existence import finish
 from logitry.matrices import Array, Dense
 from logitry.model import Model
-
-_DRAWN = "(weight in the sample)"
 
 
 class Refit(NamedTuple):
@@ -47,19 +46,16 @@ class Recipe:
     outcomes: their labels, weights and true clusters, without any column.
     """
 
-    def __init__(
-        self, problem: Problem, options: Options, model: Model, columns: Sequence[str]
-    ) -> None:
-        assert isinstance(problem.source, MemorySource)
-        self.problem, self.options, self.model, self.columns = problem, options, model, columns
-        schema, units, self.whole = problem.schema, problem.units, problem.source.table
+    def __init__(self, problem: Problem, options: Options, model: Model) -> None:
+        self.problem, self.options, self.model = problem, options, model
+        schema, units, (source, _, strata) = problem.schema, problem.census.units, problem.encoder
+        assert isinstance(source, MemorySource)
+        self.whole = source.table
         self.table, sets = schema.rows(self.whole).table, None
         if schema.within is not None:
-            self.table, sets = by_set(sets_in(schema, problem.source), self.table)
+            self.table, sets = by_set(sets_in(schema, source), self.table)
         self.table = self.table.starting_at(0)
-        block = schema.encode(
-            self.table, row_numbers, strata=units.numbering.strata if units else None
-        )
+        block = schema.encode(self.table, row_numbers, strata=strata)
         self.rows = np.asarray(block.clusters)
         named, pairs = None, self.rows if problem.settings.proportional else None
         if sets is not None:
@@ -83,35 +79,28 @@ class Recipe:
         problem, block = self.problem, self.block
         if self.basis and (coefficients := self._from_model(self.basis, weights)) is not None:
             return Refit(activations_of(block, coefficients), "converged")
+        design, settings = problem.schema.design, problem.settings
         # Without a penalty, it matters to a level outside the sample which one is the reference.
-        if self.learns_design or (self._has_levels and not self.options.alpha):
-            problem = self._learned(weights)
-            X = problem.schema.design.matrix(self.table.take(self.rows), "ignore")
-            block = replace(block, X=X)
-        drawn = replace(block, weights=weights).rows(np.flatnonzero(weights))
-        sample: Dataset = self._dataset(drawn)
-        if (wished := self.options.class_weight) is not None:
-            totals = sample.totals.class_weights
-            sample = weighted(sample, class_factors(wished, self.model.classes, totals))
-        settings = replace(problem.settings, cov="model", progress=False)
-        result = estimate(sample, with_alpha(sample, settings, self.options)[0], problem.names)
+        if self.learns_design or (design.factors and not self.options.alpha):
+            source = MemorySource(sample(self._raw, weights, problem.schema.survey))
+            design, settings = problem.relearned(source.reduce)
+            block = self._under(design)
+        rows = self._class_weighted(self._drawn(block, weights))
+        settings = replace(settings, cov="model", progress=False)
+        if self.options.is_validated:
+            relearner = self._relearner(design, weights) if fills_or_pools(design) else None
+            settings, _ = with_alpha(rows, settings, self.options, relearner)
+        result = estimate(rows, settings, Names(design.terms, self.model.classes))
         return Refit(activations_of(block, result.coefficients), result.report.status)
-
-    @property
-    def _has_levels(self) -> bool:
-        return bool(self.problem.schema.design.factors)
 
     def _learns_design(self) -> bool:
         """Whether the columns depend on the sample, other than by which levels it holds."""
-        options = self.options
-        if self._has_levels and (options.penalty_factor is not None or options.group_lasso):
+        options, design = self.options, self.problem.schema.design
+        if design.factors and (options.penalty_factor is not None or options.group_lasso):
             return True  # Some may be free of the penalty, or count towards a group's.
-        formula = self.problem.request.formula
-        return self.table.complete(formula.predictors) is not None or any(
-            mention.function not in ("", "C")
-            or mention.expression.unlearned
-            or "min_count" in dict(mention.options)
-            for mention in formula.mentions
+        return fills_or_pools(design) or any(
+            mention.function not in ("", "C") or mention.expression.unlearned
+            for mention in self.problem.request.formula.mentions
         )
 
     def _basis(self) -> Basis | None:
@@ -145,33 +134,29 @@ class Recipe:
     def _dataset(self, block: Block) -> MemoryDataset:
         return MemoryDataset.of(block, len(self.model.classes), self.problem.dataset.resources)
 
-    def _learned(self, weights: Array) -> Problem:
-        """Go back to the raw columns of the sample."""
-        request, options = self.problem.request, self.options
-        times = np.bincount(self.rows, weights) / np.bincount(self.rows, self.block.weights)
-        table, times = self.table.take(times > 0), times[times > 0]
-        # The options may name columns that were never read.
-        columns = (
-            dict.fromkeys(self.columns, Numbers(np.full(table.n_rows, np.nan))) | table.columns
-        )
-        if request.survey:  # It chose these rows, and has no other say in what they teach.
-            design = {*request.columns} - {*replace(request, cluster=None, survey=None).columns}
-            request = replace(request, exclude=(*request.exclude, *design))
-            unset: Any = dict.fromkeys((*DESIGN_OPTIONS, "cluster"))
-            options = replace(options, exclude=request.exclude, **unset)
-        if (times != 1).any():
-            given = 1 if request.weights is None else table.numbers(request.weights)
-            columns[_DRAWN] = Numbers(times * given)
-            idle = {request.weights} - {None, *replace(request, weights=None).columns}
-            options = replace(options, weights=_DRAWN, exclude=[*request.exclude, *idle])
-        # A limit may name a level or a flag that the sample lacks.
-        predictors = getattr(self.problem.schema.design, "predictors", ()) if options.limits else ()
-        kept = (p for p in predictors if not (isinstance(p, Factor) and p.expression))
-        unused: Any = dict.fromkeys(("memory_limit", "class_weight", "start"))
-        absent = {name for each in kept for name in each.names}
-        options = replace(options, read_options={}, absent=absent, **unused)
-        with prepared(Table(columns, table.positions), options) as problem:
-            return problem
+    @cached_property
+    def _raw(self) -> Table:
+        return self.table.take(self.rows)
+
+    def _under(self, design: Design) -> Block:
+        return replace(self.block, X=design.matrix(self._raw))
+
+    def _drawn(self, block: Block, weights: Array) -> Dataset:
+        return self._dataset(replace(block, weights=weights).rows(np.flatnonzero(weights)))
+
+    def _class_weighted(self, rows: Dataset) -> Dataset:
+        if (wished := self.options.class_weight) is None:
+            return rows
+        return weighted(rows, class_factors(wished, self.model.classes, rows.totals.class_weights))
+
+    def _relearner(self, design: Design, weights: Array) -> Relearner[Settings]:
+        """For the folds that choose alpha within a sample."""
+
+        def encode(own: Design) -> Dataset:
+            return self._class_weighted(self._drawn(self._under(own), weights))
+
+        raw = self._drawn(self._under(unencoded(design)), weights)
+        return Relearner(raw, self.problem.relearned, encode, self.problem.schema.survey)
 
 
 def _weighted(weights: Array, block: Block) -> Block:

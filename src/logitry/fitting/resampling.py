@@ -21,6 +21,7 @@ from logitry.families import logit
 from logitry.matrices import Array, to_numpy
 from logitry.objective import PLAN, Plan
 
+Learned = TypeVar("Learned")
 Result = TypeVar("Result")
 # For a block: how many times each row is trained on, and the places of the rows held out.
 Split = Callable[[Block], tuple[Array, Array]]
@@ -47,25 +48,32 @@ class HeldOut:
 
 
 def resample(
-    work: Callable[[Dataset, HeldOut], Result],
+    work: Callable[[Dataset, HeldOut, Learned | None], Result],
     dataset: Dataset,
     splits: Sequence[Split],
     progress: bool = False,
     plan: Plan = PLAN,
+    relearn: Callable[[Split], tuple[Dataset, Learned] | None] | None = None,
     wording: str = "cross-validation: {} of {} folds done",
 ) -> list[Result]:
-    """Do the work for each split: side by side where that pays, or sharing each pass."""
+    """Do the work for each split: side by side where that pays, or sharing each pass.
+
+    `relearn` may give a split the same rows in columns of its own, and what it learned for those.
+    """
 
     def task(split: Split, rows: Dataset) -> Result:
+        rows, learned = (relearn and relearn(split)) or (rows, None)
         training = rows.transform(partial(_training, split, None))
         if (absent := training.totals.class_weights == 0).any():
             training = rows.transform(partial(_training, split, absent))
-        result = work(training, HeldOut.of(rows, split, absent))
+        result = work(training, HeldOut.of(rows, split, absent), learned)
         if progress:
             print(wording.format(next(done), len(splits)), file=sys.stderr)
         return result
 
     done, tasks = count(1), [partial(task, split) for split in splits]
+    if relearn and (dataset.resources.memory_limit or not dataset.blocks):
+        return [each(dataset) for each in tasks]  # So that only one has a copy of the rows.
     if isinstance(dataset, StoredDataset):
         batches = (tasks[i : i + plan.convoy] for i in range(0, len(tasks), plan.convoy))
         return [result for batch in batches for result in in_convoy(dataset, batch)]

@@ -12,6 +12,7 @@ from logitry.families import Family, logit
 from logitry.fitted.fitted import ValidationCurve
 from logitry.fitting.estimate import alpha_grid, estimate_path
 from logitry.fitting.folds import Folds
+from logitry.fitting.relearning import Relearner
 from logitry.fitting.resampling import HeldOut, resample
 from logitry.fitting.settings import Settings
 from logitry.matrices import Array, Scaling
@@ -25,17 +26,19 @@ def validation_curve(
     settings: Settings,
     folds: Folds | int = 10,
     alphas: Array | None = None,
+    relearner: Relearner[Settings] | None = None,
 ) -> ValidationCurve:
     """Return the weighted held-out loss along a descending grid of alphas."""
     folds = folds if isinstance(folds, Folds) else Folds.of(dataset, folds, seed=0)
     grid = alpha_grid(dataset, settings) if alphas is None else np.asarray(alphas, dtype=float)
-    quiet, family = replace(settings, progress=False), settings.family or logit(dataset.n_classes)
+    family = settings.family or logit(dataset.n_classes)
 
-    def losses(training: Dataset, held_out: HeldOut) -> tuple[float, Array]:
+    def losses(training: Dataset, held_out: HeldOut, own: Settings | None) -> tuple[float, Array]:
         # A class that is wholly held out cannot be learned at any alpha, so it does not judge them.
         judges = ~held_out.absent
         if not (weight := held_out.reduce(partial(_weight, family, judges))):
             return 0, np.empty(0)
+        quiet = replace(own or settings, progress=False)
         fits = (each.coefficients for each in estimate_path(training, quiet, grid, polish=False))
         scorers = (
             partial(_summed_losses, family, judges, batch)
@@ -45,7 +48,12 @@ def validation_curve(
         return float(weight), np.concatenate(summed) / weight
 
     by_fold = resample(
-        losses, folds.dealt(dataset), folds.splits(), settings.progress, settings.plan
+        losses,
+        folds.dealt(dataset),
+        folds.splits(),
+        settings.progress,
+        settings.plan,
+        relearner and relearner.dealt(folds),
     )
     if len(scored := [each for each in by_fold if each[0]]) < 2:
         raise InputError(

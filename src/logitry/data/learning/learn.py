@@ -83,6 +83,12 @@ def learn_schema(
     )
 
 
+def relearn_design(reduce: Reduce, request: Request, is_penalised: IsPenalised) -> Design:
+    """The design alone, as a sample of rows that are known to be sound would give it."""
+    variables = _with_scaled_means(reduce(partial(_variables, request)), request, reduce)
+    return _design(variables, request, is_penalised, reduce)
+
+
 def _with_scaled_means(variables: Variables, request: Request, reduce: Reduce | None) -> Variables:
     """The mean of `scale(x)^2` depends on the scale, so it takes a pass of its own."""
     scaled = {
