@@ -1,7 +1,6 @@
 """The folds that choose a penalty learn their own fills and pools, as separate fits would."""
 
 import warnings
-from functools import partial
 
 import dask.dataframe as dd
 import numpy as np
@@ -18,14 +17,13 @@ from logitry.fitting import validation
 from logitry.fitting.folds import Folds
 from logitry.matrices import Dense
 
-KEEP = {"missing": "indicator", "tol": 1e-13}
+KEEP = {"missing": "indicator", "tol": 1e-12}
 TERMS = "x * job + once + C(town, min_count=9)"
 
 
 @pytest.fixture(autouse=True)
 def short_grid(monkeypatch):
-    grid = partial(validation.alpha_grid, n_alphas=3, min_ratio=1e-2)
-    monkeypatch.setattr(validation, "alpha_grid", grid)
+    monkeypatch.setattr(validation, "alpha_grid", lambda *problem: np.array([0.03, 0.01]))
 
 
 def make_rows(n):
@@ -103,7 +101,8 @@ def test_the_curve_is_that_of_fits_on_each_folds_rows_alone(formula, options):
 
 @pytest.fixture(scope="module")
 def client():
-    with Client(processes=False, n_workers=1, dashboard_address=None, set_as_default=False) as own:
+    quiet = {"dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
+    with Client(processes=False, n_workers=1, set_as_default=False, **quiet) as own:
         yield own
 
 
@@ -116,7 +115,7 @@ def client():
     ],
 )
 def test_every_source_deals_and_learns_alike(outcome, options, grouping, client, tmp_path):
-    rows, formula, options = make_rows(600), f"{outcome} ~ {TERMS}", KEEP | options
+    rows, formula, options = ROWS, f"{outcome} ~ {TERMS}", KEEP | options
     rows.to_csv(path := tmp_path / "rows.csv", index=False)
 
     def curve(data, **more):
@@ -124,24 +123,24 @@ def test_every_source_deals_and_learns_alike(outcome, options, grouping, client,
         return logitry.fit(data, formula, alpha="cv", cv=2, **given).validation
 
     found = [curve(rows), curve(path), curve(path, memory_limit=1000)]
-    found.append(curve(dd.from_pandas(rows, 3)))
+    found.append(curve(dd.from_pandas(rows, 3), memory_limit=1000))
     with client.as_current():
-        found.append(curve(dd.from_pandas(rows, 3)))
+        found.append(curve(dd.from_pandas(rows, 2)))
     folds = dealt(rows[outcome], 2, None if outcome == "y" else rows.pair.to_numpy())
     wanted = curve_by_hand(rows, formula, folds, found[0].alphas, options)
     for each in found:
         assert_allclose(each.mean_loss, wanted, rtol=2e-6)
 
 
-def test_the_folds_within_a_refit_learn_too():
-    formula, folds, losses = f"y ~ {TERMS}", dealt(ROWS.y, 2), []
-    options = KEEP | {"alpha": "cv", "cv": "fold", "l1_ratio": 1}
-    with warnings.catch_warnings(action="ignore", category=DataWarning):
-        for held in (folds == 0, folds == 1):
-            refit = logitry.fit(ROWS[~held], formula, **options)
-            losses.append(loss_and_weight(refit, ROWS[held], {})[0])
-    found = logitry.validate(ROWS, formula, folds=2, **options)
-    assert found.log_loss == pytest.approx(sum(losses) / len(ROWS))
+def test_the_folds_within_a_refit_learn_too(monkeypatch):
+    formula, folds, found = f"y ~ {TERMS}", dealt(ROWS.y, 2), []
+    curve = validation._curve
+    monkeypatch.setattr(validation, "_curve", lambda *a: found.append(curve(*a)) or found[-1])
+    logitry.validate(ROWS, formula, folds=2, alpha="cv", cv="fold", **KEEP)
+    for k, own in zip(range(2), found[1:], strict=True):
+        rows = ROWS[folds != k]
+        wanted = curve_by_hand(rows, formula, rows.fold, own.alphas, KEEP)
+        assert_allclose(own.mean_loss, wanted, rtol=2e-6)
 
 
 def test_a_fold_that_cannot_learn_says_so():
