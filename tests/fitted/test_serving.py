@@ -4,11 +4,13 @@ import subprocess
 import sys
 import warnings
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from pytest import approx
 
 import logitry
 from logitry import InputError, Model
@@ -65,6 +67,10 @@ def random_model(seed):
     return logitry.fit(DATA.mask(gaps), formula, alpha=0.01, **options)
 
 
+class General(dict):
+    """It takes the general route."""
+
+
 def outcome_of(method, data):
     """The result or the error, and the warnings."""
     with warnings.catch_warnings(record=True) as caught:
@@ -90,9 +96,6 @@ def test_one_row_is_scored_as_in_a_table(seed, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(4))
 def test_an_odd_row_fares_as_on_the_general_route(seed):
-    class General(dict):
-        pass
-
     model, row = random_model(seed), DATA.iloc[0].to_dict()
     rows = [row | {name: odd} for name in row for odd in ODDITIES]
     rows += [{}, {"x": 1}, row | {"g": "c", "h": "q"}, row | {"other": [1, 2]}]
@@ -164,3 +167,38 @@ def test_scoring_needs_only_numpy_scipy_and_msgspec(tmp_path):
     assert done.returncode == 0, done.stderr
     expected = model.predict_proba(pd.DataFrame({"x": [0.5], "z": 2, "g": "b"}))[0, 1]
     assert_allclose(list(map(float, done.stdout.split())), [expected] * 3 + [12] * 3)
+
+
+@pytest.mark.parametrize("unknown", ["error", "ignore"])
+def test_a_new_level_stays_on_the_short_route(unknown, monkeypatch):
+    formula = "k ~ g * x + g:h + C(n) + C(m, min_count=75) + C(flag, min_count=2):z"
+    model, row = logitry.fit(DATA, formula, alpha=0.01), DATA.iloc[0].to_dict()
+    changes = [{"m": "new"}, {"flag": 7}, {"g": "new"}, {"n": 9, "h": "new", "flag": 7}]
+    changes += [{"n": 9, "h": "", "m": "new"}]  # With a gap, nothing is said of the others.
+    score = partial(model.activations, unknown=unknown)
+    expected = [outcome_of(score, General(row | change)) for change in changes]
+    for change, (wanted, meant) in zip(changes, expected, strict=True):
+        with monkeypatch.context() as patch:
+            if not isinstance(wanted, str) and "" not in change.values():
+                patch.setattr(prediction, "open_rows", None)
+            found, said = outcome_of(score, row | change)
+        assert sorted(said) == sorted(meant)
+        assert found == (wanted if isinstance(wanted, str) else approx(wanted, nan_ok=True))
+
+
+@pytest.mark.parametrize("missing", ["drop", "indicator"])
+def test_a_list_stays_on_the_short_route(missing, monkeypatch):
+    lists = np.random.default_rng(1).normal(size=(len(DATA), 3))
+    lists[-9:, 0] = np.nan if missing == "indicator" else 0
+    columns = {name: DATA[name].to_numpy() for name in DATA} | {"e": lists, "f": lists[:, 1:]}
+    model = logitry.fit(columns, "k ~ e + ns(z, 2):e:g + f:x:e", alpha=0.01, missing=missing)
+    rows = [{name: column[i] for name, column in columns.items()} for i in (0, 1, 2, -1)]
+    odd = [rows.pop(), *(rows[0] | {"e": e} for e in ([1, [2], 3], ["a"] * 3, [1, 2], None, 1))]
+    for row in odd:
+        found, expected = (outcome_of(model.activations, kind(row)) for kind in (dict, General))
+        assert repr(found) == repr(expected)
+    expected = model.activations(columns)
+    monkeypatch.setattr(prediction, "open_rows", None)
+    for i, row in enumerate(rows):
+        for e in (row["e"], row["e"].tolist(), [row["e"].tolist()], row["e"][None]):
+            assert_allclose(model.activations(row | {"e": e}), expected[i : i + 1], rtol=1e-12)

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from functools import cache, reduce
 from itertools import product
-from math import inf, prod
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
-from logitry.data.encoding.design import Design, Effect
-from logitry.data.encoding.predictors import Factor, Unknown, checked
+from logitry.data.encoding.design import Design
+from logitry.data.encoding.predictors import Unknown, checked
 from logitry.export.arithmetic import Arithmetic
 from logitry.export.graph import Cells, Level, Node, apply, case, clip, constant
 from logitry.export.variables import Variables
@@ -106,14 +106,6 @@ class _Factors(NamedTuple):
     labels: list[list[str]]
     codes: np.ndarray
 
-    @staticmethod
-    def of(effect: Effect, factors: dict[int, Factor], levels: list[Node]) -> "_Factors":
-        omits = [i in effect.contrasts for i in factors]
-        sizes = [each.width - (i in effect.contrasts) for i, each in factors.items()]
-        cells = np.arange(prod(sizes)) if effect.cells is None else np.array(effect.cells)
-        codes = np.column_stack(np.unravel_index(cells, sizes, "F")) + omits
-        return _Factors(levels, [list(map(str, each.labels)) for each in factors.values()], codes)
-
     def effect(self, numbers: list[Node], table: np.ndarray) -> Node:
         return Node("effect", (*self.levels, *numbers), Cells(self.labels, self.codes, table))
 
@@ -155,14 +147,14 @@ class _Scores:
             for k, name in enumerate(design.terms):
                 yield [[self._variables.number(name)]], coef[:, k : k + 1], None
             return
-        values = list(map(self._variables.of, design.predictors))
-        for effect, span in zip(design.effects, design.variables.values(), strict=True):
-            members = {i: design.predictors[i] for i in effect.predictors}
-            factors = {i: each for i, each in members.items() if isinstance(each, Factor)}
+        nodes = {id(each): self._variables.of(each) for each in design.predictors}
+        for each, span in zip(design.products, design.variables.values(), strict=True):
+            levels = [nodes[id(factor)][0] for factor, _ in each.factors]
+            labels = [list(map(str, factor.labels)) for factor, _ in each.factors]
             yield (
-                [values[i] for i in members if i not in factors],
+                [nodes[id(member)] for member in each.numbers],
                 coef[:, span.start : span.stop],
-                _Factors.of(effect, factors, [values[i][0] for i in factors]) if factors else None,
+                _Factors(levels, labels, each.codes()) if levels else None,
             )
 
     def _offsets(self) -> Iterator[_Effect]:

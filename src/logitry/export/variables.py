@@ -11,7 +11,6 @@ import numpy as np
 from logitry.data.encoding.bases import Polynomial, Spline
 from logitry.data.encoding.predictors import Factor, Features, Numeric, Predictor, Unknown, Vector
 from logitry.data.encoding.schema import Schema
-from logitry.data.files.labels import MISSING_MARKERS
 from logitry.data.formulas.bins import spell_number
 from logitry.data.formulas.expressions import COMPARISONS, LOGIC, Expression
 from logitry.data.tables.table import Table
@@ -150,10 +149,10 @@ class Variables:
         return self._must_be("known", level) if not other and self._unknown == "error" else level
 
     def _text(self, factor: Factor) -> Node:
-        na, markers = self._schema.na, []
+        markers = []
         if factor.unseen is not None or factor.takes_gaps or self._unknown == "ignore":
             labels = set(map(str, factor.levels + factor.rare))
-            markers = sorted({"", *(MISSING_MARKERS if na is None else na)} - labels)
+            markers = sorted(self._schema.text_markers - labels)
         return _without(Node("text", value=factor.column), markers).named(factor.column)
 
     def _value(self, expression: Expression) -> Node:
@@ -287,7 +286,7 @@ def _spline(basis: Spline, x: Node, name: str, do: Arithmetic) -> list[Node]:
     if basis.natural:  # Straight beyond its boundary.
         beyond = do.confined((x - inside).named(f"beyond {name}"), *sizes)
         numbers += [clip(beyond, -inf, 0), clip(beyond, 0, inf)]
-        series[-2, 0], series[-1, -1] = basis._curves(basis.boundary, nu=1)
+        series[-2, 0], series[-1, -1] = basis.curves(basis.boundary, nu=1)
     return [by_piece(numbers, each) for each in series.T]
 
 
@@ -298,7 +297,7 @@ def _taylor(basis: Spline, knots: np.ndarray, steps: np.ndarray, sign: int) -> l
     """
     # SciPy differentiates from the right, so the other side takes a mirror image. A power of two
     # scales exactly, and keeps the derivatives in range.
-    curves, scale = basis._curves, 2 ** np.floor(np.log2(np.ptp(basis.boundary)))
+    curves, scale = basis.curves, 2 ** np.floor(np.log2(np.ptp(basis.boundary)))
     unit = curves.construct_fast(sign * curves.t[::sign] / scale, curves.c[::sign].copy(), curves.k)
     return [
         unit(sign * knots / scale, nu=k) * (steps[:, None] / scale) ** k / factorial(k)

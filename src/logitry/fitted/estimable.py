@@ -5,8 +5,9 @@ breaks it has a prediction only by the accident of which term was dropped: it is
 estimable function.
 """
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from logitry.data.encoding.predictors import Unknown
 from logitry.data.encoding.schema import Schema
 from logitry.data.tables.table import Table
 from logitry.errors import CollinearityWarning, warn
-from logitry.fitted.rows import count_unseen, warn_of_unseen
+from logitry.fitted.unseen import count_ignored, warn_of_ignored
 from logitry.inference import Redundancy
 from logitry.matrices import Array, Matrix
 
@@ -63,7 +64,7 @@ class Caveats:
     """Counts of what is amiss in the predictions of some rows. They add up over chunks."""
 
     n_undetermined: int = 0
-    n_unseen: Any = 0  # For each factor, if unknown levels are ignored.
+    ignored: Counter[str] = field(default_factory=Counter)  # Unseen cells, by factor.
 
     @classmethod
     def of(
@@ -73,10 +74,10 @@ class Caveats:
         if redundant and schema.within is None:  # There, the equations hold only within sets.
             X = schema.design.matrix(table.take(schema.complete(table)), "ignore")
             count = int(undetermined(redundant, X).sum())
-        return cls(count, count_unseen(schema, table) if unknown == "ignore" else 0)
+        return cls(count, count_ignored(schema, table) if unknown == "ignore" else Counter())
 
     def __add__(self, other: "Caveats") -> "Caveats":
-        return Caveats(self.n_undetermined + other.n_undetermined, self.n_unseen + other.n_unseen)
+        return Caveats(self.n_undetermined + other.n_undetermined, self.ignored + other.ignored)
 
     def warn(self, schema: Schema) -> None:
         if count := self.n_undetermined:
@@ -87,5 +88,4 @@ class Caveats:
                 "alpha > 0.",
                 CollinearityWarning,
             )
-        if np.any(self.n_unseen):
-            warn_of_unseen(schema, self.n_unseen)
+        warn_of_ignored(schema, self.ignored)

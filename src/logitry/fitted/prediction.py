@@ -30,7 +30,7 @@ def predict(
 ) -> Any:
     schema, unknown = model.schema, checked(unknown)
     is_simple = not (read_options or model._redundant or schema.within)
-    if is_simple and (activations := _quick_activations(model, data)) is not None:
+    if is_simple and (activations := _quick_activations(model, data, unknown)) is not None:
         return finish(activations)
     rows = located(data, read_options)
     source = open_rows(schema, rows, labelled=False)
@@ -115,10 +115,10 @@ def overflow_in(table: Table, rows: Array) -> str:
     return f"The activation overflows in {table.where(rows)}. Look for an enormous value there."
 
 
-def _quick_activations(model: Fitted, data: Any) -> np.ndarray | None:
+def _quick_activations(model: Fitted, data: Any, unknown: Unknown) -> np.ndarray | None:
     """Those of one ordinary row or of a plain array of finite floats, or else None."""
     if type(data) is dict:
-        return model._one_row.activations(data)
+        return model._one_row.activations(data, unknown)
     schema, design = model.schema, model.schema.design
     if type(data) is not np.ndarray or data.dtype != float or schema.offset or schema.na:
         return None

@@ -15,20 +15,18 @@ import numpy as np
 from logitry.data.encoding.design import Design, PlainDesign
 from logitry.data.encoding.predictors import Factor, Numeric, Vector
 from logitry.data.encoding.schema import Schema
-from logitry.data.files import labels
 from logitry.data.source import Located, Source, column_names, is_files, locate, open_source
 from logitry.data.tables.columns import Column, Labels, Numbers, recode
 from logitry.data.tables.frames import DictFrame, is_one_row
 from logitry.data.tables.table import OUTCOME, Table, is_labelled
 from logitry.datasets import Block, Dataset, Resources
 from logitry.datasets.stored import Chain
-from logitry.errors import DataWarning, InputError, listing, some, warn
+from logitry.errors import DataWarning, InputError, listing, warn
 from logitry.fitted.fingerprint import block_fingerprint, same_rows
 from logitry.fitted.fitted import Fitted
+from logitry.fitted.unseen import respelled
 
 Result = TypeVar("Result")
-
-_MOST_SHOWN = 4
 
 
 def open_rows(
@@ -154,17 +152,6 @@ class AsFitted:
         return Chain((partial(_as_fitted, self.schema),))
 
 
-def warn_of_unseen(schema: Schema, counts: np.ndarray) -> None:
-    """`counts` is a sum of results of `count_unseen`."""
-    pairs = zip(_factors(schema), counts, strict=True)
-    if found := [f"{count:,} in {factor.column!r}" for factor, count in pairs if count]:
-        warn(
-            "Cells with a level that the model has never seen had no effect: "
-            f"{some(found, _MOST_SHOWN)}.",
-            DataWarning,
-        )
-
-
 def _as_fitted(schema: Schema, table: Table) -> Table:
     if markers := schema.markers:
         table = _with_names(schema, table)
@@ -172,13 +159,8 @@ def _as_fitted(schema: Schema, table: Table) -> Table:
         table = replace(table, columns=columns)
     outcome = OUTCOME if OUTCOME in table.columns else schema.outcome
     labelled = [Factor(outcome, schema.classes)] if outcome in table.columns else []
-    for factor in (*_factors(schema), *labelled):
-        column = table.columns.get(factor.column)
-        if isinstance(column, Labels) and column.kind == "text":
-            unseen = column.take(factor.is_unseen(table))
-            if len(unseen.codes):
-                known = _respelled(factor, column, unseen.present(), schema.na)
-                table = replace(table, columns=table.columns | {factor.column: known})
+    for factor in (*schema.design.factors.values(), *labelled):
+        table = respelled(table, factor, schema.text_markers)
     return table
 
 
@@ -206,34 +188,3 @@ def _without(markers: list[float], column: Column) -> Column:
     is_float = column.values.dtype.kind == "f" and column.exact is None
     exact: Any = None if is_float else _without(markers, column.labels)
     return Numbers(np.where(is_marker, np.nan, column.values), exact)
-
-
-def _respelled(
-    factor: Factor, column: Labels, unseen: list[Any], na: tuple[str, ...] | None
-) -> Labels:
-    """Make a gap of each unseen label that is a marker, and a level of each that spells one."""
-    markers = {"", *(labels.MISSING_MARKERS if na is None else na)}.difference(factor.levels)
-    missing = {label for label in unseen if label.strip() in markers}
-    words = [level for level in (*factor.levels, *factor.rare) if isinstance(level, str)]
-    spelled = labels.onto_levels(set(unseen) - missing, words, keep_case=False)
-    if spelled:
-        read = some(
-            [f"{label[:40]!r} as {level[:40]!r}" for label, level in spelled.items()], _MOST_SHOWN
-        )
-        warn(f"Column {factor.column!r} spells a level in another way: read {read}.", DataWarning)
-    places: dict[Any, int] = {}
-    codes = [
-        -1 if label in missing else places.setdefault(spelled.get(str(label), label), len(places))
-        for label in column.levels
-    ]
-    return replace(column, codes=recode(column.codes, codes), levels=list(places))
-
-
-def _factors(schema: Schema) -> list[Factor]:
-    return list(schema.design.factors.values())
-
-
-def count_unseen(schema: Schema, table: Table) -> np.ndarray:
-    """Count, for each factor, the cells to which `unknown="ignore"` gives no effect."""
-    rows = table.take(schema.usable(table))
-    return np.array([f.is_unseen(rows).sum() if f.unseen is None else 0 for f in _factors(schema)])

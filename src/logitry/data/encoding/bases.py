@@ -155,13 +155,13 @@ class Spline:
 
     def __call__(self, x: np.ndarray, derivative: bool = False) -> np.ndarray:
         inside = np.clip(x, *self.boundary) if self.natural else x
-        values = self._curves(inside, nu=int(derivative))
+        values = self.curves(inside, nu=int(derivative))
         if not derivative and (beyond := x != inside).any():
-            values[beyond] += (x - inside)[beyond, None] * self._curves(inside[beyond], nu=1)
+            values[beyond] += (x - inside)[beyond, None] * self.curves(inside[beyond], nu=1)
         return values
 
     @cached_property
-    def _curves(self) -> Any:
+    def curves(self) -> Any:
         from scipy.interpolate import BSpline
 
         low, high = self.boundary

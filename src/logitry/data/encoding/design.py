@@ -17,7 +17,6 @@ import numpy as np
 from logitry.caching import cached_property
 from logitry.data.encoding.predictors import (
     Factor,
-    Features,
     Numeric,
     Predictor,
     Unknown,
@@ -44,8 +43,7 @@ SAME_NAME = (
 class Effect:
     """A product of predictors, by number. Factors among the `contrasts` omit their reference.
 
-    With `cells`, only those combinations of its factors' levels have terms. They are numbered as
-    all combinations would be, with the first factor varying fastest.
+    With `cells`, only those combinations of its factors' levels have terms. `Product` numbers them.
     """
 
     predictors: tuple[int, ...]
@@ -72,18 +70,18 @@ class Design:
 
     @property
     def n_columns(self) -> int:
-        return self._starts[-1]
+        return self.starts[-1]
 
     @cached_property
     def terms(self) -> tuple[str, ...]:
         """The name of each column, such as `age:race[black]`."""
-        return tuple(name for effect in self.effects for name in self._names(effect))
+        return tuple(itertools.chain(*map(self._names, self.effects, self.products)))
 
     @cached_property
     def variables(self) -> dict[str, range]:
         """The columns of each effect, under a name such as `age:race`."""
         names = effect_names(self.predictors, [effect.predictors for effect in self.effects])
-        return dict(zip(names, map(range, self._starts, self._starts[1:]), strict=True))
+        return dict(zip(names, map(range, self.starts, self.starts[1:]), strict=True))
 
     @cached_property
     def inputs(self) -> dict[str, tuple[Label, ...] | None]:
@@ -125,13 +123,13 @@ class Design:
     @property
     def term_variables(self) -> np.ndarray:
         """The place among the `variables` of each term."""
-        return np.arange(len(self.effects)).repeat(np.diff(self._starts))
+        return np.arange(len(self.effects)).repeat(np.diff(self.starts))
 
     @property
     def indicators(self) -> np.ndarray:
         """Which columns only mark a level, a cell or a gap, and so have no units."""
         return self._per_column(
-            [all(each.is_flag for each in p.numbers) and not p.features for p in self._products]
+            [all(each.is_flag for each in p.numbers) and not p.features for p in self.products]
         )
 
     @property
@@ -145,14 +143,14 @@ class Design:
             return _given_matrix(self, table.matrix)
         table.refuse_missing(self.required)
         self.warn_of_new_gaps(table)
-        return stack(encode(self._products, table, unknown), self._order)
+        return stack(encode(self.products, table, unknown), self._order)
 
     def dot(self, table: Table, slopes: np.ndarray, unknown: Unknown) -> np.ndarray:
         """`matrix(table).dot(slopes)`, in a time that does not grow with the number of levels."""
         if table.matrix is not None:
             return self.matrix(table).dot(slopes)
         self.warn_of_new_gaps(table)
-        dense, *others = encode(self._products, table, unknown)
+        dense, *others = encode(self.products, table, unknown)
         dense_terms, other_terms = self._terms_by_storage
         result, done = dense.dot(slopes[dense_terms]), 0
         for part in others:
@@ -165,10 +163,10 @@ class Design:
         """The derivative of `matrix(table)` with respect to a numeric input, or a list's entry."""
         if self.is_plain and self.required:
             return _unit_column(self, table, name)
-        return stack(encode(self._products, table, "error", name), self._order)
+        return stack(encode(self.products, table, "error", name), self._order)
 
     def warn_of_new_gaps(self, table: Table) -> None:
-        for name, stand_in in self._never_missing.items():
+        for name, stand_in in self.never_missing.items():
             if table[name].missing is not None:
                 warn(
                     f"Column {name!r} has missing values, but had none in training. Those rows "
@@ -177,7 +175,7 @@ class Design:
                 )
 
     @cached_property
-    def _never_missing(self) -> dict[str, str]:
+    def never_missing(self) -> dict[str, str]:
         """The inputs whose gaps are filled but have no term, each with what stands in."""
         stand_ins, marked = dict[str, str](), set[str]()
         for p in self.predictors:
@@ -191,17 +189,17 @@ class Design:
         return {name: phrase for name, phrase in stand_ins.items() if name not in marked}
 
     @cached_property
-    def _products(self) -> list[Product]:
+    def products(self) -> list[Product]:
         return [self._product(effect) for effect in self.effects]
 
     @cached_property
-    def _starts(self) -> list[int]:
-        return [0, *itertools.accumulate(product.width for product in self._products)]
+    def starts(self) -> list[int]:
+        return [0, *itertools.accumulate(product.width for product in self.products)]
 
     @cached_property
     def _terms_by_storage(self) -> tuple[np.ndarray, np.ndarray]:
         """The dense terms, which are stored together at the front, and the others."""
-        is_dense = self._per_column([product.is_dense for product in self._products])
+        is_dense = self._per_column([product.is_dense for product in self.products])
         return is_dense.nonzero()[0], (~is_dense).nonzero()[0]
 
     @cached_property
@@ -210,20 +208,18 @@ class Design:
         return np.concatenate(self._terms_by_storage).argsort(kind="stable")
 
     def _per_column(self, per_effect: list[bool]) -> np.ndarray:
-        return np.array(per_effect, dtype=bool).repeat([each.width for each in self._products])
+        return np.array(per_effect, dtype=bool).repeat([each.width for each in self.products])
 
-    def _names(self, effect: Effect) -> list[str]:
-        """Levels vary faster than curves and, within each kind, the first predictor fastest."""
-        names = {i: self.predictors[i].names[i in effect.contrasts :] for i in effect.predictors}
-        if len(names) == 1:
-            return names[effect.predictors[0]]
+    def _names(self, effect: Effect, product: Product) -> list[str]:
+        """Cells vary faster than curves, and among curves the first predictor fastest."""
+        names = {i: self.predictors[i].names for i in effect.predictors}
+        if len(names) == 1 and product.kept is None:
+            return names[effect.predictors[0]][len(effect.contrasts) :]
         factors = [i for i in names if isinstance(self.predictors[i], Factor)]
-        fastest_first = [*factors, *(i for i in names if i not in factors)]
-        sizes = [len(names[i]) for i in fastest_first]
-        n_cells, n_curves = prod(sizes[: len(factors)]), prod(sizes[len(factors) :])
-        cells = np.arange(n_cells) if effect.cells is None else np.array(effect.cells)
-        terms = (np.arange(n_curves)[:, None] * n_cells + cells).ravel()
-        places = dict(zip(fastest_first, np.unravel_index(terms, sizes, "F"), strict=True))
+        curves = [i for i in names if i not in factors]
+        sizes = [product.n_cells, *(len(names[i]) for i in curves)]
+        cells, *others = np.unravel_index(np.arange(product.width), sizes, "F")
+        places = dict(zip(factors + curves, [*product.codes()[cells].T, *others], strict=True))
         parts = (map(names[i].__getitem__, places[i].tolist()) for i in effect.predictors)
         return list(map(":".join, zip(*parts, strict=True)))
 
@@ -235,12 +231,7 @@ class Design:
             raise InputError("An effect must be a product of a few distinct predictors.")
         if not all(isinstance(members.get(i), Factor) for i in effect.contrasts):
             raise InputError("Only a factor of an effect can omit its reference level.")
-        product = Product(
-            [p for p in members.values() if isinstance(p, Numeric | Vector)],
-            [(p, i in effect.contrasts) for i, p in members.items() if isinstance(p, Factor)],
-            [p for p in members.values() if isinstance(p, Features)],
-            prod(p.width - (i in effect.contrasts) for i, p in members.items()),
-        )
+        product = Product.of(list(members.values()), [i in effect.contrasts for i in members])
         if effect.cells is not None:
             product = product.only(effect.cells)
         if product.features and len(members) > 1:

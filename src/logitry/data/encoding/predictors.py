@@ -1,6 +1,6 @@
 """The variables of a fitted formula, each with what it learned from the training rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise, repeat
@@ -12,6 +12,7 @@ import scipy
 from logitry.caching import cached_property
 from logitry.data.encoding.bases import Basis
 from logitry.data.formulas.expressions import Expression
+from logitry.data.tables import spellings
 from logitry.data.tables.columns import Label, Labels, SparseRows, recode
 from logitry.data.tables.table import Table
 from logitry.errors import DataWarning, InputError, listing, suggestion, warn
@@ -168,9 +169,9 @@ class Factor:
     def __post_init__(self) -> None:
         if self.expression:
             _require_arithmetic(self.column, self.expression)
-        if not self.levels or len(self._index) < len(self.levels) + len(self.rare):
+        if not self.levels or len(self.places) < len(self.levels) + len(self.rare):
             raise InputError(f"The levels of {self.column!r} must be distinct, and at least one.")
-        if len({issubclass(kind, str) for kind in set(map(type, self._index))}) > 1:
+        if len({issubclass(kind, str) for kind in set(map(type, self.places))}) > 1:
             raise InputError(f"The levels of {self.column!r} must be all text or all numbers.")
         is_binned = self.expression and self.expression.operation == "cut"
         if self.expression and isinstance(self.levels[0], str) != is_binned:
@@ -183,7 +184,7 @@ class Factor:
     def name(self) -> str:
         return self.column
 
-    @property
+    @cached_property
     def width(self) -> int:
         return len(self.levels) + bool(self.rare) + (self.missing_level is not None)
 
@@ -212,7 +213,7 @@ class Factor:
         labels = list(self.levels)
         for label, place in (("(other)", self.pooled_level), ("(missing)", self.missing_level)):
             if place is not None:
-                while label in self._index:
+                while label in self.places:
                     label = f"({label})"
                 labels.append(label)
         return labels
@@ -227,19 +228,13 @@ class Factor:
     def codes(self, table: Table, unknown: Unknown = "error", remedy: str = "") -> np.ndarray:
         """Each row's place among the levels, or -1 for an unknown level that is ignored."""
         labels = self.read(table)
-        places = self._places(labels)
+        places = self._places_of(labels)
         codes = recode(labels.codes, places, -1 if self.missing is None else self.missing)
         if -1 not in places or not (unseen := (codes < 0) & (labels.codes >= 0)).any():
             return codes
         if self.unseen is not None:
             codes[unseen] = self.unseen
-            if not self.rare:
-                warn(
-                    f"Column {self.column!r} holds levels that the model has never seen. No level "
-                    "was rare in training, so those were scored as the commonest, "
-                    f"{self.levels[self.unseen]!r}.",
-                    DataWarning,
-                )
+            self.warn_of_stand_in()
         elif unknown == "error":
             level = labels.levels[labels.codes[unseen.argmax()]]
             near = suggestion(str(level), map(str, self.levels[:1000]))
@@ -249,16 +244,32 @@ class Factor:
             )
         return codes
 
+    def warn_of_stand_in(self) -> None:
+        """For when some labels were unseen. A pooled level is meant for them, and needs no word."""
+        if self.unseen is not None and not self.rare:
+            warn(
+                f"Column {self.column!r} holds levels that the model has never seen. No level "
+                "was rare in training, so those were scored as the commonest, "
+                f"{self.levels[self.unseen]!r}.",
+                DataWarning,
+            )
+
+    def meaning(self, unseen: str, markers: Collection[str]) -> str | None:
+        """None for a marker, the known label that this one spells, or else itself."""
+        if (bare := unseen.strip()) in markers and bare not in self.places:
+            return None
+        return self._labels_by_key.get(spellings.key(unseen), unseen)
+
     def is_unseen(self, table: Table) -> np.ndarray:
         """A mask of the rows with a label that no training row had."""
         labels = self.read(table)
-        return recode(labels.codes, self._places(labels), 0) < 0
+        return recode(labels.codes, self._places_of(labels), 0) < 0
 
-    def _places(self, labels: Labels) -> list[int]:
-        places = list(map(self._index.get, labels.levels, repeat(-1)))
+    def _places_of(self, labels: Labels) -> list[int]:
+        places = list(map(self.places.get, labels.levels, repeat(-1)))
         # Another reader may have taken the level 2 for the text "2", or the reverse.
         if -1 in places and isinstance(self.levels[0], str) != isinstance(labels.levels[0], str):
-            return [self._index_by_spelling.get(str(level), -1) for level in labels.levels]
+            return [self._places_by_text.get(str(level), -1) for level in labels.levels]
         return places
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -273,14 +284,19 @@ class Factor:
         )
 
     @cached_property
-    def _index(self) -> dict[Label, int]:
-        index = dict(zip(self.levels, range(len(self.levels)), strict=True))
-        index.update(dict.fromkeys(self.rare, len(self.levels)))
-        return index
+    def places(self) -> dict[Label, int]:
+        """The place of each label that training had."""
+        places = dict(zip(self.levels, range(len(self.levels)), strict=True))
+        places.update(dict.fromkeys(self.rare, len(self.levels)))
+        return places
 
     @cached_property
-    def _index_by_spelling(self) -> dict[str, int]:
-        return {str(level): place for level, place in self._index.items()}
+    def _labels_by_key(self) -> dict[str, str]:
+        return spellings.levels_by_key(label for label in self.places if isinstance(label, str))
+
+    @cached_property
+    def _places_by_text(self) -> dict[str, int]:
+        return {str(level): place for level, place in self.places.items()}
 
 
 @dataclass(frozen=True)

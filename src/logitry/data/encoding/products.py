@@ -4,7 +4,7 @@ The numbers in an effect multiply. Its factors combine into one code per row, an
 into indicator columns. All the effects without a factor share one dense array.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 from itertools import pairwise
 from math import prod
@@ -12,7 +12,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from logitry.data.encoding.predictors import Factor, Features, Numeric, Unknown, Vector
+from logitry.data.encoding.predictors import (
+    Factor,
+    Features,
+    Numeric,
+    Predictor,
+    Unknown,
+    Vector,
+    columns_used,
+)
 from logitry.data.tables.table import Table
 from logitry.datasets.resources import free_memory
 from logitry.errors import InputError
@@ -24,31 +32,74 @@ _IGNORE_UNKNOWN = ' To give such a level no effect, pass unknown="ignore".'
 
 
 class Product(NamedTuple):
-    """An effect's predictors by kind. Each factor comes with whether it omits its reference."""
+    """An effect's predictors by kind. Each factor comes with whether it omits its reference.
+
+    A *cell* is a combination of the factors' levels, numbered with the first varying fastest. Each
+    product of curves has a term for every cell, so the terms of one cell lie `n_cells` apart.
+    """
 
     numbers: list[Numeric | Vector]
     factors: list[tuple[Factor, bool]]
     features: list[Features]
     width: int
-    cells: np.ndarray | None = None  # The combinations of levels that have terms, if not all do.
+    # The pickles of 0.1.0 give only the fields above, in a cache that is no longer read.
+    n_cells: int = 1
+    kept: np.ndarray | None = None  # The cells that have terms, if not all do.
+
+    @staticmethod
+    def of(members: Sequence[Predictor], omits: Sequence[bool]) -> "Product":
+        factors = [(p, o) for p, o in zip(members, omits, strict=True) if isinstance(p, Factor)]
+        return Product(
+            [p for p in members if isinstance(p, Numeric | Vector)],
+            factors,
+            [p for p in members if isinstance(p, Features)],
+            prod(p.width - o for p, o in zip(members, omits, strict=True)),
+            prod(factor.width - o for factor, o in factors),
+        )
 
     @property
     def is_dense(self) -> bool:
         return not self.factors and not self.features
 
     def only(self, cells: Sequence[int]) -> "Product":
-        n_cells = prod(factor.width - omits for factor, omits in self.factors)
-        is_rising = all(a < b for a, b in pairwise((-1, *cells, n_cells)))
+        is_rising = all(a < b for a, b in pairwise((-1, *cells, self.n_cells)))
         if not (cells and self.factors and is_rising and self.width <= MAX_CELLS):
             raise InputError(
                 "The cells of an interaction must be some of its own, in rising order."
             )
-        return self._replace(width=self.width // n_cells * len(cells), cells=np.array(cells))
+        width = self.width // self.n_cells * len(cells)
+        return self._replace(n_cells=len(cells), width=width, kept=np.array(cells))
+
+    def cell(self, codes: Mapping[int, Any]) -> Any:
+        """A row's place among the cells with terms, which is negative if its own has none.
+
+        `codes` has, under the `id` of each factor, the code of one row or an array of them.
+        """
+        cell: Any = None
+        stride = 1
+        for factor, omits in self.factors:
+            code = codes[id(factor)] - omits
+            if cell is not None:
+                code = (cell + np.int64(stride) * code + 1) * ((cell >= 0) & (code >= 0)) - 1
+            cell, stride = code, stride * (factor.width - omits)
+        if self.kept is None:
+            return cell
+        place = self.kept[:-1].searchsorted(cell)
+        return (place + 1) * (self.kept[place] == cell) - 1
+
+    def codes(self) -> np.ndarray:
+        """Undo `cell`: a row for each cell with terms, and a column for each factor."""
+        cells = np.arange(self.n_cells) if self.kept is None else self.kept
+        if not self.factors:
+            return np.empty((1, 0), int)
+        sizes = [factor.width - omits for factor, omits in self.factors]
+        return np.transpose(np.unravel_index(cells, sizes, "F")) + [o for _, o in self.factors]
 
 
 def cells_in(table: Table, factors: Sequence[Factor]) -> np.ndarray:
     """The combinations of known levels that some row holds."""
-    cells = np.unique(_Encoder(table, "ignore").cells([(each, False) for each in factors])[0])
+    product = Product.of(factors, [False] * len(factors))
+    cells = np.unique(_Encoder(table, "ignore").cells(product))
     return cells[cells >= 0]
 
 
@@ -61,19 +112,16 @@ def encode(
     others: list[Matrix] = []
     for product in products:
         if product.factors:
-            numbers = encoder.numbers(product.numbers, by)
-            codes, n_cells = encoder.cells(product.factors)
-            if (kept := product.cells) is not None:
-                places = kept.searchsorted(codes).clip(max=len(kept) - 1)
-                codes, n_cells = np.where(kept[places] == codes, places, -1), len(kept)
+            numbers, cells = encoder.numbers(product.numbers, by), encoder.cells(product)
             scales = [None] if numbers is None else np.ascontiguousarray(numbers.T, float)
-            others += [Codes(codes, n_cells, values) for values in scales]
+            others += [Codes(cells, product.n_cells, values) for values in scales]
         elif product.features:
             features = product.features[0].values(table)
             others.append(Sparse(features if by is None else 0 * features))
     dense = [product for product in products if product.is_dense]
     if by is None and all(len(p.numbers) == 1 and p.numbers[0].is_bare for p in dense):
-        return [Dense(table.side_by_side([p.numbers[0].expression.value for p in dense])), *others]  # type: ignore[union-attr]
+        names = [columns_used(p.numbers[0])[0] for p in dense]
+        return [Dense(table.side_by_side(names)), *others]
     has_lists = any(isinstance(each, Vector) for p in dense for each in p.numbers)
     if has_lists and len(dense) == 1:
         return [Dense(encoder.numbers(dense[0].numbers, by)), *others]
@@ -130,17 +178,12 @@ class _Encoder:
             raise InputError(f"{name} overflows in {where}. Correct or rescale its columns.")
         return result
 
-    def cells(self, members: list[tuple[Factor, bool]]) -> tuple[Any, int]:
-        """One code for each row's combination of levels, and the number of combinations."""
-        cells, n_cells = None, 1
-        for factor, omits in members:
+    def cells(self, product: Product) -> np.ndarray:
+        """Each row's cell, or -1."""
+        for factor, _ in product.factors:
             if id(factor) not in self._known:
                 self._known[id(factor)] = factor.codes(self._table, self._unknown, _IGNORE_UNKNOWN)
-            codes = np.maximum(self._known[id(factor)] - omits, -1)
-            if cells is not None:
-                codes = np.where((cells < 0) | (codes < 0), -1, cells + np.int64(n_cells) * codes)
-            cells, n_cells = codes, n_cells * (factor.width - omits)
-        return cells, n_cells
+        return np.maximum(product.cell(self._known), -1)
 
     def _values(self, member: Numeric | Vector) -> np.ndarray:
         if not member.basis:  # Cheap to redo, and keeping it could double the table.

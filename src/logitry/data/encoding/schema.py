@@ -13,6 +13,7 @@ from logitry.data.encoding.predictors import Factor, Features, Unknown, Vector
 from logitry.data.encoding.survey import Survey
 from logitry.data.formulas.expressions import Expression
 from logitry.data.tables.columns import Label, as_label
+from logitry.data.tables.spellings import MISSING_MARKERS
 from logitry.data.tables.table import OUTCOME, WEIGHTS, Table, reads_as_number
 from logitry.datasets import Block
 from logitry.errors import InputError
@@ -142,6 +143,11 @@ class Schema:
     def markers(self) -> list[float]:
         """The numbers that mean "missing"."""
         return [float(each) for each in self.na or () if reads_as_number(each)]
+
+    @cached_property
+    def text_markers(self) -> frozenset[str]:
+        """The labels that mean "missing", wherever they are not levels."""
+        return frozenset(("", *(MISSING_MARKERS if self.na is None else self.na)))
 
     @cached_property
     def filled(self) -> frozenset[str]:

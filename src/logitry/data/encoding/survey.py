@@ -7,11 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from logitry.data.encoding.outcomes import read_weights
+from logitry.data.tables.spellings import BOOLEANS
 from logitry.data.tables.table import Table
 from logitry.errors import InputError
-
-# How a true/false column may be spelled.
-_TRUE, _FALSE = ("true", "yes", "1"), ("false", "no", "0")
 
 
 @dataclass(frozen=True)
@@ -84,12 +82,12 @@ def _where(table: Table, mask: np.ndarray) -> Table:
 
 def _is_false(table: Table, name: str) -> np.ndarray:
     labels = table[name].labels
-    words = [str(level).strip().lower() for level in labels.levels]
-    is_odd = np.array([*(word not in _TRUE + _FALSE for word in words), False])[labels.codes]
+    truths = [BOOLEANS.get(str(level).strip().lower()) for level in labels.levels]
+    is_odd = np.array([*(truth is None for truth in truths), False])[labels.codes]
     if is_odd.any():
         raise InputError(
             f"subset= needs a true/false column, but {name!r} is "
             f"{labels.levels[labels.codes[is_odd.argmax()]]!r:.60} in {table.where(is_odd)}. "
             "Add a column that is true in the rows to analyse."
         )
-    return np.array([*(word in _FALSE for word in words), False])[labels.codes]
+    return np.array([*(truth is False for truth in truths), False])[labels.codes]

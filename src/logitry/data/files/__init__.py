@@ -1,7 +1,7 @@
 """Read the files that people save, and write files safely.
 
 Reading has two steps. A *reader* (one module per format) cuts a file into blocks of cells and
-knows the line that each came from. `Files` then shows every block of a column to a *survey*, which
+knows the line that each came from. `Files` then shows every block of a column to a *sniffer*, which
 decides from the whole column what it holds and how to convert it. So every format gets the same
 rules for numbers, labels and missing values, and memory holds one block at a time.
 """
@@ -19,7 +19,7 @@ __all__ = ["Files", "ReadOptions", "atomic_write"]
 
 
 def __getattr__(name: str) -> Any:
-    """Reading needs Polars, which a server that only matches `labels` need not have."""
+    """Reading needs Polars, which a server that only saves a model need not have."""
     if home := {"Files": "table", "ReadOptions": "options"}.get(name):
         return getattr(import_module(f"{__name__}.{home}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

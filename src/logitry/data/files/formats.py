@@ -7,7 +7,7 @@ from logitry.data.files.delimited import Delimited
 from logitry.data.files.json_lines import JsonLines
 from logitry.data.files.options import ReadOptions
 from logitry.data.files.parquet import Parquet
-from logitry.data.files.paths import Located
+from logitry.data.files.paths import Partition
 from logitry.data.files.reader import Reader
 from logitry.data.files.signatures import detect_format
 from logitry.data.files.statistical import Sas, Spss, Stata
@@ -28,7 +28,7 @@ _READERS: dict[str, type[Reader]] = {
 }
 
 
-def open_readers(files: list[Located], options: ReadOptions, notify: Notify) -> list[Reader]:
+def open_readers(files: list[Partition], options: ReadOptions, notify: Notify) -> list[Reader]:
     names = [name for name, _ in files]
     if names.count("-") > 1:
         raise InputError("Standard input (-) can be given only once.")

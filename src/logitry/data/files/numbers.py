@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import polars as pl
 
-from logitry.data.files.labels import SPREADSHEET_ERRORS
+from logitry.data.tables.spellings import SPREADSHEET_ERRORS
 
 #: Compared in lower case. In a column of numbers none of these can mean anything else.
 MISSING_MARKERS = (

@@ -13,10 +13,10 @@ from logitry.errors import InputError, suggestion
 PathLike = str | os.PathLike[str]
 
 #: A file, and the values that the folders above it give its rows, as `region=north/` does.
-Located = tuple[str, dict[str, str]]
+Partition = tuple[str, dict[str, str]]
 
 
-def expand(sources: PathLike | Sequence[PathLike]) -> list[Located]:
+def expand(sources: PathLike | Sequence[PathLike]) -> list[Partition]:
     """The files in order. Only folders below the one that holds all of them give values."""
     several = [sources] if isinstance(sources, str | os.PathLike) else sources
     found = [match for source in several for match in _matches(os.fspath(source))]

@@ -15,11 +15,11 @@ from logitry.data.files.options import ReadOptions
 from logitry.data.files.paths import PathLike, expand
 from logitry.data.files.reader import Kind, Reader, Selection, line_numbers
 from logitry.data.files.shelf import Shelf
-from logitry.data.files.survey import Survey
+from logitry.data.files.sniffer import Sniffer
 from logitry.data.files.svmlight import Svmlight
 from logitry.data.tables.forks import require_polars
 from logitry.datasets import ONE_THREAD, Resources
-from logitry.errors import DataWarning, InputError, suggestion, warn
+from logitry.errors import DataWarning, InputError, listing, suggestion, warn
 
 # Large enough to keep Polars' threads busy, small enough that its memory is reused.
 _BLOCK_BYTES = 8 << 20
@@ -139,23 +139,23 @@ class Files:
         reread: set[str] = set()
         with ExitStack() as stack:
             while True:
-                surveys = [Survey(c, kinds.get(c), self.options, c in reread) for c in wanted]
-                as_text = {survey.name for survey in surveys if survey.as_text}
+                sniffers = [Sniffer(c, kinds.get(c), self.options, c in reread) for c in wanted]
+                as_text = {sniffer.name for sniffer in sniffers if sniffer.as_text}
                 shelf = stack.enter_context(closing(Shelf(block_bytes if spill else None)))
-                known = {survey.name: survey.kind for survey in surveys}
+                known = {sniffer.name: sniffer.kind for sniffer in sniffers}
                 selection = Selection(
                     wanted, as_text, block_bytes, keep_empty_rows, known, not spill
                 )
-                self._survey(surveys, selection, shelf)
-                mixed = {survey.name for survey in surveys if survey.needs_rereading}
+                self._sniff(sniffers, selection, shelf)
+                mixed = {sniffer.name for sniffer in sniffers if sniffer.needs_rereading}
                 if not mixed:
                     break
                 if mixed <= reread:
                     raise InputError(f"Column {min(mixed)!r} has a different type in each file.")
                 reread |= mixed
                 stack.close()
-            converters = [survey.converter(self._notify) for survey in surveys]
-            self._percent_columns |= {survey.name for survey in surveys if survey.is_percent}
+            converters = [sniffer.converter(self._notify) for sniffer in sniffers]
+            self._percent_columns |= {sniffer.name for sniffer in sniffers if sniffer.is_percent}
             for frame, reader in shelf:
                 pairs = zip(converters, frame, strict=True)
                 block = pl.DataFrame([convert(column, reader) for convert, column in pairs], wanted)
@@ -172,32 +172,30 @@ class Files:
                         f"sign in {reader.name}, so 45 is read as 4500%. Write 45% or 0.45."
                     )
 
-    def _survey(self, surveys: list[Survey], selection: Selection, shelf: Shelf) -> None:
+    def _sniff(self, sniffers: list[Sniffer], selection: Selection, shelf: Shelf) -> None:
         for reader in self._readers:
             for cells in reader.blocks(selection):
                 if cells.frame.height:
                     # Nameless, because Polars would take a name such as `*` for a pattern.
-                    pairs = zip(surveys, cells.frame, strict=True)
+                    pairs = zip(sniffers, cells.frame, strict=True)
                     kept = [
-                        survey.add(column.alias(""), cells.lines, reader)
-                        for survey, column in pairs
+                        sniffer.add(column.alias(""), cells.lines, reader)
+                        for sniffer, column in pairs
                     ]
                     shelf.put(_numbered(kept), reader)
         if not shelf:
             if not selection.keep_empty_rows:  # No rows to predict is no error.
                 raise InputError(f"{self.name} has no rows of data.")
             nothing, reader = pl.Series(dtype=pl.String), self._readers[0]
-            kept = [survey.add(nothing, line_numbers(1, 0), reader) for survey in surveys]
+            kept = [sniffer.add(nothing, line_numbers(1, 0), reader) for sniffer in sniffers]
             shelf.put(_numbered(kept), reader)
 
     def _require(self, names: Sequence[str]) -> None:
         for reader in self._readers:
             present = set(reader.columns)
             if (absent := next((name for name in names if name not in present), None)) is not None:
-                listing = ", ".join(repr(name[:40]) for name in reader.columns[:12])
-                hint = suggestion(absent, reader.columns) or (
-                    f" Its columns are {listing}{', ...' * (len(reader.columns) > 12)}."
-                )
+                known = listing([name[:40] for name in reader.columns], 12)
+                hint = suggestion(absent, reader.columns) or f" Its columns are {known}."
                 raise InputError(f"{reader.name} has no column {absent!r}.{hint}")
 
 

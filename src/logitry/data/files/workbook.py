@@ -12,7 +12,7 @@ import polars as pl
 from logitry.data.files import mixed, numbers
 from logitry.data.files.layout import HEAD_ROWS, Row, find_layout
 from logitry.data.files.reader import Cells, Reader, Selection, line_numbers
-from logitry.errors import InputError, suggestion
+from logitry.errors import InputError, listing, suggestion
 
 if TYPE_CHECKING:
     from fastexcel import ExcelReader
@@ -75,7 +75,7 @@ class Workbook(Reader):
 
     def _choose_sheet(self, book: "ExcelReader") -> str:
         names, wanted = book.sheet_names, self.options.sheet
-        listing = ", ".join(map(repr, names))
+        known = listing(names, len(names))
         if wanted is None and len(names) == 1:
             return names[0]
         if wanted is None:
@@ -85,7 +85,7 @@ class Workbook(Reader):
             used = [s.name for s in sorted(filled, key=lambda s: s.width < 2 or s.height < 8)]
             if len(used) > 1:
                 self.notify(
-                    f"{self.name} has the sheets {listing}, and {used[0]!r} was read. "
+                    f"{self.name} has the sheets {known}, and {used[0]!r} was read. "
                     "Give --sheet to choose another."
                 )
             wanted = used[0] if used else 1
@@ -94,7 +94,7 @@ class Workbook(Reader):
         if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
             return names[int(wanted) - 1]
         raise InputError(
-            f"{self.name} has no sheet {wanted!r}, only {listing}.{suggestion(str(wanted), names)}"
+            f"{self.name} has no sheet {wanted!r}, only {known}.{suggestion(str(wanted), names)}"
         )
 
 

@@ -19,7 +19,7 @@ _EXACT_DIGITS = 16
 _MEASURE = re.compile(r"[-+]?[0-9][0-9., ]*\D{1,12}|[A-Z]{3} [-+]?[0-9][0-9., ]*")  # 45 mm, CHF 9
 
 
-class Survey:
+class Sniffer:
     """One column. Show it every block with `add`, then ask for its `converter`."""
 
     def __init__(self, name: str, kind: Kind | None, options: ReadOptions, reread: bool) -> None:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import datetime
 
@@ -45,9 +45,7 @@ def merged_spellings(counts: Mapping[str, int], keep_case: bool) -> dict[str, st
     The style that is commonest in the whole column wins, not the commonest spelling of each label:
     `Yes` beside `no` would sort the other way round, and so change the reference level.
     """
-    groups = defaultdict(list)
-    for label in counts:
-        groups[_key(label, keep_case)].append(label)
+    groups = _groups(counts, keep_case)
     if len(groups) == len(counts):
         return {}
     styles: Counter[int] = Counter()
@@ -60,22 +58,33 @@ def merged_spellings(counts: Mapping[str, int], keep_case: bool) -> dict[str, st
     return merged
 
 
+def levels_by_key(levels: Iterable[str], keep_case: bool = False) -> dict[str, str]:
+    """Each level under its `key`, but for those that share one, which no other label can spell."""
+    groups = _groups(levels, keep_case)
+    return {each: group[0] for each, group in groups.items() if len(group) == 1}
+
+
 def onto_levels(labels: Collection[str], levels: Sequence[str], keep_case: bool) -> dict[str, str]:
     """Map each label that is not a known level, but spells exactly one of them, onto it."""
     unknown = set(labels).difference(levels)
-    by_key = defaultdict(list)
-    for level in levels if unknown else ():
-        by_key[_key(level, keep_case)].append(level)
-    matches = {label: by_key[_key(label, keep_case)] for label in sorted(unknown)}
-    return {label: found[0] for label, found in matches.items() if len(found) == 1}
+    known = levels_by_key(levels, keep_case) if unknown else {}
+    return {label: known[each] for label in unknown if (each := key(label, keep_case)) in known}
 
 
-def _key(label: str, keep_case: bool) -> str:
+def key(label: str, keep_case: bool = False) -> str:
+    """What all the spellings of a label have in common."""
     spaced = " ".join(unicodedata.normalize("NFKC", label).split())
     if _TIMESTAMP.match(spaced):  # Writers differ in the T, in trailing zeros and at midnight.
         with suppress(ValueError):
             spaced = str(as_label(datetime.fromisoformat(spaced)))
     return spaced if keep_case else spaced.casefold()
+
+
+def _groups(labels: Iterable[str], keep_case: bool) -> dict[str, list[str]]:
+    groups = defaultdict(list)
+    for label in labels:
+        groups[key(label, keep_case)].append(label)
+    return groups
 
 
 def _style(label: str) -> int:
