@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse, special
 
+from logitry import LogisticRegression
 from logitry.core import passes
 from logitry.datasets import Block
 from logitry.errors import InputError
@@ -113,6 +114,16 @@ def test_subsets(pair):
     assert_array_equal(matrix.to_sparse().toarray(), X)
     assert_array_equal(matrix.rows(slice(9)).join([matrix.rows(slice(9, N))]).to_dense(), X)
     assert matrix.columns(columns[:0]).dot(np.zeros((0, 2))).shape == (N, 2)
+
+
+@pytest.mark.parametrize("first", [np.asarray, sparse.csr_array, xp.asarray])
+@pytest.mark.parametrize("second", [np.asarray, sparse.csr_array, xp.asarray])
+def test_batches_of_different_kinds_are_joined(first, second, make_rows):
+    X, y = make_rows(n_rows=12)
+    found, wanted = LogisticRegression(random_state=0), LogisticRegression(random_state=0)
+    found.partial_fit(first(X[:6]), y[:6], classes=[0, 1]).partial_fit(second(X[6:]), y[6:])
+    wanted.partial_fit(first(X[:6]), y[:6], classes=[0, 1]).partial_fit(first(X[6:]), y[6:])
+    assert_allclose(found.coef_, wanted.coef_)
 
 
 def test_a_matrix_that_has_been_used_can_be_pickled(pair):

@@ -72,7 +72,7 @@ class Matrix(ABC):
 
     @abstractmethod
     def join(self, below: list[Any]) -> "Matrix":
-        """Return this matrix with the rows of others of its own kind under it."""
+        """Put the rows of others of this kind under these. Dense and sparse mix."""
 
     def affine(self, V: Array) -> Array:
         """Return (1, X) V, of shape (n, width), for V of shape (1 + p, width)."""

@@ -65,7 +65,8 @@ class Codes(Scattered):
 
     def join(self, below: list["Codes"]) -> "Codes":
         parts = (self, *below)
-        values = None if self.values is None else np.vstack([part._values() for part in parts])
+        is_plain = all(part.values is None for part in parts)
+        values = None if is_plain else np.vstack([part._values() for part in parts])
         return Codes(np.vstack([part.codes for part in parts]), self.shape[1], values)
 
     def _values(self) -> Array:

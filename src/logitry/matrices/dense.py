@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from logitry.core.storage import DensePart, in_lines
-from logitry.matrices.base import Array, Rows, Scaling
+from logitry.matrices.base import Array, Matrix, Rows, Scaling
 from logitry.matrices.hosted import OneKind
 
 SCALING_ROWS = 63
@@ -61,8 +61,9 @@ class Dense(OneKind):
         sample = self.values[:: -(-self.shape[0] // SCALING_ROWS)]
         return int(np.count_nonzero(sample)) < _MOSTLY_ZEROS * sample.size
 
-    def join(self, below: list["Dense"]) -> "Dense":
-        return Dense(np.concatenate([part.values for part in (self, *below)]))
+    def join(self, below: list[Matrix]) -> "Dense":
+        parts = (part.values if isinstance(part, Dense) else part.to_dense() for part in below)
+        return Dense(np.concatenate([self.values, *parts]))
 
     def scaling(self) -> Scaling:
         """Take medians and powers of two from a few rows: outliers and rounding move neither."""

@@ -7,7 +7,7 @@ import scipy
 
 from logitry.caching import cached_property
 from logitry.core.storage import SparsePart, malformed
-from logitry.matrices.base import Array, Rows
+from logitry.matrices.base import Array, Matrix, Rows
 from logitry.matrices.dense import SCALING_ROWS
 from logitry.matrices.hosted import Scattered
 
@@ -67,10 +67,9 @@ class Sparse(Scattered):
         matrix.data, matrix.indices, matrix.indptr = self.data, self.indices, self.indptr
         return matrix
 
-    def join(self, below: list["Sparse"]) -> "Sparse":
-        return Sparse(
-            scipy.sparse.vstack([part.to_sparse() for part in (self, *below)], format="csr")
-        )
+    def join(self, below: list[Matrix]) -> "Sparse":
+        parts = [part.to_sparse() for part in (self, *below)]
+        return Sparse(scipy.sparse.vstack(parts, format="csr"))
 
     def without_duplicates(self) -> "Sparse":
         if not self.part.has_duplicates():

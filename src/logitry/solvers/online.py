@@ -56,7 +56,7 @@ class OnlineSGD:
 
     def update(self, block: Block, alpha: float, resources: Resources = ONE_THREAD) -> Report:
         """Make one shuffled pass. If the block is refused, nothing has changed."""
-        rows = Block.join([*self._early, block]) if self._early else block
+        rows = Block.join([*map(Block.on_host, [*self._early, block])]) if self._early else block
         objective = Objective.of(
             MemoryDataset.of(rows, self.n_classes, resources), self.fit_intercept
         )
