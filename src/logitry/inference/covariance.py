@@ -68,13 +68,7 @@ class Sandwich(Covariance):
     def _squares(
         self, family: Family, scaling: Scaling, theta: Array, bread: Array, block: Block
     ) -> Array:
-        if block.sets is not None:  # The rows of a set have one score, and one frequency.
-            squares = block.frequencies * (1 if block.importance is None else block.importance)
-            by_set = replace(block, clusters=block.sets, weights=np.sqrt(squares))
-            scores = ClusterScores.of(family, scaling.coefficients(theta), by_set)
-            return scores.squares(by_class(scaling, np.eye(theta.size).reshape(*theta.shape, -1)))
-        residuals = family.residuals(block, scaling.coefficients(theta))
-        return score_squares(family, scaling, residuals, block)
+        return score_squares(family, scaling, theta, block)
 
 
 class ScaledSandwich(Sandwich):
@@ -86,12 +80,9 @@ class ScaledSandwich(Sandwich):
         self, basis: Basis, at: Objective, theta: Array, bread: Array
     ) -> tuple[Array, int | None]:
         objective, k = basis.objective, int(basis.free.sum())
-        is_weighted = objective.dataset.head().importance is not None
-        n = (
-            (objective.given or objective.dataset).reduce(_tally)[1]
-            if is_weighted
-            else objective.total_weight
-        )
+        n = objective.total_weight
+        if objective.dataset.head().importance is not None:
+            n = (objective.given or objective.dataset).reduce(_tally)[1]
         if n <= k * (1 + ROUNDING):
             raise InputError(
                 f"cov='HC1' needs more rows than coefficients, but the rows count as {n:g} and "
@@ -117,17 +108,15 @@ class Jackknife(Sandwich):
         # Of a row that stands for several, one is left out.
         one = np.minimum(block.frequencies, 1 if block.importance is None else block.importance)
         for tile in rows.tiles(len(block), factor[0].size):
-            H = hat_blocks(
-                family, replace(block.rows(tile), weights=one[tile]), coefficients, factor
-            )
-            rest = np.eye(family.width) - H
+            once = replace(block.rows(tile), weights=one[tile])
+            rest = np.eye(family.width) - _hat_blocks(family, once, coefficients, factor)
             if (np.linalg.det(rest) < FULL_LEVERAGE).any():
                 raise InputError(
                     "cov='HC3' divides by one less the leverage, which is 1 for a row that alone "
                     "determines a coefficient. Merge rare levels, or use cov='HC1'."
                 )
             residuals[tile] = np.linalg.solve(rest, residuals[tile, :, None])[:, :, 0]
-        return score_squares(family, scaling, residuals, block)
+        return _row_squares(family, scaling, residuals, block)
 
 
 class Clustered(Covariance):
@@ -173,12 +162,10 @@ def inverse_factor(cholesky: Cholesky, shape: tuple[int, int]) -> Array:
     return factor.reshape(*shape, factor.shape[1])
 
 
-def hat_blocks(family: Family, block: Block, coefficients: Array, factor: Array) -> Array:
+def _hat_blocks(family: Family, block: Block, coefficients: Array, factor: Array) -> Array:
     """Return each row's (width, width) block W X V Xᵀ of the hat matrix, where V = F Fᵀ."""
-    curved, spread = (
-        family.curvature(block.activations(coefficients), block),
-        block.X.mapped(factor),
-    )
+    curved = family.curvature(block.activations(coefficients), block)
+    spread = block.X.mapped(factor)
     variances = np.einsum("nkr,nlr->lnk", spread, spread, optimize=family.width > 1)
     return np.stack([curved.times(each) for each in variances], axis=2)
 
@@ -188,10 +175,24 @@ def _around(bread: Array, meat: Array) -> Array:
     return np.tensordot(bread, vectors * np.sqrt(values.clip(0)), 1)
 
 
-def score_squares(family: Family, scaling: Scaling, residuals: Array, block: Block) -> Array:
-    """A row counts by its frequency, but by the square of its importance. Skips the reference."""
-    size, width = 1 + block.X.shape[1], family.width
-    weights = block.frequencies * (1 if block.importance is None else block.importance)
+def score_squares(family: Family, scaling: Scaling, theta: Array, block: Block) -> Array:
+    """Add up the outer products of the scores in θ of the rows, or else of their sets."""
+    coefficients = scaling.coefficients(theta)
+    if block.sets is None:
+        return _row_squares(family, scaling, family.residuals(block, coefficients), block)
+    by_set = replace(block, clusters=block.sets, weights=np.sqrt(_square_weights(block)))
+    axes = np.eye(theta.size).reshape(*theta.shape, -1)
+    return ClusterScores.of(family, coefficients, by_set).squares(by_class(scaling, axes))
+
+
+def _square_weights(block: Block) -> Array:
+    """A row counts by its frequency, but by the square of its importance."""
+    return block.frequencies * (1 if block.importance is None else block.importance)
+
+
+def _row_squares(family: Family, scaling: Scaling, residuals: Array, block: Block) -> Array:
+    """The reference class is skipped."""
+    size, width, weights = 1 + block.X.shape[1], family.width, _square_weights(block)
     weighted, squares = residuals * weights[:, None], np.zeros((size, width) * 2)
     for k in range(family.shift_invariant, width):
         grams = block.X.grams(block.X.to_device(weighted[:, k : k + 1] * residuals[:, k:]), scaling)

@@ -13,7 +13,6 @@ keeps it so, and another at the slope that the other rows ask for. A climb from 
 slopes finds the first kind, and one from a fit that mutes such rows finds the second. Each column
 may prefer either.
 
-
 Firth (1993), Bias reduction of maximum likelihood estimates.
 """
 

@@ -12,9 +12,8 @@ from functools import partial
 import numpy as np
 
 from logitry.datasets import Block
-from logitry.families import Family
 from logitry.inference.covariance import Clustered, ClusterScores, by_class, score_squares
-from logitry.matrices import Array, Scaling
+from logitry.matrices import Array
 from logitry.objective import Objective
 
 
@@ -34,33 +33,22 @@ class Linearised(Clustered):
     def meat(self, at: Objective, theta: Array, bread: Array) -> tuple[Array, int]:
         rows = at.dataset.transform(partial(_inflated, np.sqrt(self.sizes / (self.sizes - 1))))
         scores = partial(ClusterScores.of, at.family, at.scaling.coefficients(theta))
-        head, slices = rows.head(), by_class(at.scaling, bread)
-        if head.clusters is not None:
+        slices, flat = by_class(at.scaling, bread), bread.reshape(theta.size, -1)
+        if rows.head().clusters is not None:
             squares = rows.reduce(scores).squares(slices)
-        elif head.sets is not None:
-            squares = rows.reduce(partial(_set_squares, scores, slices))
         else:
-            flat = bread.reshape(theta.size, -1)
             squares = (
-                flat.T @ rows.reduce(partial(_row_squares, at.family, at.scaling, theta)) @ flat
+                flat.T @ rows.reduce(partial(score_squares, at.family, at.scaling, theta)) @ flat
             )
         strata = rows.reduce(partial(_by_stratum, scores))
         return squares - strata.squares(slices, 1 / self.sizes[strata.clusters]), self.n_clusters
 
 
 def _inflated(factors: Array, block: Block) -> Block:
-    return replace(block, weights=block.frequencies * factors[block.strata])
+    """Each row was sampled once, so its whole weight is importance."""
+    weights = block.frequencies * factors[block.strata]
+    return replace(block, weights=weights, importance=weights)
 
 
 def _by_stratum(scores: partial[ClusterScores], block: Block) -> ClusterScores:
     return scores(replace(block, clusters=block.strata))
-
-
-def _set_squares(scores: partial[ClusterScores], slices: Array, block: Block) -> Array:
-    """No set spans two blocks, so its score need not be kept."""
-    return scores(replace(block, clusters=block.sets)).squares(slices)
-
-
-def _row_squares(family: Family, scaling: Scaling, theta: Array, block: Block) -> Array:
-    residuals = family.residuals(block, scaling.coefficients(theta))
-    return score_squares(family, scaling, residuals, replace(block, importance=block.frequencies))
