@@ -165,3 +165,39 @@ def test_each_separated_level_is_no_surer_than_it_has_to_be(n_classes):
     assert wrong.max() < np.log(1e-10)
     assert wrong.max(axis=1) == approx(np.full((3, n_classes - 1), np.log(1e-10)), abs=0.01)
     assert "still hold" not in model.notices[0] and "too sure" in model.notices[0]
+
+
+SITES = {
+    "dose": [1, 2, 3, 4, 1, 2, 3, 4, 2, 3],
+    "site": ["a"] * 8 + ["b"] * 2,
+    "cured": [0, 0, 1, 1, 0, 1, 0, 1, 1, 1],
+}
+
+
+@pytest.mark.parametrize("options", [{}, {"l1_ratio": 1}, {"limits": {"dose": (0, None)}}])
+def test_terms_that_a_penalty_leaves_out_may_separate(options):
+    with pytest.warns(logitry.SeparationWarning, match="penalty_factor above 0"):
+        model = logitry.fit(
+            SITES, "cured ~ dose + site", alpha=0.01, penalty_factor={"site": 0}, **options
+        )
+    assert model.report.status == "separated"
+    assert "separated" in str(model.summary())
+
+
+@pytest.mark.parametrize(("sign", "symbol"), [(1, "+"), (-1, "-")])
+def test_limits_settle_a_sign_that_the_data_leave_open(sign, symbol):
+    rows = {"x": [-3, -2, -1, 1, 2, 3], "z": [1, -1, 0, 0, 1, -1], "y": [0, 0, 0, 1, 1, 1]}
+    with pytest.warns(logitry.SeparationWarning, match=r"z \(±inf\).*firth"):
+        logitry.fit(rows, "y ~ x + z")
+    with pytest.warns(logitry.SeparationWarning, match=rf"z \([{symbol}]inf"):
+        model = logitry.fit(rows, "y ~ x + z", monotone={"z": sign})
+    assert plain.column(model, "estimate")[2] == sign * np.inf
+    assert sign * model.coef[0, 1] > 0
+    assert (model.at_limit, model.n_parameters) == ((), 3)
+
+
+@pytest.mark.parametrize("option", [{"monotone": {"dose": 1}}, {"class_weight": "balanced"}])
+def test_the_advice_names_no_option_that_would_be_refused(option):
+    with pytest.warns(logitry.SeparationWarning, match="use a penalty"):
+        model = logitry.fit(SITES, "cured ~ dose + site", **option)
+    assert "firth" not in str(model.summary())

@@ -20,7 +20,7 @@ from logitry.fitting.settings import Settings, watcher
 from logitry.inference import rows
 from logitry.inference.collinearity import Basis, mixed
 from logitry.inference.maximum import settle
-from logitry.inference.separation.limit import Maximum
+from logitry.inference.separation.limit import Maximum, within_limits
 from logitry.matrices import Array
 from logitry.objective import Objective
 from logitry.penalties import StructuredNet
@@ -129,7 +129,7 @@ class Box:
         while True:
             face = self.face(theta, is_held)
             start = face.basis.objective.evaluate(theta - face.held)
-            best = settle(face.basis, start, tol, check_signs=True)
+            best = settle(face.basis, start, tol)
             target = face.held + best.theta
             stops = np.minimum(np.maximum(target, self.low), self.high)
             if (is_out := stops != target).any():
@@ -138,7 +138,7 @@ class Box:
                 theta = np.clip(theta + shares.min() * (target - theta), self.low, self.high)
                 theta.flat[first], is_held.flat[first] = stops.flat[first], True
                 continue
-            if best.separation and (stop := self._far_limit(best.separation.signs, is_held)):
+            if best.heading is not None and (stop := self._far_limit(best.heading)):
                 theta = target
                 theta[stop[0]], is_held[stop[0]] = stop[1], True
                 continue
@@ -147,20 +147,22 @@ class Box:
             pulls *= is_held / self.basis.sizes[:, None]
             # To come back to a face is to have gained nothing but rounding by leaving it.
             if pulls.max() <= NO_PULL or is_held.tobytes() in tried:
-                return face, best
+                return self._released(theta, face, best) if best.separation else (face, best)
             tried.add(is_held.tobytes())
             is_held.flat[pulls.argmax()] = False
 
-    def _far_limit(self, signs: Array, is_held: Array) -> tuple[tuple[int, int], float] | None:
+    def _far_limit(self, heading: Array) -> tuple[tuple[int, int], float] | None:
         """Return a coefficient that is on its way to infinity, and the limit that will stop it."""
-        assert self.basis.mixing is not None
-        size, width = len(signs), is_held.shape[1]
-        ends = np.where(signs[:, :width] > 0, self.high[:size], self.low[:size])
-        is_stopped = (signs[:, :width] != 0) & np.isfinite(ends) & ~is_held[:size]
-        is_stopped &= (
-            np.count_nonzero(self.basis.mixing, axis=1)[:size, None] == 1
-        )  # Not of increments.
+        ends = np.where(heading > 0, self.high, self.low)
+        is_stopped = (heading != 0) & np.isfinite(ends)
         return next((((j, k), ends[j, k]) for j, k in np.argwhere(is_stopped)), None)
+
+    def _released(self, theta: Array, face: Face, best: Maximum) -> tuple[Face, Maximum]:
+        """Under separation, a coefficient may be as well off at infinity as at its limit."""
+        assert best.separation
+        theta, found = within_limits(self.basis, theta, best.separation, self.low, self.high)
+        face = self.face(theta, self.reached(theta) & ~face.basis.free)
+        return face, replace(best, theta=theta - face.held, separation=found)
 
     def reached(self, theta: Array) -> Array:
         return (theta <= self.low) | (theta >= self.high)

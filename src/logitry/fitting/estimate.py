@@ -6,10 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from logitry.datasets import Dataset
-from logitry.errors import InputError
+from logitry.errors import InputError, SeparationWarning, warn
 from logitry.fitting.constrained import structured_net
 from logitry.fitting.likelihood import maximize_likelihood
 from logitry.fitting.settings import Estimate, Names, Settings, watcher
+from logitry.inference import wording
+from logitry.inference.refits import has_no_optimum
 from logitry.matrices import Array
 from logitry.objective import Objective
 from logitry.penalties import ElasticNet, Penalty
@@ -65,6 +67,9 @@ def minimize(objective: Objective, settings: Settings, start: Array | None = Non
 
 
 def conclude(objective: Objective, solution: Solution) -> Estimate:
+    if solution.status == "stalled" and has_no_optimum(objective):
+        solution = replace(solution, is_separated=True)
+        warn(wording.UNPENALISED_SEPARATION, SeparationWarning)
     solution.warn_if_short()
     theta = objective.penalty.nearest(solution.point.theta)  # Even to the last bit.
     coefficients = objective.scaling.coefficients(theta).copy()

@@ -63,11 +63,12 @@ def maximize_likelihood(
         theta = None if start is None else basis.objective.project(basis.theta(start))
         fit = _with_firth(basis, settings) if settings.firth else _plainly(basis, settings, theta)
         coefficients = basis.coefficients(fit.theta)
-    if fit.separation:
-        warn(wording.separation(fit.separation, *names, family), SeparationWarning)
-
     head = dataset.head()
     class_weighted = head.importance is not None
+    if fit.separation:
+        is_plain = not (box or class_weighted)
+        warn(wording.separation(fit.separation, *names, family, is_plain), SeparationWarning)
+
     wanted = "HC0" if class_weighted and settings.cov == "model" else settings.cov
     cov, factor, n_clusters = COVARIANCES[wanted] if isinstance(wanted, str) else wanted, None, None
     if fit.hessian and fit.hessian.cholesky.smallest_pivot > 0:

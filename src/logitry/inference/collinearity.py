@@ -98,8 +98,11 @@ def mixed(objective: Objective, mixing: Array) -> Objective:
         return objective
     swap = partial(_with_residuals, terms=terms, mixtures=mixing[:, terms])
     dataset = replace(objective.dataset.transform(swap), known_totals=objective.totals)
-    other = objective.anew(dataset, objective.free is None or bool(objective.free[0].any()))
-    return replace(other, given=objective.given)
+    return replace(objective.anew(dataset, has_intercept(objective)), given=objective.given)
+
+
+def has_intercept(objective: Objective) -> bool:
+    return objective.free is None or bool(objective.free[0].any())
 
 
 def _refuse_extremes(is_extreme: Array, terms: Sequence[str]) -> None:

@@ -15,11 +15,6 @@ _SIZE_ROWS = 255  # Enough for a median.
 WIDEST_RANGE = 1e100
 
 
-def is_label(block: Block, n_classes: int) -> Array:
-    """Return (n, K), true at each row's own class."""
-    return to_numpy(block.labels)[:, None] == np.arange(n_classes)
-
-
 def probabilities_of(block: Block, coefficients: Array) -> Array:
     return probabilities(to_numpy(block.activations(coefficients)))
 

@@ -26,6 +26,10 @@ SURVEY = (
     "A survey's rows are not independent and equally likely, so the fit has no true likelihood: "
     "it has no log-likelihood, deviance, AIC, BIC, likelihood-ratio tests or profile intervals."
 )
+UNPENALISED_SEPARATION = (
+    "The terms without a penalty separate the classes, so some of them have no finite estimate, "
+    "and their coefficients are only large. Give them a penalty_factor above 0."
+)
 
 
 def cut_names(classes: Sequence[Any]) -> list[str]:
@@ -33,8 +37,9 @@ def cut_names(classes: Sequence[Any]) -> list[str]:
 
 
 def separation(
-    found: Separation, terms: Sequence[str], classes: Sequence[Any], family: Family
+    found: Separation, terms: Sequence[str], classes: Sequence[Any], family: Family, is_plain: bool
 ) -> str:
+    """Firth's correction is a remedy only if the fit `is_plain`: no limits or class weights."""
     parts, names = [f"The classes are separated: {_rows(found, classes)}."], ["Intercept", *terms]
     if isinstance(family, Ordinal):  # The cut-points, and then the slopes that they share.
         signs = np.append(-found.signs[0], found.signs[1:, 0])[:, None]
@@ -52,7 +57,7 @@ def separation(
         other = int(np.argmin(found.perfect_rows))
         if not found.perfect_rows[other]:
             parts.append(f"With reference={classes[other]!r}, more may be finite.")
-    firth = "firth=True or " * family.is_cross_entropy
+    firth = "firth=True or " * (is_plain and family.is_cross_entropy)
     parts.append(f"To make all finite, use {firth}a penalty such as alpha=0.01.")
     return " ".join(parts)
 

@@ -230,8 +230,9 @@ def caveats(model: Fitted) -> list[str]:
         return notes + [PENALISED] * bool(model.alpha)
     if inference.redundant:
         notes.append(wording.redundancy(inference.redundant, model.terms, family))
-    if inference.separation:
-        notes.append(wording.separation(inference.separation, model.terms, model.classes, family))
+    if found := inference.separation:
+        is_plain = model.at_limit is None and not inference.class_weighted
+        notes.append(wording.separation(found, model.terms, model.classes, family, is_plain))
     if reason := model._why_no_likelihood:
         notes.append(reason)
     if inference.has_small_design:

@@ -48,16 +48,20 @@ class Cone:
         self.inside = np.zeros(len(self.pins))  # In those units: it separates all that can be.
         self.work = 0.0
 
+    def confine(self, walls: Array) -> None:
+        """Allow only directions that make no row of `walls` negative, as if it were a pair."""
+        self.working = _distinct(product(walls, self.span, TIE))
+
     def explore(self, guess: Array) -> bool:
         """Say whether the data is separated, trying first the direction of a diverging θ."""
         self.inside = (guess.ravel() * self.sizes)[self.pins]
         if len(self.pins) <= SMALL_SPAN and np.abs(self.inside).max(initial=0) > WANDERED:
             self.inside[:] = 0
         for _ in range(MAX_ROUNDS):
-            if not len(self.pins) or not self._add_failures(self.inside, strictly=True):
-                return bool(len(self.pins))
             while len(self.working) and not self._widen_margin():
                 pass
+            if not len(self.pins) or not self._add_failures(self.inside, strictly=True):
+                return bool(len(self.pins))
         raise _undecided()
 
     def direction(self, amounts: Array) -> Direction:
@@ -187,7 +191,7 @@ def _are_among(wanted: Array, margins: Array) -> Array:
 def _undecided() -> LogitryError:
     return LogitryError(
         "The classes are separated or very nearly so, and rounding errors hide which. "
-        "Use firth=True or a penalty such as alpha=0.01."
+        "Use a penalty such as alpha=0.01."
     )
 
 

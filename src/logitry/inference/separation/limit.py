@@ -35,6 +35,9 @@ class Maximum:
     objective: Objective  # Under separation, that of the pairs which overlap.
     step: Step  # The last Newton step on it.
     separation: Separation | None = None
+    heading: Array | None = (
+        None  # The signs of a separating θ that moves all that any of them moves.
+    )
 
     @property
     def log_likelihood(self) -> float:
@@ -64,13 +67,35 @@ def find_limit(basis: Basis, step: Step, tol: float, check_signs: bool) -> Maxim
     distance, perfect, partial_rows = pairs.survey(objective, direction, theta)
     theta = theta + distance * direction.theta
 
-    signs, undetermined, all_checked = _signs(basis, cone, theta, check_signs)
-    drift = basis.coefficients(cone.drift.theta) * (signs != 0)
-    separation = Separation(signs, undetermined, all_checked, drift, perfect, partial_rows)
-    return Maximum(theta, limit, step, separation)
+    separation = Separation(*_infinite(basis, cone, theta, check_signs), perfect, partial_rows)
+    heading = np.sign(np.where(direction.theta, direction.theta, cone.drift.theta))
+    return Maximum(theta, limit, step, separation, heading)
 
 
-def _signs(basis: Basis, cone: Cone, theta: Array, check: bool) -> tuple[Array, Array, bool]:
+def within_limits(
+    basis: Basis, theta: Array, found: Separation, low: Array, high: Array
+) -> tuple[Array, Separation]:
+    """Say again what is infinite, now that a direction may leave a limit but never cross one.
+
+    θ has closed every pair that the limits let it. It is returned clear of those it can leave.
+    """
+    softmax, free = pairs.as_softmax(basis.anchored), basis.free.ravel()
+    even = pairs.even_curvature(pairs.without_certain_pairs(softmax, theta), basis.sizes)
+    cone = Cone(softmax, basis.sizes, gram_null_space(even.matrix(), free, LEAST_PIVOT))
+    axes = np.eye(len(free))
+    cone.confine(np.r_[axes[np.isfinite(low).ravel()], -axes[np.isfinite(high).ravel()]])
+    if not cone.explore(np.zeros(theta.shape)):
+        return theta, found
+    theta = np.clip(theta + cone.direction(cone.inside).theta, low, high)
+    return theta, Separation(
+        *_infinite(basis, cone, theta, True), found.perfect_rows, found.partial_rows
+    )
+
+
+def _infinite(
+    basis: Basis, cone: Cone, theta: Array, check: bool
+) -> tuple[Array, Array, bool, Array]:
+    """Return the fields of a `Separation` that describe the coefficients."""
     effects = product(basis.matrix() / cone.sizes, cone.span, TIE)
     infinite = effects.any(axis=1)
     certain, all_checked = np.zeros(len(effects), dtype=bool), False
@@ -78,8 +103,9 @@ def _signs(basis: Basis, cone: Cone, theta: Array, check: bool) -> tuple[Array, 
         certain[infinite], all_checked = cone.check_signs(effects[infinite])
     found = basis.coefficients(theta)
     leaning = np.where(certain, effects @ cone.inside, found.ravel())
-    signs = np.where(leaning < 0, -1, 1) * infinite
-    return signs.reshape(found.shape), (infinite & ~certain).reshape(found.shape), all_checked
+    signs = (np.where(leaning < 0, -1, 1) * infinite).reshape(found.shape)
+    drift = basis.coefficients(cone.drift.theta) * (signs != 0)
+    return signs, (infinite & ~certain).reshape(found.shape), all_checked, drift
 
 
 def _overlap(objective: Objective, step: Step, sizes: Array, tol: float) -> tuple[NullSpace, Array]:

@@ -71,6 +71,11 @@ def without_faint_pairs(objective: Objective, step: Step) -> Objective:
     return replace(objective, dataset=objective.dataset.transform(close))
 
 
+def without_certain_pairs(objective: Objective, theta: Array) -> Objective:
+    close = partial(_close_certain, objective.scaling.coefficients(theta))
+    return replace(objective, dataset=objective.dataset.transform(close))
+
+
 def even_curvature(objective: Objective, sizes: Array) -> Curvature:
     """Return a Hessian that weighs all open pairs alike. It is zero where they all have ties."""
     curved = partial(_evenly_curved, objective.scaling, sizes, objective.shape[1])
@@ -115,7 +120,12 @@ def _beyond(family: Family, direction: Direction, block: Block) -> Block:
 
 def _close_faint(coefficients: Array, least: float, block: Block) -> Block:
     masses = rows.probabilities_of(block, coefficients) * block.frequencies[:, None]
-    return _closed(block, (masses <= least) & ~rows.is_label(block, masses.shape[1]))
+    masses[np.arange(len(block)), to_numpy(block.labels)] = np.inf
+    return _closed(block, masses <= least)
+
+
+def _close_certain(coefficients: Array, block: Block) -> Block:
+    return _closed(block, doubts(block, coefficients) < 1)
 
 
 def _closed(block: Block, closing: Array) -> Block:
