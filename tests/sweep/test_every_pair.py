@@ -1,0 +1,148 @@
+"""Every pair of options, against an independent optimum and covariance.
+
+Each seed draws other cases and rows. LOGITRY_SWEEP=0-100 tries that range of them.
+"""
+
+import os
+import re
+import warnings
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import linalg
+from sweep import cases, reference
+from sweep.study import Reference, Study
+
+import logitry
+
+FIRST, _, LAST = os.environ.get("LOGITRY_SWEEP", "0-1").partition("-")
+SEEDS = range(int(FIRST), int(LAST))
+FITS = [((seed, i), case) for seed in SEEDS for i, case in enumerate(cases.covering(seed))]
+REFUSALS = list(cases.refusals(SEEDS[0]))
+ROUNDING = 1e-11
+
+
+def name(case):
+    return "-".join(case.values())
+
+
+def fitted(study, folder):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", logitry.LogitryWarning)
+        return study.fit(folder)
+
+
+@pytest.mark.parametrize(("case", "reason"), REFUSALS, ids=[name(case) for case, _ in REFUSALS])
+def test_a_refusal_gives_its_reason(case, reason, tmp_path):
+    with pytest.raises(logitry.InputError, match=reason):
+        fitted(Study((0, 0), case), tmp_path)
+
+
+@pytest.mark.parametrize(("seed", "case"), FITS, ids=[f"{s}.{i}-{name(c)}" for (s, i), c in FITS])
+def test_a_fit_is_the_optimum_or_says_how_far_off_it_is(seed, case, tmp_path):
+    study = Study(seed, case)
+    try:
+        model = fitted(study, tmp_path)
+    except logitry.InputError as error:
+        assert is_excused(study, str(error)), error
+        return
+    truth = Reference(study, model.terms)
+    v, program, report = truth.parameters(model), truth.program, model.report
+    assert (program.G @ v <= program.h + 1e-15 * np.abs(program.G) @ np.abs(v)).all()
+    assert_allclose(v[~program.free], program.start[~program.free], 1e-14)
+
+    is_short = any("solver stopped" in notice for notice in model.notices)
+    assert is_short or report.status in ("converged", "separated")
+    is_limited = study.stop == "early" or study.solver in ("gd", "sgd")
+    assert is_limited or not is_short or (study.alpha and program.is_separated()), model.notices
+    if study.penalty != "firth":
+        check_optimum(study, truth, model, is_limited)
+    if study.alpha or is_short:
+        return
+    places, _, is_estimable = listed(truth, model)
+    program.free[places[~is_estimable]] = False
+    if study.penalty == "firth":
+        assert program.firth(v)[0] - program.firth(program.firth_solution(v))[0] < 1e-7
+    if report.status == "converged":
+        check_covariance(study, truth, model)
+    elif study.data != "wide":  # Those signs take too many programs.
+        check_signs(truth, model)
+
+
+def is_excused(study, message):
+    """Whether the rows, and not the options, explain a refusal."""
+    is_redundant = study.data in ("wide", "redundant") or study.rows == "no_intercept"
+    reasons = {
+        "this process's memory": study.source in ("stream", "dask") or study.storage == "device",
+        "exact combination": is_redundant and study.shape != "free",
+        "more rows than coefficients": study.data == "wide" and study.cov == "HC1",
+        "less the leverage": study.data in ("wide", "separated") and study.cov == "HC3",
+    }
+    return any(reasons[words] for words in reasons if words in message)
+
+
+def check_optimum(study, truth, model, is_limited):
+    program, report = truth.program, model.report
+    value, least = program.value(truth.parameters(model)), program.value(program.solution())
+    if report.status == "separated":
+        assert program.is_separated()
+        assert is_limited or value - least < 1e-7 + study.tol * value
+        return
+    if program.is_separated():  # A penalised fit may end near enough to the infimum.
+        assert study.alpha or is_limited
+        assert report.status != "converged" or study.alpha
+    excess = 1 - least / value
+    assert excess > -1e-9 or value < 1e-7, "The reference fell short."
+    assert report.objective == pytest.approx(value, rel=1e-9)
+    if report.status == "converged":
+        assert excess <= 10 * study.tol
+    if report.certified:
+        assert excess <= report.gap + ROUNDING
+
+
+def listed(truth, model):
+    """Return the place, sign and estimability of each row of the table of coefficients."""
+    table, places = model.coefficients(), []
+    for label, term in table.select("class", "term").rows():
+        k = list(map(str, model.classes)).index(label) if truth.width > 1 else 0
+        places.append(truth.places[model.terms.index(term), k] if term in model.terms else k)
+    places, signs = np.array(places), np.ones(len(table))
+    if truth.study.family == "ordinal":
+        is_cut = ~table["term"].is_in(model.terms).to_numpy()
+        places[is_cut], signs[is_cut] = range(truth.n_intercepts), -1
+    return places, signs, table["estimate"].is_not_null().to_numpy()
+
+
+def check_signs(truth, model):
+    program, (places, signs, _) = truth.program, listed(truth, model)
+    effects = np.linalg.inv(truth.to_scaled)[places] * signs[:, None]
+    rises, falls = (np.array([program.can_rise(side * e) for e in effects]) for side in (1, -1))
+    found = model.coefficients()["estimate"].to_numpy()
+    assert np.isinf(found).tolist() == (rises | falls).tolist()
+    assert (rises[found == np.inf]).all() and (falls[found == -np.inf]).all()
+    n_open = re.search(r"do not determine (\d+) of the signs", " ".join(model.notices))
+    assert int(n_open[1] if n_open else 0) == (rises & falls).sum()
+
+
+def check_covariance(study, truth, model):
+    program, v = truth.program, truth.parameters(model)
+    held = np.vstack([program.G[program.h - program.G @ v < 1e-13], np.eye(len(v))[~program.free]])
+    span = linalg.null_space(held) if len(held) else np.eye(len(v))
+    if not span.size:
+        assert np.isnan(model.covariance()).all()
+        return
+    kind = "HC0" if study.rows == "class_weight" and study.cov == "model" else study.cov
+    _, firsts, clusters = np.unique(study.cluster, return_index=True, return_inverse=True)
+    weights = truth.counts, truth.importance, clusters[truth.rows], study.stratum[firsts]
+    scaled = reference.covariance(kind, truth.likelihood, v, span, *weights)
+    back = linalg.solve_triangular(truth.to_scaled, np.eye(len(v)))
+    places, signs, _ = listed(truth, model)
+    wanted = (back @ scaled @ back.T)[np.ix_(places, places)] * np.outer(signs, signs)
+
+    found = model.covariance()
+    has_error = np.isfinite(found.diagonal())
+    assert has_error.tolist() == (np.abs(span).max(axis=1, initial=0) > 1e-9)[places].tolist()
+    found, wanted = (each[np.ix_(has_error, has_error)] for each in (found, wanted))
+    errors = np.sqrt(wanted.diagonal())
+    assert_allclose(found / np.outer(errors, errors), wanted / np.outer(errors, errors), 0, 1e-5)
