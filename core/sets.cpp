@@ -11,6 +11,9 @@ namespace {
 // A set is a first case, its further cases, and then its controls.
 enum Label : uint8_t { kControl, kFurtherCase, kFirstCase };
 
+// A large set is worked through in stretches of this many rows, each redone from a checkpoint.
+constexpr Index kStretch = 128;
+
 struct Set {
     Span rows;
     Index n_cases;
@@ -18,6 +21,14 @@ struct Set {
     // Heads are cases or controls, whichever are fewer.
     [[nodiscard]] bool counts_cases() const { return 2 * n_cases <= rows.count; }
     [[nodiscard]] Index n_heads() const { return min(n_cases, rows.count - n_cases); }
+
+    // The recursion's table has a line for the start of each stretch, and for each row of one.
+    [[nodiscard]] Index line(Index i) const {
+        return (i / kStretch + i % kStretch) * (n_heads() + 1);
+    }
+    [[nodiscard]] Index n_cells() const {
+        return (rows.count / kStretch + min(rows.count, kStretch) + 1) * (n_heads() + 1);
+    }
 };
 
 template <class Function>
@@ -34,7 +45,7 @@ void for_sets(Index n_rows, const int32_t* labels, Function function) {
 Index largest_table(Index n_rows, const int32_t* labels) {
     Index most = 0;
     for_sets(n_rows, labels, [&](Set set) {
-        if (set.n_cases > 1) most = max(most, (set.rows.count + 3) * (set.n_heads() + 1));
+        if (set.n_cases > 1) most = max(most, set.n_cells());
     });
     return most;
 }
@@ -123,16 +134,25 @@ class Recursion {
                 sums_[to + k] = chance < kNegligible ? Doubles{} : total;
             }
         };
-        const Index after = n * (m + 1);
+        const Index after = set.n_cells() - (m + 1);
         start(0, m);
-        for (Index i = 0; i + 1 < n; ++i) add_coin(i, i * (m + 1), (i + 1) * (m + 1));
+        for (Index i = 0; i < (n - 1) / kStretch * kStretch; ++i) {
+            const Index next = (i / kStretch + 1) * (m + 1);
+            add_coin(i, i % kStretch ? next : set.line(i), next);
+        }
         start(after, m);
         for (Index i = n - 1; i >= 0; --i) {
+            if (i == n - 1 || (i + 1) % kStretch == 0) {  // This overwrites spent checkpoints.
+                for (Index j = i - i % kStretch; j < i; ++j) {
+                    add_coin(j, set.line(j), set.line(j + 1));
+                }
+            }
+            const Index before = set.line(i);
             double chance[2] = {};
             Doubles total[2] = {};
             for (Index own = 0; own < 2; ++own) {
                 for (Index k = 0; k <= m - own; ++k) {
-                    const Index left = i * (m + 1) + k, right = after + m - own - k;
+                    const Index left = before + k, right = after + m - own - k;
                     chance[own] += chances_[left] * chances_[right];
                     total[own] += sums_[left] * chances_[right] + chances_[left] * sums_[right];
                 }

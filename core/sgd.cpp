@@ -1,6 +1,6 @@
 // The steps of minibatch SGD. A minibatch's gradient is the fused pass over its rows.
 //
-// src/logitry/solvers/minibatches.py explains the parts, which are shaped like θ unless they say.
+// src/logitry/solvers/sgd.py explains the parts, which are shaped like θ unless they say.
 #include "families.h"
 
 // Step t takes the rows from edges[t] up to edges[t + 1].

@@ -121,8 +121,9 @@ class Structure {
     // Project onto the directions that the limits and orderings leave open at θ.
     void open(const double* theta, double* x) const {
         order(theta, x);
-        for (Index at = 0; at < net_.size(); ++at)
+        for (Index at = 0; at < net_.size(); ++at) {
             x[at] = net_.open(at, theta ? theta[at] : 0, x[at]);
+        }
     }
 
    private:

@@ -5,10 +5,10 @@ import shutil
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import sparse
+from scipy import sparse, stats
 
 import logitry
-from logitry.core import active_set, cholesky, library, passes, secants, sweeps, variants
+from logitry.core import active_set, cholesky, library, passes, secants, sets, sweeps, variants
 from logitry.core.storage import CodedPart, DensePart, SparsePart, Storage
 from logitry.errors import BuildError, InputError
 from logitry.matrices import Codes, Dense, Scaling
@@ -209,3 +209,16 @@ def test_a_stale_or_missing_library_says_how_to_rebuild_it(tmp_path, monkeypatch
     monkeypatch.setattr(library, "_HERE", tmp_path)
     with pytest.raises(BuildError, match=r"cannot be loaded .* Run: python .*build\.py"):
         library.load.__wrapped__("baseline")
+
+
+@pytest.mark.parametrize("n_rows", [127, 128, 129, 256, 257, 700])
+def test_a_set_that_spans_checkpoints_has_the_hypergeometric_moments(n_rows, instruction_set):
+    """With two kinds of row, the cases of one kind follow Fisher's noncentral distribution."""
+    is_exposed, n_cases = np.random.default_rng(n_rows).random(n_rows) < 0.4, n_rows // 3
+    labels = np.repeat([2, 1, 0], [1, n_cases - 1, n_rows - n_cases])
+    truth = stats.nchypergeom_fisher(n_rows, is_exposed.sum(), n_cases, np.e)
+    _, chances = sets.conditional_loss(labels, None, is_exposed[:, None])
+    product = sets.conditional_product(labels, None, chances, is_exposed[:, None])
+    assert_allclose(chances.given[1, is_exposed], truth.mean() / is_exposed.sum())
+    counts = np.arange(n_cases + 1)
+    assert_allclose(product[is_exposed].sum(), truth.pmf(counts) @ (counts - truth.mean()) ** 2)
