@@ -3,7 +3,7 @@
 import numpy as np
 
 from logitry.core.cholesky import SubsetCholesky
-from logitry.core.library import FLAG, Array, Record, call, fields, given
+from logitry.core.library import FLAG, Array, Record, call, fields, given, sides
 
 
 class Terms(Record):
@@ -15,7 +15,7 @@ class LassoModel:
 
     def __init__(self, hessian: SubsetCholesky, free: Array, can_shift: Array) -> None:
         """`can_shift` marks the rows in which the loss ignores a shift of all classes."""
-        self.hessian, self.shape = hessian, free.shape
+        self.hessian, self.shape = hessian, sides(free)
         given(hessian.matrix, (free.size, free.size))
         self._masks = given(free, self.shape, FLAG), given(can_shift, (len(free), 1), FLAG)
 

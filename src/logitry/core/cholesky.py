@@ -2,9 +2,18 @@
 
 import numpy as np
 
-from logitry.core.library import FLAG, FLOAT, INDEX, Array, Record, call, changed, fields, given
-
-_LONGEST_VECTOR = 8
+from logitry.core.library import (
+    FLAG,
+    FLOAT,
+    INDEX,
+    WIDEST_VECTOR,
+    Array,
+    Record,
+    call,
+    changed,
+    fields,
+    given,
+)
 
 
 def equilibrate(H: Array, free: Array | None) -> tuple[Array, int]:
@@ -32,7 +41,7 @@ class SubsetCholesky(Record):
 
     def __init__(self, matrix: Array) -> None:
         size = len(matrix)
-        self.matrix, step = changed(matrix, (size, size)), size + _LONGEST_VECTOR
+        self.matrix, step = changed(matrix, (size, size)), size + WIDEST_VECTOR
         arrays = np.zeros((size, step)), np.zeros(size, INDEX), np.zeros(size, FLAG), np.zeros(size)
         super().__init__(matrix, *arrays, size, step, 0)
 

@@ -22,8 +22,11 @@ FLOAT, INDEX, CODE, FLAG = map(np.dtype, (np.float64, np.int64, np.int32, np.boo
 
 # Python sees Ctrl-C between calls, so a long job is cut into calls of about this many products.
 WORK_PER_CALL = 4_000_000_000
+# The doubles in a vector of the widest instruction set, for arrays that are padded to whole ones.
+WIDEST_VECTOR = 8
 
-_NO_MEMORY, _BAD_LABEL = 1, 2  # As `Status` in core/core.h.
+BAD_LABEL = "A class label lies outside the classes of the model."
+_NO_MEMORY, _NO_SUCH_CLASS = 1, 2  # As `Status` in core/core.h.
 _HERE = Path(__file__).parent
 _SOURCES = _HERE.parents[2] / "core"  # Only in a checkout.
 _Memory: Any = ctypes.c_char * 0
@@ -67,8 +70,8 @@ def call(name: str, *arguments: Any) -> None:
     status = getattr(active, name)(*[_CONVERTERS[type(each)](each) for each in arguments])
     if status == _NO_MEMORY:
         raise MemoryError(f"There is not enough memory for the working arrays of {name}.")
-    if status == _BAD_LABEL:
-        raise InputError("A class label lies outside the classes of the model.")
+    if status == _NO_SUCH_CLASS:
+        raise InputError(BAD_LABEL)
 
 
 def given(array: Any, shape: tuple[int, ...], dtype: np.dtype = FLOAT) -> Any:
@@ -80,6 +83,21 @@ def given(array: Any, shape: tuple[int, ...], dtype: np.dtype = FLOAT) -> Any:
         array = np.array(array, dtype, order="C")
     if array.shape != shape:
         raise InputError(f"Expected an array of shape {shape}, and got one of {array.shape}.")
+    return array
+
+
+def sides(matrix: Array) -> tuple[int, int]:
+    """Return the shape of an array that must have two dimensions."""
+    if matrix.ndim != 2:
+        raise InputError(f"Expected a matrix, and got an array of shape {matrix.shape}.")
+    return matrix.shape
+
+
+def places(array: Any, shape: tuple[int, ...], end: int, fault: str) -> Array:
+    """Return indices that the core can follow into something of length `end`."""
+    array = given(array, shape, INDEX)
+    if array.size and array.view(np.uint64).max() >= end:  # A negative one becomes huge.
+        raise InputError(fault)
     return array
 
 

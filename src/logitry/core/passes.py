@@ -19,15 +19,17 @@ from logitry.core.library import (
     changed,
     fields,
     given,
+    places,
+    sides,
 )
 from logitry.core.scaling import Scaling
 from logitry.core.storage import Storage
 from logitry.errors import InputError
 
-Optional = Array | None
+MaybeArray = Array | None
 
 
-def activations(X: Storage, slopes: Array, intercept: Optional = None) -> Array:
+def activations(X: Storage, slopes: Array, intercept: MaybeArray = None) -> Array:
     """Return intercept + X slopes: (n, width)."""
     width = slopes.shape[-1]
     slopes, A = given(slopes, (X.n_columns, width)), np.empty((X.n_rows, width))
@@ -54,7 +56,12 @@ def probabilities(A: Array, as_logarithms: bool) -> Array:
 
 
 def loss_and_gradient(
-    X: Storage, scaling: Scaling, labels: Array, weights: Optional, offset: Optional, theta: Array
+    X: Storage,
+    scaling: Scaling,
+    labels: Array,
+    weights: MaybeArray,
+    offset: MaybeArray,
+    theta: Array,
 ) -> tuple[float, Array]:
     """Return the summed cross-entropy and its gradient. The loss is NaN unless both are finite."""
     n_rows, width = X.n_rows, _width(theta)
@@ -65,7 +72,7 @@ def loss_and_gradient(
     return loss.item(), gradient
 
 
-def row_curvature(X: Storage, scaling: Scaling, offset: Optional, theta: Array) -> Array:
+def row_curvature(X: Storage, scaling: Scaling, offset: MaybeArray, theta: Array) -> Array:
     """Return p (1 - p) for two classes, and p for more: (n, width)."""
     width = _width(theta)
     theta, values = given(theta, (1 + X.n_columns, width)), np.empty((X.n_rows, width))
@@ -74,7 +81,7 @@ def row_curvature(X: Storage, scaling: Scaling, offset: Optional, theta: Array) 
 
 
 def hessian_product(
-    X: Storage, scaling: Scaling, values: Array, weights: Optional, direction: Array
+    X: Storage, scaling: Scaling, values: Array, weights: MaybeArray, direction: Array
 ) -> Array:
     """Multiply by the summed Hessian of rows whose `row_curvature` has these values."""
     product = np.zeros(direction.shape)
@@ -82,14 +89,14 @@ def hessian_product(
     return product
 
 
-def reach(X: Storage, scaling: Scaling, values: Array, weights: Optional, step: Array) -> float:
+def reach(X: Storage, scaling: Scaling, values: Array, weights: MaybeArray, step: Array) -> float:
     """Return the largest share by which a step shrinks any row's linearised probability."""
     most = np.zeros(1)
     call("reach", *_along(X, scaling, values, weights, step), most)
     return most.item()
 
 
-def _along(X: Storage, scaling: Scaling, values: Array, weights: Optional, move: Array) -> Any:
+def _along(X: Storage, scaling: Scaling, values: Array, weights: MaybeArray, move: Array) -> Any:
     n_rows, width = X.n_rows, _width(move)
     rows = given(values, (n_rows, width)), given(weights, (n_rows,))
     return X, scaling.for_core(X), *rows, width, given(move, (1 + X.n_columns, width))
@@ -104,7 +111,7 @@ def grams(X: Storage, scaling: Scaling, weights: Array, in_float32: bool) -> Arr
 
 
 def hessian(
-    X: Storage, scaling: Scaling, values: Array, weights: Optional, in_float32: bool
+    X: Storage, scaling: Scaling, values: Array, weights: MaybeArray, in_float32: bool
 ) -> Array:
     """Return the matrix that `hessian_product` multiplies by: (1 + p, width, 1 + p, width)."""
     width = _width(values)
@@ -117,7 +124,7 @@ def _add_grams(
     X: Storage,
     scaling: Scaling,
     values: Array,
-    weights: Optional,
+    weights: MaybeArray,
     by_pairs: bool,
     in_float32: bool,
     result: Array,
@@ -152,21 +159,21 @@ def median_sizes(X: Array, scaling: Scaling, limit: float) -> Array:
 
     The results are kept between the limit and its inverse.
     """
-    n_rows, n_columns = X.shape
+    n_rows, n_columns = sides(X)
     change = given(scaling.center, (n_columns,)), given(scaling.unit, (n_columns,))
     sizes = np.empty(n_columns)
-    call("median_sizes", n_rows, n_columns, given(X, X.shape), *change, limit, sizes)
+    call("median_sizes", n_rows, n_columns, given(X, X.shape), *change, float(limit), sizes)
     return sizes
 
 
 def rare_border(X: Storage, weights: Array, is_rare: Array) -> tuple[Array, Array]:
     """Return Σ w x_j (1, x_common) and Σ w m x_j² for each rare j, if a row has m rare cells."""
     is_rare = given(is_rare, (X.n_columns,), np.dtype(bool))
-    places = np.where(is_rare, -np.cumsum(is_rare, dtype=INDEX), np.cumsum(~is_rare, dtype=INDEX))
+    numbers = np.where(is_rare, -np.cumsum(is_rare, dtype=INDEX), np.cumsum(~is_rare, dtype=INDEX))
     n_rare = int(is_rare.sum())
     n_common = X.n_columns - n_rare
     border, diagonal = np.zeros((n_rare, 1 + n_common)), np.zeros(n_rare)
-    call("rare_border", X, given(weights, (X.n_rows,)), places, n_common, border, diagonal)
+    call("rare_border", X, given(weights, (X.n_rows,)), numbers, n_common, border, diagonal)
     return border, diagonal
 
 
@@ -189,9 +196,9 @@ class _Walk(Record):
 def descend(
     X: Storage,
     scaling: Scaling,
-    outcomes: tuple[Array, Optional, Optional],
+    outcomes: tuple[Array, MaybeArray, MaybeArray],
     schedule: tuple[Array, Array, Array, Array, float],
-    correction: tuple[Optional, Array, Array],
+    correction: tuple[MaybeArray, Array, Array],
     metric: tuple[Array, Array, Array],
     walk: tuple[Array, Array, Array],
 ) -> None:
@@ -200,9 +207,9 @@ def descend(
     (anchor, drift, ridge), (root, means, inverse) = correction, metric
     n_rows, width, n_steps = X.n_rows, _width(drift), len(edges) - 1
     shape, size = (1 + X.n_columns, width), (1 + X.n_columns) * width
-    edges = given(edges, (n_steps + 1,), INDEX)
-    if (np.diff(edges, prepend=0, append=n_rows) < 0).any():
-        raise InputError("Minibatches must follow one another, within the rows.")
+    edges = places(edges, (n_steps + 1,), n_rows + 1, "A minibatch lies outside the rows.")
+    if (np.diff(edges) < 0).any():
+        raise InputError("Minibatches must follow one another.")
     arguments = (
         given(labels, (n_rows,), CODE),
         given(weights, (n_rows,)),
@@ -222,6 +229,6 @@ def descend(
 
 
 def _width(array: Array) -> int:
-    if array.ndim != 2 or not array.shape[1]:
-        raise InputError(f"Expected a matrix with at least one column, not shape {array.shape}.")
+    if not sides(array)[1]:
+        raise InputError("Expected a matrix with at least one column.")
     return array.shape[1]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from logitry.core.library import CODE, Array, call, given
+from logitry.core.library import CODE, Array, call, given, sides
 
 CONTROL, FURTHER_CASE, FIRST_CASE = range(3)
 
@@ -25,7 +25,7 @@ def conditional_loss(labels: Array, weights: Array | None, A: Array) -> tuple[fl
 
 def conditional_product(labels: Array, weights: Array | None, chances: Chances, D: Array) -> Array:
     """Multiply (n, m) changes in the activations by the loss's second derivatives."""
-    n_rows, width = len(labels), D.shape[1]
+    n_rows, width = len(labels), sides(D)[1]
     state, product = [given(each, (2, n_rows)) for each in chances], np.empty((n_rows, width))
     D = given(D, product.shape)
     call("conditional_product", *_rows(labels, weights), *state, width, D, product)

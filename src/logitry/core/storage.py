@@ -7,7 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from logitry.core.library import CODE, FLOAT, INDEX, Array, Record, call, fields, given
+from logitry.core.library import (
+    CODE,
+    FLOAT,
+    INDEX,
+    Array,
+    Record,
+    call,
+    fields,
+    given,
+    places,
+    sides,
+)
 from logitry.errors import InputError
 
 _FLOAT32 = np.dtype(np.float32)
@@ -17,11 +28,11 @@ class DensePart(Record):
     _fields_ = fields("values", "n_columns step by_rows is_float32")
 
     def __init__(self, values: Array) -> None:
-        values = in_lines(values)
-        self.n_rows, self.n_cells, size = len(values), values.size, values.itemsize
+        (self.n_rows, n_columns), values = sides(values), in_lines(values)
+        self.n_cells, size = values.size, values.itemsize
         by_rows = values.strides[1] == size
         step = values.strides[0 if by_rows else 1] // size
-        super().__init__(values, values.shape[1], step, by_rows, size == 4)
+        super().__init__(values, n_columns, step, by_rows, size == 4)
 
 
 def in_lines(values: Array) -> Array:
@@ -74,7 +85,7 @@ class CodedPart(Record):
     _fields_ = fields("codes values", "n_variables n_columns")
 
     def __init__(self, codes: Array, values: Array | None, n_columns: int) -> None:
-        (self.n_rows, n_variables), self.n_cells = codes.shape, codes.size
+        (self.n_rows, n_variables), self.n_cells = sides(codes), codes.size
         codes = given(codes, codes.shape, CODE)
         if not _asked("are_codes", codes, codes.size, int(n_columns)):
             raise InputError(f"A level's code must be from 0 to {n_columns - 1}, or -1 for none.")
@@ -104,9 +115,8 @@ class Storage(Record):
             self.n_cells += part.n_cells
             self.n_columns += part.n_columns
         if order is not None:
-            self.own_order = given(order, (self.n_columns,), INDEX)
-            if self.own_order.view(np.uint64).max(initial=0) >= self.n_columns:
-                raise InputError("The order of a matrix's columns names one that it lacks.")
+            fault = "The order of a matrix's columns names one that it lacks."
+            self.own_order = places(order, (self.n_columns,), self.n_columns, fault)
             self.order = self.own_order.ctypes.data
 
 

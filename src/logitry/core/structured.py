@@ -8,8 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from logitry.core.library import FLAG, INDEX, Array, Record, call, fields, given
-from logitry.errors import InputError
+from logitry.core.library import FLAG, INDEX, Array, Record, call, fields, given, places, sides
 
 
 class Layout:
@@ -18,15 +17,15 @@ class Layout:
     def __init__(
         self, low: Array, high: Array, blocks: Array, chains: Sequence[Array], is_grouped: bool
     ) -> None:
-        size, width = self.shape = low.shape
-        blocks, chains = given(blocks, (size,), INDEX), [each for each in chains if len(each)]
-        self.chained = np.concatenate([np.zeros(0, INDEX), *chains], dtype=INDEX)
-        if blocks.min() < 0 or ((self.chained < 0) | (self.chained >= size)).any():
-            raise InputError("A block or a chain names a row that the penalty lacks.")
+        size, width = self.shape = sides(low)
+        names, blocks = np.unique(given(blocks, (size,), INDEX), return_inverse=True)
+        fault = "A chain names a row that the penalty lacks."
+        chains = [places(each, (len(each),), size, fault) for each in chains if len(each)]
+        self.chained = np.concatenate([np.zeros(0, INDEX), *chains])
         linked: Array = np.ones(len(self.chained), FLAG)
         linked[np.array([len(each) for each in chains], int).cumsum() - 1] = False
         arrays = given(low, self.shape), given(high, self.shape), blocks, self.chained, linked
-        self.fields = (*arrays, size, width, int(blocks.max()) + 1, len(linked), is_grouped)
+        self.fields = (*arrays, size, width, len(names), len(linked), is_grouped)
 
 
 class Net(Record):
@@ -52,12 +51,8 @@ class Net(Record):
         return self._filled("net_subgradient", self.shape, theta, slope)
 
     def urgency(self, gradient: Array, is_needed: Array) -> Array:
-        size = self.shape[0]
-        known, urgency = (
-            (given(gradient, self.shape), given(is_needed, (size,), FLAG)),
-            np.zeros(size),
-        )
-        call("net_urgency", self, *known, urgency)
+        known = given(gradient, self.shape), given(is_needed, self.shape[:1], FLAG)
+        call("net_urgency", self, *known, urgency := np.zeros(self.shape[0]))
         return urgency
 
     def gaps(self, theta: Array, gradient: Array, slack: Array) -> list[Sequence[float]]:

@@ -5,7 +5,7 @@ Arrays are shaped like θ, (size, width), except that `l1`, `l2` and `slack` are
 
 import numpy as np
 
-from logitry.core.library import FLAG, INDEX, Array, call, changed, given
+from logitry.core.library import FLAG, INDEX, Array, call, changed, given, places, sides
 from logitry.core.storage import SparsePart
 from logitry.errors import InputError
 
@@ -25,7 +25,7 @@ def sweep_columns(
 
     Those two are (width, n), and two classes have no shares. Coefficients with no `diagonal` stay.
     """
-    size, width = shape = columns.n_lines, theta.shape[1]
+    size, width = shape = columns.n_lines, sides(theta)[1]
     rows = (given(each, (width, columns.n_columns)) for each in (curvature, shares))
     model = given(l1, (size, 1)), given(l2, (size, 1)), given(diagonal, shape), given(slope, shape)
     call("sweep_columns", columns, width, *rows, *model, sweeps, changed(theta, shape))
@@ -33,7 +33,7 @@ def sweep_columns(
 
 def violation(theta: Array, slope: Array, l1: Array, curvature: Array) -> float:
     """Return the squared size of the smallest subgradient, in units of the curvature."""
-    size, width = shape = theta.shape
+    size, width = shape = sides(theta)
     point, result = (given(theta, shape), given(slope, shape)), np.zeros(1)
     call("violation", size, width, *point, given(l1, (size, 1)), given(curvature, shape), result)
     return result.item()
@@ -41,7 +41,7 @@ def violation(theta: Array, slope: Array, l1: Array, curvature: Array) -> float:
 
 def best_shifts(theta: Array, l1: Array, l2: Array, can_shift: Array) -> Array:
     """Return what is best taken from all classes alike, in the rows that a mask allows."""
-    (size, width), shifts = theta.shape, np.zeros((len(theta), 1))
+    (size, width), shifts = sides(theta), np.zeros((len(theta), 1))
     by_row = given(l1, (size, 1)), given(l2, (size, 1)), given(can_shift, (size, 1), FLAG)
     call("best_shifts", size, width, given(theta, theta.shape), *by_row, shifts)
     return shifts
@@ -51,7 +51,7 @@ def penalty_gap(
     theta: Array, gradient: Array, slack: Array, l1: Array, l2: Array, within_l1: bool
 ) -> list[float]:
     """Return the factor that makes the gradient dual feasible, and the penalty's gap."""
-    size, width = shape = theta.shape
+    size, width = shape = sides(theta)
     point, results = (given(theta, shape), given(gradient, shape)), np.zeros(2)
     by_row = given(slack, (size, 1)), given(l1, (size, 1)), given(l2, (size, 1))
     call("penalty_gap", size, width, *point, *by_row, within_l1, results)
@@ -64,16 +64,15 @@ def likeliest_twins(columns: SparsePart, glimpse: SparsePart, norms: Array, leas
     if (glimpse.n_columns, glimpse.n_lines) != (count, columns.n_columns):
         raise InputError("A glimpse must have the rows and columns of its matrix.")
     partners = np.empty(count, INDEX)
-    call("likeliest_twins", columns, glimpse, given(norms, (count,)), least, partners)
+    call("likeliest_twins", columns, glimpse, given(norms, (count,)), float(least), partners)
     return partners
 
 
 def column_products(columns: SparsePart, pairs: Array) -> tuple[Array, Array, Array]:
     """Return the products of (2, m) pairs of columns, cell by cell, as the arrays of CSR."""
-    n_pairs = pairs.shape[1]
-    rarer, commoner = pairs = given(pairs, (2, n_pairs), INDEX)
-    if ((pairs < 0) | (pairs >= columns.n_lines)).any():
-        raise InputError("A pair names a column that the matrix lacks.")
+    n_pairs = sides(pairs)[1]
+    fault = "A pair names a column that the matrix lacks."
+    rarer, commoner = places(pairs, (2, n_pairs), columns.n_lines, fault)
     most = columns.lengths()[rarer].sum()
     products, rows, starts = np.empty(most), np.empty(most, INDEX), np.zeros(n_pairs + 1, INDEX)
     call("column_products", columns, n_pairs, rarer, commoner, products, rows, starts)
