@@ -181,12 +181,12 @@ def regroup(blocks: Sequence[Block]) -> list[Block]:
 
 def groups(items: Iterable[Item], size: Callable[[Item], int], least: int) -> Iterator[list[Item]]:
     """Yield runs of items, each as soon as their sizes add up to the least."""
-    group: list[Item] = []
+    group, total = list[Item](), 0
     for item in items:
         group.append(item)
-        if sum(map(size, group)) >= least:
+        if (total := total + size(item)) >= least:
             yield group
-            group = []
+            group, total = [], 0
     if group:
         yield group
 

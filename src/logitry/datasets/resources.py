@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from itertools import islice
+from math import inf
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, TypeVar
@@ -103,17 +104,17 @@ ONE_THREAD = Resources()
 
 def parse_size(size: Any) -> int:
     """Return the bytes in a number, or in text such as "500MB" or "2 GiB"."""
-    count = size if isinstance(size, Real) and not isinstance(size, bool) else 0
+    count: Any = size if isinstance(size, Real) and not isinstance(size, bool) else 0
     if isinstance(size, str) and (match := _SIZE.fullmatch(size)):
         number, prefix, binary = match.groups()
         power = " kmgt".index((prefix or " ").lower())
         count = float(number) * (1024 if binary else 1000) ** power
-    if not _SMALLEST_LIMIT <= float(count) < float("inf"):
+    if not _SMALLEST_LIMIT <= count < inf:
         raise InputError(
             f"The memory limit must be a size with its unit, such as '500MB' or '2GiB', or a "
             f"number of bytes from {_SMALLEST_LIMIT:,} up, not {size!r}."
         )
-    return int(float(count))
+    return int(count)
 
 
 def free_memory() -> int:
