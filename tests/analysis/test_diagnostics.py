@@ -91,6 +91,34 @@ def test_cooks_distance_is_one_newton_step_without_the_row(n_classes):
     assert_allclose(found["probability"], P[:, 1] if n_classes == 2 else P[data.index, data.y])
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_row_that_is_all_but_ruled_out_has_a_distance(n_classes):
+    data = make(n_classes)
+    data.loc[0, ["y", "shift"]] = 0, 1500
+    model = logitry.fit(data, "y ~ x + z", offset="shift")
+    p, x = model.predict_proba(data[:1])[0, 1:], [1, data.x[0], data.z[0]]
+    score, covariance = np.kron(p, x), model.covariance()
+    step = np.linalg.solve(
+        np.linalg.inv(covariance) - np.kron(np.diag(p) - np.outer(p, p), np.outer(x, x)), score
+    )
+    found = model.diagnostics(data)
+    assert abs(found["pearson"][0]) == np.inf
+    assert found["cooks_distance"][0] == approx(
+        step @ np.linalg.solve(covariance, step) / len(step)
+    )
+
+
+def test_enormous_numbers_are_infinite_or_refused_without_numpy_s_warnings():
+    data = make(3)
+    model = logitry.fit(data, "y ~ x + z")
+    vast = replace(model, coef=np.sign(model.coef) * 9e306)
+    assert vast.coefficients()["p_value"][1] == 0
+    assert set(vast.odds_ratios(per={"x": 100})["odds_ratio"]) <= {0, np.inf}
+    assert {row[1][0] for row in logitry.table(vast).rows[:2]} <= {"0", "∞"}
+    with pytest.raises(InputError, match="overflows in row 2"):
+        vast.probability_intervals({"x": [0, 100], "z": 0})
+
+
 def test_hosmer_lemeshow_of_several_classes():
     data = make(3, 400)
     model = logitry.fit(data, "y ~ x + z", weights="w")

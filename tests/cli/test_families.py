@@ -42,6 +42,14 @@ def test_an_ordinal_model_from_the_fit_to_the_report(run):
     assert "None" not in page
 
 
+def test_the_terms_of_an_ordinal_model_go_without_a_class(run):
+    sums = "--contrast 'Infl[Medium] - Infl[Low]' --contrast 'Medium|High - Low|Medium'"
+    found = json.loads(run(f"{ORDINAL} {ORDER} {sums} --covariance --json").stdout)
+    assert [row["estimate"] for row in found["contrast"]] == approx([0.56639, 1.18684], abs=1e-4)
+    terms = [row["term"] for row in found["coefficients"]]
+    assert list(found["covariance"][0]) == ["term", *terms]
+
+
 def test_a_conditional_model_from_the_fit_to_the_report(run):
     assert "7.2854" in run(f"{MATCHED} -o model.json --folds 3").stdout
     scored = pl.read_csv(io.StringIO(run("predict model.json infert.csv --keep stratum").stdout))

@@ -8,6 +8,7 @@ import polars as pl
 from numpy.testing import assert_allclose
 
 import logitry
+from logitry.cli.page.charts import ticks
 from logitry.cli.page.effects import _path
 
 
@@ -80,3 +81,8 @@ def test_an_effect_that_is_nowhere_estimable_gets_no_empty_chart(run):
 def test_a_line_breaks_where_it_has_no_value():
     heights = np.array([[10], [20], [np.nan], [40]])
     assert _path(np.arange(4), heights) == "M0,90.00 1,80.00M3,60.00"
+
+
+def test_long_numbers_get_fewer_ticks():
+    assert [text for _, text in ticks(0, 12, 6)] == ["0", "2", "4", "6", "8", "10", "12"]
+    assert [text for _, text in ticks(0, 120_000, 6)] == ["0", "50000", "100000"]

@@ -109,15 +109,17 @@ def test_the_seed_of_a_test_leaves_the_model_alone_unless_its_folds_are_given(ru
         line = f"fit penguins.csv -f 'sex ~ bill_depth_mm + year' --alpha cv --json {flags}"
         return json.loads(run(line).stdout)["alpha"]
 
-    assert alpha("--holdout 0.5 --seed 3") == alpha("") != alpha("--seed 3")
-    assert alpha("--holdout 0.5 --seed 3 --cv 10") == alpha("--seed 3")
+    dealt_anew = alpha("--seed 3")
+    assert alpha("--holdout 0.5 --seed 3") == alpha("") != dealt_anew
+    assert alpha("--holdout 0.5 --seed 3 --cv 10") == dealt_anew
 
 
 @pytest.mark.parametrize(
     ("line", "status", "message"),
     [
         ("summary model.json --at year 2007", 2, "--at is for --margins or --marginal-effects"),
-        ("summary model.json --margins", 2, "needs the training data"),
+        ("summary model.json --margins", 2, "needs rows"),
+        ("evaluate model.json penguins.csv --cost male female 4 --cost male female 1", 2, "twice"),
         ("summary model.json penguins.csv --vif", 2, "Data is read only for"),
         ("summary model.json --vif --wald-tests --format csv", 2, "one table"),
         ("summary model.json --odds-ratios --per a 1 --per a 2", 2, "'a' twice"),

@@ -231,3 +231,14 @@ def test_separable_means_that_the_two_hulls_do_not_meet():
 def test_refusals(call, words):
     with pytest.raises(InputError, match=words):
         call(random_model(0)[0])
+
+
+def test_a_stream_gives_what_its_table_does():
+    pa = pytest.importorskip("pyarrow")
+    rows = pa.table({"a": [0.0, 1, 2, 3, 4, 5], "b": [1.0, 0, 2, 1, 0, 3]})
+    model = Model.from_coefficients({"a": 3, "b": 4}, -10)
+    assert_allclose(geometry.signed_distance(model, rows[:2].to_reader()), [[-1.2], [-1.4]])
+    assert_allclose(geometry.nearest(model, rows[:1].to_reader(), 1), [0.72, 1.96])
+    estimator = logitry.LogisticRegression().fit(rows.to_pandas(), [0, 1, 0, 1, 1, 0])
+    ranked = geometry.ranking(estimator, rows.to_reader())
+    assert_array_equal(ranked[:, 0], estimator.predict(rows.to_pandas()))

@@ -11,7 +11,7 @@ from pytest import approx
 from scipy.optimize import minimize
 
 import logitry
-from logitry.analysis.tables import profile_of, training_objective
+from logitry.analysis.likelihood import profile_of, training_objective
 from logitry.data.source import Located
 
 HALF_CHI_SQUARE = 3.841458820694124 / 2

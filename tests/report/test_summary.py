@@ -10,7 +10,7 @@ from inference import plain
 from numpy.random import default_rng
 
 import logitry
-from logitry.report.summary import render_table
+from logitry.report.document import render_table
 
 TABLE = {"dose": ["low", "low", "top", "top"], "ill": ["no", "yes"] * 2, "n": [40, 9, 22, 31]}
 

@@ -141,6 +141,17 @@ def test_digits(ratio, shown):
     assert table(Model.from_coefficients({"x": np.log(ratio - 1e-9)}, 0)).rows == (("x", shown),)
 
 
+def test_rounding_error_in_a_coefficient_gets_no_digits():
+    assert table(Model.from_coefficients({"x": -9e-16}, 0)).rows == (("x", "1.00"),)
+
+
+def test_a_softmax_without_a_reference_claims_none():
+    """A lasso's coefficients do not add up to zero over the classes, nor do given ones."""
+    result = table(Model.from_coefficients([[0], [0], [np.log(8)]], [0, 0, 0]))
+    assert result.rows == (("x0", "1.00", "1.00", "8.00"),)
+    assert "up to a factor that all share" in result.title
+
+
 def test_a_frame_is_set_whole():
     frame = pl.DataFrame({"my_id": range(700), "long": "w" * 90, "kg": 1.5, "p_value": 1e-9})
     result = table(frame.with_columns(none=None, bad=float("nan")), {"my_id[699]": "last"})
@@ -201,6 +212,8 @@ def test_labels_may_cover_more_than_the_model_but_a_slip_is_pointed_out():
     assert "Dose" in cells(table(model, {"dose": "Dose", "sex": "Sex", "sex[f]": "Female"}))
     with pytest.warns(DataWarning, match=r"Did you mean 'dose\[top\]'"):
         table(model, {"dose": "Dose", "dose[tip]": "High"})
+    with pytest.warns(DataWarning, match="Did you mean 'dose'"):
+        table(model, {"C(dose)": "Dose", "ill": "Illness"})
     with pytest.warns(DataWarning, match="No label was used"):
         table(model, {"age": "Age"})
 

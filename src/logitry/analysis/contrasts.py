@@ -57,16 +57,23 @@ def covariance(model: Fitted) -> Array:
 def odds_ratios(model: Fitted, per: Mapping[str, float] | None, level: float) -> pl.DataFrame:
     terms, classes = places_of(model)
     places = terms[terms > 0], classes[terms > 0]
-    (estimates, errors), steps = estimates_of(model), units(model, per)[places[0]]
-    found = wald(steps * estimates[places], np.abs(steps) * errors[places], level, model._df)
+    estimates, errors = (each[places] for each in per_step(model, per))
+    found = wald(estimates, errors, level, model._df)
     with np.errstate(over="ignore"):
         ratio, low, high = (np.exp(found[name]) for name in ("estimate", "ci_low", "ci_high"))
     columns = {"odds_ratio": ratio, "ci_low": low, "ci_high": high, "p_value": found["p_value"]}
     return frame(labels_of(model, places), **columns)
 
 
+def per_step(model: Fitted, per: Mapping[str, float] | None) -> tuple[Array, Array]:
+    """Return the estimates and their errors, when some numbers move by a step other than one."""
+    (estimates, errors), steps = estimates_of(model), units(model, per)[:, None]
+    with np.errstate(over="ignore"):
+        return steps * estimates, np.abs(steps) * errors
+
+
 def units(model: Fitted, per: Mapping[str, float] | None) -> Array:
-    """Return (1 + p,): what multiplies each coefficient when some numbers move by more than one."""
+    """Return (1 + p,): what those steps multiply each coefficient by."""
     design, steps = model.schema.design, np.ones(len(model._parameters))
     if per is None:
         return steps

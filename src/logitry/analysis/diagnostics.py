@@ -13,7 +13,8 @@ import numpy as np
 import polars as pl
 import scipy
 
-from logitry.analysis.tables import frame, objective_of, require_errors
+from logitry.analysis.likelihood import objective_of
+from logitry.analysis.tables import activations_in, frame, require_errors
 from logitry.data.source import Located, Source
 from logitry.data.tables.table import Table
 from logitry.errors import (
@@ -26,7 +27,6 @@ from logitry.errors import (
     warn,
 )
 from logitry.fitted.fitted import Fitted
-from logitry.fitted.prediction import overflow_in, refuse_overflow
 from logitry.fitted.rows import open_rows, open_training_rows
 from logitry.inference import Inference
 from logitry.inference.collinearity import Basis
@@ -62,9 +62,7 @@ class Cases(NamedTuple):
         X, shares = schema.design.matrix(rows), schema.observed(rows)
         if shares.ndim == 1:
             shares = (shares[:, None] == np.arange(len(schema.classes))).astype(float)
-        with np.errstate(over="ignore", invalid="ignore"):
-            activations = X.mapped(model._parameters) + (0 if offset is None else offset)
-        refuse_overflow(activations, partial(overflow_in, rows))
+        activations = activations_in(rows, X, model._parameters, offset)
         places = np.searchsorted(table.positions, rows.positions)
         weights = np.ones(len(places)) if weights is None else weights
         return cls(places, X, weights, shares, schema.family.log_probabilities(activations))
@@ -79,8 +77,8 @@ class Cases(NamedTuple):
         """(observed - expected) / √expected for each class, which holds at any probability."""
         with np.errstate(over="ignore"):
             inverse_roots = np.exp(np.where(self.shares > 0, -self.log_proba / 2, 0))
-        gaps = self.shares * inverse_roots - np.exp(self.log_proba / 2)
-        return np.sqrt(self.weights)[:, None] * gaps
+            gaps = self.shares * inverse_roots - np.exp(self.log_proba / 2)
+            return np.sqrt(self.weights)[:, None] * gaps
 
 
 def diagnostics(model: Fitted, data: Located) -> pl.DataFrame:
@@ -139,7 +137,8 @@ def _of_table(model: Fitted, factor: Array | None, table: Table) -> list[tuple[i
     if factor is not None and (inference := model.inference):
         for tile in tiles(len(own), len(model.classes) * (factor.shape[2] + len(model.classes))):
             spread = cases.X.rows(tile).mapped(factor)
-            values[tile, 3:] = _influence(spread, chances[tile], cases.weights[tile], pearson[tile])
+            parts = (each[tile] for each in (cases.shares, chances, cases.weights))
+            values[tile, 3:] = _influence(spread, *parts)
         values[:, 4] /= inference.n_parameters or np.nan
         if inference.separation:
             directions = np.tile(np.eye(model.schema.width), (len(own), 1, 1))
@@ -148,25 +147,29 @@ def _of_table(model: Fitted, factor: Array | None, table: Table) -> list[tuple[i
     return [(table.n_rows, cases.places, values)]
 
 
-def _influence(spread: Array, chances: Array, weights: Array, pearson: Array) -> Array:
+def _influence(spread: Array, shares: Array, chances: Array, weights: Array) -> Array:
     """Return the leverage, and the squared Newton step that would leave the row out.
 
-    `spread` is a factor of the covariance of each row's activations. The row's block of the hat
-    matrix has eigenvalues h, and with e its Pearson residuals along those, the step is
-    Σ e² h / (1 - h)².
+    `spread` is a factor of the covariance of each row's activations. In its coordinates, the row
+    has the score u and the information RᵀR, so the step is (I - RᵀR)⁻¹ u. The eigenvalues h of RRᵀ,
+    the row's block of the hat matrix, give that in closed form. Pearson residuals would too, but
+    they overflow in a row that the model all but rules out.
     """
     if spread.shape[1] == 1:
-        hats = (weights * chances.prod(axis=1))[:, None] * (spread**2).sum(axis=2)
-        with np.errstate(over="ignore"):
-            squares = (pearson**2).sum(axis=1, keepdims=True)
+        squares = (spread**2).sum(axis=2)
+        hats = (weights * chances.prod(axis=1))[:, None] * squares
+        residuals = weights * (shares[:, 1] * chances[:, 0] - shares[:, 0] * chances[:, 1])
+        scores = residuals**2 * squares[:, 0]
+        along = scores[:, None] * hats
     else:
         centred = spread - chances[:, None] @ spread
-        roots = np.sqrt(weights[:, None] * chances)[..., None] * centred
-        hats, axes = np.linalg.eigh(roots @ roots.transpose(0, 2, 1))
-        squares = (pearson[:, None] @ axes)[:, 0] ** 2
+        R = np.sqrt(weights[:, None] * chances)[..., None] * centred
+        hats, axes = np.linalg.eigh(R @ R.transpose(0, 2, 1))
+        u = (weights[:, None] * shares)[:, None] @ centred
+        scores, along = (u**2).sum(axis=(1, 2)), (u @ R.transpose(0, 2, 1) @ axes)[:, 0] ** 2
     hats = hats.clip(0, 1)
     room = np.where(hats < 1 - _ALONE, 1 - hats, np.nan)
-    return np.column_stack([hats.sum(axis=1), (squares * hats / room**2).sum(axis=1)])
+    return np.column_stack([hats.sum(axis=1), scores + (along * (1 + room) / room**2).sum(axis=1)])
 
 
 def _explain_gaps(model: Fitted, factor: Array | None, values: Array) -> None:

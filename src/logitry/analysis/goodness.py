@@ -12,13 +12,8 @@ import polars as pl
 
 from logitry.analysis.brant import brant
 from logitry.analysis.diagnostics import Cases
-from logitry.analysis.tables import (
-    AT_LIMIT,
-    chi_square_tests,
-    inference_of,
-    objective_of,
-    profile_of,
-)
+from logitry.analysis.likelihood import objective_of, profile_of
+from logitry.analysis.tables import AT_LIMIT, chi_square_tests, inference_of
 from logitry.data.encoding.bases import Distribution
 from logitry.data.source import Located, Source
 from logitry.data.tables.table import Table
@@ -101,9 +96,9 @@ def _hosmer_lemeshow(
         return 0, 0  # Each kind of row has a parameter of its own, so nothing can fit badly.
     edges = risks.edges(_GROUPS)
     observed, expected = source.reduce(partial(_by_group, model, edges))
-    with np.errstate(divide="ignore", invalid="ignore"):
+    with np.errstate(all="ignore"):
         parts = np.where(observed == expected, 0, (observed - expected) ** 2 / expected)
-    return float(parts.sum()), (len(edges) - 1) * n_others
+        return float(parts.sum()), (len(edges) - 1) * n_others
 
 
 def _has_trials(model: Fitted, n_groups: int) -> bool:

@@ -1,4 +1,4 @@
-"""Average predicted probabilities, and the average effects on them, with delta-method errors.
+"""Predicted probabilities, their averages and the average effects, with delta-method errors.
 
 Graubard and Korn (1999), Predictive margins with survey data. The rows are taken as fixed.
 """
@@ -8,30 +8,39 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import scipy
 
 from logitry.analysis.effects import Effects, predicted
 from logitry.analysis.grid import Grid, Weighted
 from logitry.analysis.reference import quantile
 from logitry.analysis.sweep import Sweep
 from logitry.analysis.tables import (
-    NO_BASELINE,
+    activations_in,
     estimates_of,
     frame,
     reported_classes,
+    require_errors,
     wald,
-    within_unit_interval,
 )
+from logitry.data.encoding.schema import Schema
 from logitry.data.source import Located
+from logitry.data.tables.table import Table
 from logitry.errors import CollinearityWarning, InputError, SeparationWarning, warn
 from logitry.families import Predicting
 from logitry.fitted.estimable import undetermined
 from logitry.fitted.fitted import Fitted
-from logitry.inference import Redundancy
+from logitry.fitted.rows import open_rows
+from logitry.inference import Inference, Redundancy
 from logitry.inference.delta import Gradients
+from logitry.inference.rows import tiles
 from logitry.matrices import Array
 
 # Under separation, a mean probability this close to 0 or 1 is on its way there.
 CERTAIN = 1e-7
+NO_BASELINE = (
+    "which estimates no baseline for a set, and so no risk for a row by itself. Use odds_ratios or "
+    "contrast, or predict_proba on whole sets."
+)
 
 
 def margins(model: Fitted, data: Located, at: Any, by: Any, level: float) -> pl.DataFrame:
@@ -64,7 +73,7 @@ def margins(model: Fitted, data: Located, at: Any, by: Any, level: float) -> pl.
             SeparationWarning,
         )
     with np.errstate(divide="ignore", invalid="ignore"):
-        ends = within_unit_interval(np.log(own / rest).ravel(), z * (errors / own / rest).ravel())
+        ends = _within_unit_interval(np.log(own / rest).ravel(), z * (errors / own / rest).ravel())
     labels = {"class": reported_classes(model) * len(own)}
     return cells.label(frame(labels, probability=own.ravel(), std_error=errors.ravel(), **ends))
 
@@ -156,3 +165,45 @@ def _effects(
     is_held = ~moves(own_errors > 0) & bool(model.at_limit)  # By limits, and not by the data.
     errors[is_infinite | is_certain | is_held] = np.nan
     return np.where(is_unknown, np.nan, [estimates, errors])
+
+
+def probability_intervals(model: Fitted, data: Located, level: float) -> pl.DataFrame:
+    """Wald intervals for each class's log-odds against the rest, mapped back to probabilities."""
+    z = quantile(level, model._df)
+    model._refuse_family("Intervals for probabilities", conditional=NO_BASELINE)
+    inference, _ = require_errors(model, "Intervals for probabilities")
+    odds = partial(_log_odds, model.schema, model._parameters, inference)
+    found = np.asarray(open_rows(model.schema, data, labelled=False).map(odds))
+    classes = reported_classes(model)
+    center, errors = found.reshape(-1, 2).T
+    return frame(
+        {},
+        row=np.arange(len(found)).repeat(len(classes)),
+        **{"class": pl.Series(classes).gather(np.tile(np.arange(len(classes)), len(found)))},
+        probability=scipy.special.expit(center),
+        **_within_unit_interval(center, z * errors),
+    )
+
+
+def _log_odds(schema: Schema, parameters: Array, inference: Inference, table: Table) -> Array:
+    """Return (n, m, 2): each reported class's log-odds and its standard error."""
+    complete, n_reported = schema.complete(table), len(schema.family.reported)
+    result = np.full((table.n_rows, n_reported, 2), np.nan)
+    places = np.arange(table.n_rows) if complete is None else np.flatnonzero(complete)
+    table = table.take(complete)
+    X = schema.design.matrix(table)
+    activations = activations_in(table, X, parameters, schema.offsets(table))
+    for tile in tiles(len(places), parameters.size * n_reported):
+        centers, slopes = schema.family.log_odds(activations[tile])
+        gradients = Gradients(slopes, X.rows(tile))
+        errors = gradients.standard_errors(inference)
+        if inference.separation is not None:
+            errors[gradients.moved_by(inference.separation.drift)] = np.nan
+        result[places[tile]] = np.stack([centers, errors], axis=2)
+    result[places[undetermined(inference.redundant, X)]] = np.nan
+    return result
+
+
+def _within_unit_interval(log_odds: Array, margins: Array) -> dict[str, Array]:
+    low, high = scipy.special.expit([log_odds - margins, log_odds + margins])
+    return {"ci_low": low, "ci_high": high}

@@ -61,10 +61,8 @@ def report(
     model, files = options.open_model(model_path), options.open_files(sources, given)
     options.check_output(output, files, model_path)
     options.refuse_table_name(output, "an HTML page")
-    page = render(model, files, options.check_level(level, model), **decision).encode(
-        errors="replace"
-    )
+    page = render(model, files, options.check_level(level, model), **decision)
     with console.writing(output) as file:
-        file.write(page)
+        file.write(page.encode(errors="replace"))
     if output != "-":
         console.tell(f"Wrote the report to {output}.")

@@ -15,6 +15,7 @@ import click
 
 from logitry.cli import console, fit_options, options
 from logitry.cli.summary import Presentation, presenting
+from logitry.cli.tables import as_flag
 from logitry.errors import InputError
 
 if TYPE_CHECKING:
@@ -142,9 +143,7 @@ def _keywords(given: dict[str, Any], files: "Files") -> dict[str, Any]:
         keywords["class_weight"] = _class_weights(keywords["class_weight"])
     for name in ("penalty_factor", "limits", "monotone", "class_weight"):
         if isinstance(pairs := keywords.get(name), tuple | list):
-            keywords[name] = dict(pairs)
-            if len(keywords[name]) < len(pairs):
-                raise click.UsageError(f"--{name.replace('_', '-')} gives one name twice.")
+            keywords[name] = options.as_dict(as_flag(name), pairs)
     if "start" in keywords:
         from logitry.model import load
 

@@ -160,14 +160,14 @@ deciding = group(
 )
 
 
-def as_lists(pairs: Iterable[tuple[str, Any]]) -> dict[str, list[Any]]:
-    lists: dict[str, list[Any]] = {}
+def as_lists(pairs: Iterable[tuple[Any, Any]]) -> dict[Any, list[Any]]:
+    lists: dict[Any, list[Any]] = {}
     for name, value in pairs:
         lists.setdefault(name, []).append(value)
     return lists
 
 
-def as_dict(subject: str, pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+def as_dict(subject: str, pairs: Iterable[tuple[Any, Any]]) -> dict[Any, Any]:
     """A plain dict would keep only the last value of a name, in silence."""
     lists = as_lists(pairs)
     if repeated := [name for name, values in lists.items() if len(values) > 1]:
@@ -177,7 +177,7 @@ def as_dict(subject: str, pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 def decision(options: dict[str, Any]) -> dict[str, Any]:
     """Take the deciding options out of a command's, as keywords for the model's methods."""
-    costs = {(actual, predicted): cost for actual, predicted, cost in options.pop("cost")}
+    costs = as_dict("--cost", ((each[:2], each[2]) for each in dict.fromkeys(options.pop("cost"))))
     threshold = options.pop("threshold")
     if costs and threshold is not None:
         raise click.UsageError("Give --threshold or --cost, not both.")

@@ -129,9 +129,8 @@ def _predictions(
         incomplete = np.isnan(log_proba[:, 0])
         winners = rule.decide(log_proba)
         if rivals and threshold is None and costs is None:
-            winners = (
-                np.equal(predicted(Decision(np.arange(2), schema.family, None), table=table), 1) * 1
-            )
+            is_top = predicted(Decision(np.arange(2), schema.family, None), table=table) == 1
+            winners = is_top.astype(int)
         decided = pl.Series(winners).set(pl.Series(incomplete), None)
         columns = [
             *(_as_kept(chunk[name]) for name in keep),

@@ -52,7 +52,7 @@ class Style:
             )
 
     def table(self, table: "pl.DataFrame") -> str:
-        from logitry.report.summary import render_table
+        from logitry.report.document import render_table
 
         return render_table(table, self.name)
 

@@ -129,7 +129,7 @@ def summary(model_path: str, sources: Sequence[str], **given: Any) -> None:
     readers = presentation.tables.needing_rows
     if readers and not sources:
         flag = tables.as_flag(readers[0])
-        raise click.UsageError(f"{flag} needs the training data: name its file after MODEL.")
+        raise click.UsageError(f"{flag} needs rows, such as the training data. Name a FILE too.")
     if (sources or reads) and not readers:
         flags = (tables.as_flag(name) for name, kind in tables.KINDS.items() if kind.needs_rows)
         raise click.UsageError(f"Data is read only for one of {', '.join(flags)}.")

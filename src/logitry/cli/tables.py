@@ -108,6 +108,8 @@ class Tables:
         return [name for name in self.names if KINDS[name].needs_rows]
 
     def title(self, name: str) -> str:
+        if name == "odds_ratios" and (steps := self.settings.get("per")):
+            return "Odds ratios, per " + " and ".join(f"{v:,.10g} of {k}" for k, v in steps.items())
         is_ratio = name == "marginal_effects" and self.settings.get("scale") == "ratio"
         return "Risk ratios" if is_ratio else KINDS[name].title
 
@@ -135,16 +137,16 @@ def as_flag(name: str) -> str:
 
 
 def read_sum(text: str, model: "Model") -> dict[Any, float]:
-    """Read `2 * a - b`, or `CLASS: a - CLASS: a` if there are more than two classes.
+    """Read `2 * a - b`, or `CLASS: a - CLASS: a` if each class has coefficients of its own.
 
     A name may hold any sign, so the model's own are tried first. Any other is left for
     `Model.contrast` to refuse.
     """
-    is_multiple = len(model.classes) > 2
+    is_multiple, terms = model.schema.family.width > 1, [*model._intercept_names, *model.terms]
     classes = _any_of([*map(str, model.classes)] * is_multiple, text)
     part = re.compile(
         rf"(?:\A|\s*([-+]))\s*(?:({_WEIGHT})\s*\*\s*)??(?:({classes}):\s*)?"
-        rf"({_any_of(model.terms, text)}|[^-+*\s][^*]*?)\s*(?=[-+]|\Z)"
+        rf"({_any_of(terms, text)}|[^-+*\s][^*]*?)\s*(?=[-+]|\Z)"
     )
     weights: dict[Any, float] = {}
     place = 0
@@ -175,7 +177,7 @@ def _covariance(model: "Model") -> "pl.DataFrame":
     import polars as pl
 
     values, rows = model.covariance(), model.coefficients()["class", "term"].rows()
-    names = [term if len(model.classes) == 2 else f"{label}: {term}" for label, term in rows]
+    names = [f"{label}: " * (model.schema.family.width > 1) + term for label, term in rows]
     first = "term"
     while first in names:
         first += "_"

@@ -9,7 +9,7 @@ from logitry.data.encoding.design import Design, PlainDesign
 from logitry.data.examples import features, numbers
 from logitry.data.source import column_names, locate
 from logitry.data.tables.columns import as_label
-from logitry.data.tables.frames import is_one_row
+from logitry.data.tables.frames import Frame, is_one_row
 from logitry.errors import InputError, listing, suggestion
 from logitry.fitted.prediction import Decision
 from logitry.matrices import Array
@@ -68,7 +68,8 @@ class Classifier:
         """Return (n, m), or (m,) for a single point. A table is encoded; an array holds terms."""
         if self.is_named_point(X):
             return self.activations(X.to_frame().T.infer_objects())[0]
-        if column_names(locate(X)) is not None:
+        if column_names(table := locate(X)) is not None:
+            X = table.data if isinstance(table, Frame) else X  # A stream has now been read.
             names = ("activations", "_activations", "decision_function")
             method = next(getattr(self.fitted, n) for n in names if hasattr(self.fitted, n))
             return np.asarray(method(X)).reshape(-1, self.parameters.shape[1])

@@ -85,8 +85,8 @@ def _point(classifier: Classifier, x: Any) -> Array:
             "offset into the intercept with Model.from_coefficients, and pass that model."
         )
     x = dict(x) if classifier.is_named_point(x) else x
-    if column_names(locate(x)) is not None:
-        x = classifier.design.matrix(as_table(x, list(classifier.design.inputs))).to_dense()
+    if column_names(table := locate(x)) is not None:
+        x = classifier.design.matrix(as_table(table, list(classifier.design.inputs))).to_dense()
     point, size = numbers("x", x), classifier.design.n_columns
     if point.size != size or point.shape[:-1] not in ((), (1,)) or not np.isfinite(point).all():
         raise InputError(

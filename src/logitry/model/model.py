@@ -1,6 +1,6 @@
 """`Model`: a thin face over what is fitted, analysed and reported.
 
-Tables load Polars, and files msgspec, so those are imported only when they are asked for.
+Tables load Polars and model files load msgspec, so those are imported only on demand.
 """
 
 from __future__ import annotations
@@ -188,13 +188,13 @@ class Model(Fitted):
         self, data: Any, level: float = 0.95, **read_options: Any
     ) -> pl.DataFrame:
         """Profile-likelihood intervals. `data` must be the training rows."""
-        from logitry.analysis.tables import profile_intervals
+        from logitry.analysis.likelihood import profile_intervals
 
         return profile_intervals(self, located(data, read_options), level)
 
     def lr_tests(self, data: Any, **read_options: Any) -> pl.DataFrame:
         """A likelihood-ratio test of each variable. `data` must be the training rows."""
-        from logitry.analysis.tables import lr_tests
+        from logitry.analysis.likelihood import lr_tests
 
         return lr_tests(self, located(data, read_options))
 
@@ -237,7 +237,7 @@ class Model(Fitted):
         self, data: Any, level: float = 0.95, **read_options: Any
     ) -> pl.DataFrame:
         """Predicted probabilities with confidence intervals."""
-        from logitry.analysis.tables import probability_intervals
+        from logitry.analysis.margins import probability_intervals
 
         return probability_intervals(self, located(data, read_options), level)
 

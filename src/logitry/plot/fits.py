@@ -12,7 +12,9 @@ def model_of(fitted: Any) -> Model:
     if not isinstance(model := fitted_in(fitted), Model):
         raise InputError(
             f"This needs a Model or a fitted estimator that has one as model_, not this "
-            f"{type(fitted).__name__}. A reduction has several: pass one of them."
+            f"{type(fitted).__name__}."
+            + " A reduction has several: pass one of them."
+            * hasattr(fitted, "coef_")
         )
     return model
 

@@ -1,11 +1,11 @@
 """Pictures of how well probabilities rank and calibrate."""
 
 from collections.abc import Iterator, Mapping
-from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from logitry.analysis.reference import quantile
 from logitry.errors import InputError, listing
 from logitry.plot import style
 from logitry.plot.fits import model_of
@@ -118,6 +118,6 @@ def _square(ax: Axes | None, top: float) -> Axes:
 
 def _wilson(level: float, shares: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Wilson's (1927) interval for a proportion."""
-    pull = NormalDist().inv_cdf((1 - level) / 2) ** 2 / sizes
+    pull = quantile(level) ** 2 / sizes
     margin = np.sqrt(pull * shares * (1 - shares) + pull**2 / 4)
     return (shares + pull / 2 + np.array([-margin, margin])) / (1 + pull)

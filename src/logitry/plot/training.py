@@ -10,7 +10,7 @@ from logitry.errors import InputError
 from logitry.matrices import Array
 from logitry.plot import style
 from logitry.plot.planes import Limits, checked_limits, held_note, weight_axes
-from logitry.plot.style import GREY, INK, Axes
+from logitry.plot.style import INK, Axes
 from logitry.solvers import Report
 
 CELLS = 50
@@ -74,7 +74,7 @@ def solver_paths(
         ax.plot(*run.path[0, chosen], "o", color=INK, markerfacecolor="white", zorder=3)
     ax.plot(*best[chosen], "*", color=INK, markersize=10, zorder=3)
     held = {name: float(best[i]) for i, name in enumerate(names) if i not in chosen}
-    ax.set_title(held_note(held), loc="left", fontsize="small", color=GREY)
+    ax.set_title(held_note(held), loc="left", **style.NOTE)
     ax.set(xlim=box[0], ylim=box[1], xlabel=names[chosen[0]], ylabel=names[chosen[1]])
     style.legend(ax)
     return ax

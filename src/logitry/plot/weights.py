@@ -62,7 +62,7 @@ def weight_space(
     note = held_note({names[i]: float(v[i]) for i in held})
     if not is_feasible:
         note = f"{note}: nothing here is feasible" if note else "Nothing here is feasible"
-    ax.set_title(note, loc="left", fontsize="small", color=style.GREY)
+    ax.set_title(note, loc="left", **style.NOTE)
     ax.set(xlim=box[0], ylim=box[1], xlabel=names[chosen[0]], ylabel=names[chosen[1]])
     ax.set_box_aspect(1)
     style.legend(ax, f"{MOST_LINES} of {len(A):,} lines" if len(A) > MOST_LINES else None)

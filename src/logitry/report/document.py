@@ -3,7 +3,10 @@
 import html
 from dataclasses import dataclass
 
+import polars as pl
+
 from logitry.report import layout
+from logitry.report.frames import grid_of
 from logitry.report.layout import Grid
 
 # LaTeX never breaks a table, and drops what runs off the page. This many rows leave room for notes.
@@ -44,7 +47,7 @@ class Summary:
     def to_latex(self) -> str:
         """A table environment for each page. It needs the booktabs and graphicx packages."""
         notes = (*(f"{label}: {text}." for label, text in self.facts), *self.notes)
-        title, pages = layout.latex(self.title), latex_pages(self._grid)
+        title, pages = layout.latex(self.title), _latex_pages(self._grid)
         first = rf"\caption{{{title}}}"
         later = rf"\addtocounter{{table}}{{-1}}\caption[]{{{title} (continued)}}"
         tables = [
@@ -77,7 +80,13 @@ class Summary:
         return self.to_html()
 
 
-def latex_pages(grid: Grid) -> list[str]:
+def _latex_pages(grid: Grid) -> list[str]:
     """Return a tabular for each page, shrunk if it is wider than the text."""
     fitted = r"\noindent\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
     return [f"{fitted}\n{page.latex()}}}" for page in grid.pages(_PAGE_ROWS)]
+
+
+def render_table(frame: pl.DataFrame, style: str) -> str:
+    """Set one of a model's result tables without title or notes: text, markdown, latex or html."""
+    grid = grid_of(frame, {})
+    return "\n\n".join(_latex_pages(grid)) if style == "latex" else getattr(grid, style)()

@@ -176,12 +176,13 @@ def short_ratios(logs: Sequence[float]) -> list[str]:
     That is with two decimals, and more where those would show only 1.00 or 0.00.
     """
     size = max((abs(log) for log in logs if not math.isnan(log)), default=0)
-    near_one = min(1 - math.floor(math.log10(size)), _MOST_DECIMALS) if 0 < size < 0.05 else 2
+    is_near = 10.0**-_MOST_DECIMALS < size < 0.05
+    near_one = min(1 - math.floor(math.log10(size)), _MOST_DECIMALS) if is_near else 2
 
     def short(log: float) -> str:
-        if math.isinf(log):
+        if abs(log) > 1e6:
             return "∞" if log > 0 else "0"
-        value = Decimal(min(max(log, -1e6), 1e6)).exp()  # A float would overflow at e⁷¹⁰.
+        value = Decimal(log).exp()  # A float would overflow at e⁷¹⁰.
         if not 1e-4 <= value < 1e5:
             return f"{value:.1e}"
         places = 1 - value.adjusted() if value < 0.05 else near_one if value < 100 else 0

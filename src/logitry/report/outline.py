@@ -106,7 +106,8 @@ def checked_labels(labels: Any, known: Collection[str]) -> dict[str, str]:
     factors = {name.partition("[")[0] for name in known if "[" in name}
     # The values of a number may have labels too, for the pictures that show them.
     for name in (name for name in unused if "[" not in name or name.partition("[")[0] in factors):
-        if near := get_close_matches(name.casefold(), map(str.casefold, bare), 1, _ALIKE):
+        spelled = re.sub(r"^C\((.*)\)", r"\1", name).casefold()  # A factor goes by its column.
+        if near := get_close_matches(spelled, map(str.casefold, bare), 1, _ALIKE):
             hint = suggestion(near[0], bare)
             warn(f"The label of {name!r} was not used: nothing has that name.{hint}", DataWarning)
             return labels
@@ -158,9 +159,10 @@ def event(model: Fitted, labels: Labels) -> str:
     first, last = (class_name(model, k, labels) for k in (0, -1))
     if model.schema.ordered and len(model.classes) > 2:
         classes = f"a higher class, from {first} to {last}"
+    elif len(model.classes) > 2 and model.inference is None:  # No class is the reference.
+        classes = "each class, up to a factor that all share"
     elif len(model.classes) > 2:
-        against = "the geometric mean of all" if model.inference is None else first
-        classes = f"each class against {against}"
+        classes = f"each class against {first}"
     elif outcome and (first, last) in _NO_AND_YES:
         return outcome
     else:

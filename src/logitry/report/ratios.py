@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from logitry.analysis.contrasts import units
-from logitry.analysis.tables import estimates_of, wald
+from logitry.analysis.contrasts import per_step
+from logitry.analysis.tables import wald
 from logitry.fitted.fitted import Fitted
 from logitry.matrices import Array
 from logitry.report import layout
@@ -17,9 +17,8 @@ def log_odds_ratios(model: Fitted, level: float, per: Steps | None) -> dict[int,
 
     NaN is no value. An estimate that could be infinite either way has only its two infinite ends.
     """
-    estimates, errors = (each[1:, model._slopes].T for each in estimates_of(model))
-    steps = units(model, per)[1:]
-    columns = wald((steps * estimates).ravel(), (abs(steps) * errors).ravel(), level, model._df)
+    estimates, errors = (each[1:, model._slopes].T for each in per_step(model, per))
+    columns = wald(estimates.ravel(), errors.ravel(), level, model._df)
     found = np.column_stack([columns[n] for n in ("ci_low", "estimate", "ci_high", "p_value")])
     found = found.reshape(*estimates.shape, 4)
     if model.inference and (separation := model.inference.separation):

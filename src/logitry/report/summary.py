@@ -13,7 +13,7 @@ from logitry.data.tables.table import OUTCOME
 from logitry.errors import counted, some
 from logitry.fitted.fitted import Fitted
 from logitry.inference import MAX_COEFFICIENTS, Inference, wording
-from logitry.report.document import Summary, latex_pages
+from logitry.report.document import Summary
 from logitry.report.frames import grid_of
 from logitry.report.outline import kind, without_odds_ratio
 
@@ -49,16 +49,11 @@ def summary(model: Fitted, level: float) -> Summary:
     names = {"ci_low": f"{100 * level:g}% low", "ci_high": f"{100 * level:g}% high"}
     grid = grid_of(table, names | ({"z": "t"} if model._df else {}))
     rows, n = list(grid.rows), grid.n_labels
-    for i, remark in _remarks(model).items():
-        rows[i] = (*rows[i][:n], remark, *[""] * (len(grid.header) - n - 1))
+    for i, remark in remarks(model).items():
+        if i < len(rows):
+            rows[i] = (*rows[i][:n], remark, *[""] * (len(grid.header) - n - 1))
     grid = replace(grid, rows=tuple(rows))
     return Summary(_title(model), tuple(_facts(model).items()), grid, tuple(notes))
-
-
-def render_table(frame: pl.DataFrame, style: str) -> str:
-    """Set one of a model's result tables without title or notes: text, markdown, latex or html."""
-    grid = grid_of(frame, {})
-    return "\n\n".join(latex_pages(grid)) if style == "latex" else getattr(grid, style)()
 
 
 def _odds_ratios(model: Fitted, columns: dict[str, pl.Series]) -> dict[str, pl.Series]:
@@ -70,15 +65,15 @@ def _odds_ratios(model: Fitted, columns: dict[str, pl.Series]) -> dict[str, pl.S
     return {name: pl.Series(name, values, nan_to_null=True) for name, values in pairs}
 
 
-def _remarks(model: Fitted) -> dict[int, str]:
-    """Words that stand in place of some rows' numbers."""
+def remarks(model: Fitted) -> dict[int, str]:
+    """Words that stand in place of the numbers in some rows of `coefficients`."""
     if (inference := model.inference) is None:
         return {}
     redundant, separation = {each.term for each in inference.redundant}, inference.separation
     places = zip(*places_of(model), strict=True)
     return {
         row: "not estimable" if j in redundant else "±inf"
-        for row, (j, k) in zip(range(MAX_ROWS), places, strict=False)
+        for row, (j, k) in enumerate(places)
         if j in redundant or (separation and separation.undetermined[j, k])
     }
 

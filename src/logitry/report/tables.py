@@ -171,8 +171,10 @@ def _model(given: Any) -> Fitted:
     if (model := fitted_in(given)) is None:
         is_pandas = type(given).__module__.startswith("pandas")
         raise InputError(
-            "table takes a Polars frame, a model, or a dict from headings to models, and this "
-            f"holds a {type(given).__name__}." + " Convert it with polars.from_pandas." * is_pandas
+            "table takes a Polars frame, a model, or a dict from headings to models, not this "
+            f"{'pandas ' * is_pandas}{type(given).__name__}."
+            + " Convert it with polars.from_pandas."
+            * is_pandas
         )
     return model
 

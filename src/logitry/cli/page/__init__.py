@@ -22,11 +22,11 @@ from logitry.plot.style import top_probability
 from logitry.report import layout, outline
 from logitry.report.document import Summary
 from logitry.report.evaluation import amount, headline_figures, is_of_training_rows
+from logitry.report.summary import remarks
 
 _MOST_NAMED = 30
 _MOST_TERMS = 200
 _MOST_CLASSES = 30
-_REMARKS = {"±inf": "0 or ∞", "not estimable": "not estimable"}
 
 
 def render(model: Model, files: Files, level: float, **decision: Any) -> str:
@@ -55,7 +55,7 @@ def render(model: Model, files: Files, level: float, **decision: Any) -> str:
         level=level,
         evaluation=evaluation,
         figures=headline_figures(evaluation),
-        forest=charts.forest(_terms_to_show(model, summary, coefficients)),
+        forest=charts.forest(_terms_to_show(model, coefficients)),
         most_terms=_MOST_TERMS,
         most_classes=_MOST_CLASSES,
         roc=charts.lines(evaluation.roc, "false_positive_rate", "true_positive_rate"),
@@ -86,12 +86,10 @@ def _facts(model: Model, summary: Summary) -> list[tuple[str, str]]:
     return [(name, value) for name, value in facts.items() if value]
 
 
-def _terms_to_show(model: Model, summary: Summary, coefficients: pl.DataFrame) -> pl.DataFrame:
+def _terms_to_show(model: Model, coefficients: pl.DataFrame) -> pl.DataFrame:
     """The terms in their own order; of very many, those with the largest estimates."""
-    # Where the summary has words in place of an estimate, so has the report.
-    cells = [row[2 if "Class" in summary.header else 1] for row in summary.rows]
-    shown = [_REMARKS.get(cell, "") for cell in cells]
-    shown += [""] * (len(coefficients) - len(shown))
+    words = remarks(model)
+    shown = [words.get(row, "").replace("±inf", "0 or ∞") for row in range(len(coefficients))]
     terms = coefficients.with_columns(remark=pl.Series(shown, dtype=pl.String))
     terms = terms.filter(~pl.col("term").is_in(outline.without_odds_ratio(model)))
     rank = pl.col("estimate").abs().fill_null(0).rank("ordinal", descending=True)

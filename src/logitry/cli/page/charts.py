@@ -13,6 +13,8 @@ COLOURS = PALETTE
 
 # One wild interval must not squeeze all the others into a dot.
 _MOST_DECADES = 4
+# The width of a digit, in a small chart.
+_CHARACTER = 3.1
 
 
 @dataclass(frozen=True)
@@ -57,9 +59,12 @@ def lines(
 
 
 def ticks(low: float, high: float, most: int = 7) -> list[tuple[float, str]]:
-    """A few round values between two ends, each with its position."""
+    """A few round values between two ends, each with its position. Long ones come in fewer."""
     rough = (high - low) / most
     magnitude = 10.0 ** math.floor(math.log10(rough))
     step = next(magnitude * k for k in (1, 2, 5, 10) if magnitude * k >= rough)
     values = (k * step for k in range(math.ceil(low / step), math.floor(high / step) + 1))
-    return [(round(100 * (value - low) / (high - low), 2), f"{value:.6g}") for value in values]
+    found = [(round(100 * (value - low) / (high - low), 2), f"{value:.6g}") for value in values]
+    widest = max((len(text) for _, text in found), default=0)
+    is_crowded = _CHARACTER * (widest + 1) > 100 * step / (high - low)
+    return ticks(low, high, most - 1) if is_crowded and len(found) > 3 else found
