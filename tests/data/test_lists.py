@@ -1,6 +1,7 @@
 """A column of lists is the same model as its entries in columns of their own."""
 
 import pickle
+import sys
 
 import numpy as np
 import pandas as pd
@@ -181,3 +182,19 @@ def test_interactions_and_effects():
 def test_other_uses_are_refused(lists, formula, message):
     with pytest.raises(InputError, match=message):
         logitry.fit(OTHERS | {"e": lists}, formula)
+
+
+@pytest.mark.parametrize("names", [["e"], ["y", "e", "*", "fixed"]])
+@pytest.mark.parametrize("has_arrow", [True, False])
+def test_lists_stream_across_row_groups_beside_their_own_rows(
+    names, has_arrow, tmp_path, monkeypatch
+):
+    lists = pl.Series([None, *E[1:].tolist()], dtype=pl.List(pl.Float32))
+    rows = pl.DataFrame({"*": range(300), "e": lists, "fixed": E, "y": OTHERS["g"]})
+    rows.write_parquet(path := tmp_path / "rows.parquet", row_group_size=70)
+    monkeypatch.setattr("logitry.data.files.parquet._LEAST_WINDOW_BYTES", 0)
+    if not has_arrow:
+        monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    streamed = pl.concat(Files(path).chunks(names, chunk_bytes=500))
+    assert streamed.equals(pl.DataFrame([rows.get_column(name) for name in names]))
+    assert streamed["e"].dtype == lists.dtype

@@ -46,18 +46,39 @@ class Parquet(Reader):
     def blocks(self, selection: Selection) -> Iterator[Cells]:
         row_bytes = self._row_bytes(selection.columns)
         step = max(selection.block_bytes // row_bytes, 1)
-        chosen = self._scan.select(list(self._columns(selection)))
-        # Slices, because Polars reads its batches far ahead, which takes memory without bound.
-        window, row = max(8 * step, _LEAST_WINDOW_BYTES // row_bytes), 1
-        if selection.is_kept and any(self._cells[name] > 1 for name in selection.columns):
-            window += self._height  # A slice of lists costs as much as its whole row group.
+        row = 1
         with self._reporting_errors():
-            for start in range(0, self._height, window):
-                rows = chosen.slice(start, window).collect()
-                columns = [_usable(each, each.name in selection.as_text) for each in rows]
+            for window in self._windows(selection, max(8 * step, _LEAST_WINDOW_BYTES // row_bytes)):
+                columns = [_usable(each, each.name in selection.as_text) for each in window]
                 for frame in pl.DataFrame(columns).iter_slices(step):
                     yield Cells(frame, line_numbers(row, frame.height))
                     row += frame.height
+
+    def _windows(self, selection: Selection, size: int) -> Iterator[list[pl.Series]]:
+        """The columns, some rows at a time.
+
+        Polars reads its batches far ahead, which takes memory without bound, so these are slices.
+        But a slice of lists costs it as much as their whole row group, which PyArrow can stream.
+        """
+        columns = dict(zip(selection.columns, self._columns(selection), strict=True))
+        lists = [name for name in columns if self._cells[name] > 1]
+        if lists and selection.is_kept:
+            size += self._height
+        elif lists and _has_pyarrow():
+            start = 0
+            others = self._scan.select(
+                [each for name, each in columns.items() if name not in lists]
+            )
+            with self._in_arrow() as file:
+                for batch in file.iter_batches(size, columns=lists, use_threads=False):
+                    found = {each.name: each for each in others.slice(start, len(batch)).collect()}
+                    found |= {name: pl.Series(name, batch[name]) for name in lists}
+                    yield [found[name] for name in columns]
+                    start += len(batch)
+            return
+        chosen = self._scan.select(list(columns.values()))
+        for start in range(0, self._height, size):
+            yield chosen.slice(start, size).collect().get_columns()
 
     def _row_bytes(self, names: Sequence[str]) -> int:
         return _BYTES_PER_CELL * sum(map(self._cells.__getitem__, names))
@@ -96,15 +117,10 @@ class Parquet(Reader):
 
     def _ordered_levels(self, name: str) -> list[str]:
         """Polars forgets the order of an Arrow dictionary. PyArrow, which wrote it, does not."""
-        try:
-            from pyarrow import ArrowException, parquet
-        except ImportError:
+        if not _has_pyarrow():
             return []
-        whole, levels = self.stream.whole(), dict[str, None]()
-        with (
-            suppress(ArrowException, OSError, KeyError),
-            parquet.ParquetFile(io.BytesIO(whole) if isinstance(whole, bytes) else whole) as file,
-        ):
+        levels = dict[str, None]()
+        with suppress(OSError, KeyError), self._in_arrow() as file:
             if getattr(file.schema_arrow.field(name).type, "ordered", False):
                 for group in range(file.num_row_groups):
                     for chunk in file.read_row_group(group, [name])[name].chunks:
@@ -113,11 +129,31 @@ class Parquet(Reader):
         return []
 
     @contextmanager
+    def _in_arrow(self) -> Iterator[Any]:
+        from pyarrow import ArrowException, parquet
+
+        whole = self.stream.whole()
+        source = io.BytesIO(whole) if isinstance(whole, bytes) else whole
+        try:
+            with parquet.ParquetFile(source, buffer_size=1 << 20, pre_buffer=False) as file:
+                yield file
+        except ArrowException as error:
+            raise OSError(str(error)) from error
+
+    @contextmanager
     def _reporting_errors(self) -> Iterator[None]:
         try:
             yield
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError) as error:
             raise InputError(f"{self.name} is a damaged or incomplete Parquet file.") from error
+
+
+def _has_pyarrow() -> bool:
+    try:
+        import pyarrow.parquet  # noqa: F401
+    except ImportError:
+        return False
+    return True
 
 
 def _noted_by_pandas(metadata: dict[str, str]) -> tuple[set[str], set[str]]:
