@@ -1,12 +1,15 @@
 """Outcomes, bins, scales and diagnostics are the same from a frame, a stream and Dask."""
 
 import dask.dataframe as dd
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from polars.testing import assert_frame_equal
 from pytest import approx
 
 import logitry
+from logitry.data.encoding.schema import row_numbers
+from logitry.data.source import open_source
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitry.DataWarning")
 
@@ -34,3 +37,12 @@ def test_a_stream(frame, csv, outcome):
 def test_dask(frame):
     rows = dd.from_pandas(frame[::6].to_pandas(), npartitions=3)
     assert_as_in_memory(frame[::6], rows, OUTCOMES[1])
+
+
+@pytest.mark.usefixtures("either")
+def test_rows_are_numbered_across_partitions(frame):
+    """Rows of counts are dealt into folds by these numbers."""
+    rows = dd.from_pandas(frame[:300].to_pandas(), npartitions=3)
+    tables = open_source(rows, {"a": None}).tables()
+    numbers = [row_numbers(table.select(["a"]).take(slice(None, None, 2))) for table in tables]
+    assert np.concatenate(numbers).tolist() == list(range(0, 300, 2))

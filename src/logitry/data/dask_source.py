@@ -5,9 +5,9 @@ first: with a `Client` they then stay on its workers, and without one they are s
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from operator import itemgetter
+from itertools import accumulate
 from typing import Any, TypeVar
 from uuid import uuid4
 
@@ -86,7 +86,7 @@ class DaskSource:
 
     @property
     def _unpack(self) -> Chain:
-        return Chain((itemgetter(0), self.convert))
+        return Chain((partial(_placed, self.convert),))
 
     @cached_property
     def _computed(self) -> Partitions | StreamedSource:
@@ -99,7 +99,9 @@ class DaskSource:
                 "Set it where the workers are started."
             )
         futures = client.compute(rows, optimize_graph=False)
-        return Partitions(client, [[future] for future in futures])
+        sizes = Partitions(client, [[future] for future in futures]).reduce(_listed_size)
+        items = zip(futures, accumulate([0, *sizes[:-1]]), strict=True)
+        return Partitions(client, list(map(list, items)))
 
     def _streamed(self, rows: list[Any]) -> StreamedSource:
         """One run of the graph, so that work which partitions share is done once."""
@@ -151,6 +153,15 @@ def _without_rows(X: Any) -> Any:
 
 def _listed(chunk: Any) -> list[Any]:
     return [chunk]
+
+
+def _listed_size(item: list[Any]) -> list[int]:
+    return [item[0][0].shape[0]]
+
+
+def _placed(convert: Callable[[Sequence[Any]], Table], item: list[Any]) -> Table:
+    parts, rows_before = item
+    return replace(convert(parts), rows_before=rows_before)
 
 
 def _as_table(names: list[str], parts: Sequence[Any]) -> Table:

@@ -170,7 +170,7 @@ def _with_names(schema: Schema, table: Table) -> Table:
     if matrix is None or not design.is_plain or matrix.shape[1] != design.n_columns:
         return table
     columns = dict(zip(design.terms, map(Numbers, matrix.to_dense().T), strict=True))
-    return Table(table.columns | columns, table.positions)
+    return replace(table, columns=table.columns | columns, matrix=None)
 
 
 def _without(markers: list[float], column: Column) -> Column:

@@ -25,7 +25,7 @@ Clusters = Callable[[Table], np.ndarray]
 
 def row_numbers(table: Table) -> np.ndarray:
     """Make each row a cluster of its own."""
-    return np.asarray(table.positions, np.intp)
+    return np.asarray(table.positions, np.intp) + table.rows_before
 
 
 class Rows(NamedTuple):

@@ -35,6 +35,7 @@ class Table:
     columns: dict[str, Column]
     positions: range | np.ndarray
     matrix: Matrix | None = None
+    rows_before: int = 0  # On a cluster `positions` count within a partition, which follows these.
 
     @property
     def n_rows(self) -> int:
@@ -47,10 +48,12 @@ class Table:
 
     def starting_at(self, first_row: int) -> Table:
         """The same rows, as a chunk that follows `first_row` others."""
-        return replace(self, positions=range(first_row, first_row + self.n_rows))
+        return replace(self, positions=range(first_row, first_row + self.n_rows), rows_before=0)
 
     def select(self, names: Iterable[str]) -> Table:
-        return Table({name: self[name] for name in names}, self.positions, self.matrix)
+        return Table(
+            {name: self[name] for name in names}, self.positions, self.matrix, self.rows_before
+        )
 
     def take(self, rows: np.ndarray | slice | None) -> Table:
         """The rows picked by indices, a mask or a slice; all of them for None."""
@@ -63,7 +66,7 @@ class Table:
                 positions = np.arange(positions.start, positions.stop, positions.step)
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         matrix = None if self.matrix is None else self.matrix.rows(rows)
-        return Table(columns, positions[rows], matrix)
+        return Table(columns, positions[rows], matrix, self.rows_before)
 
     def with_value(self, name: str, value: Label | None) -> Table:
         """The same rows, with one column set to a constant."""
