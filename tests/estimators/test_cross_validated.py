@@ -12,7 +12,7 @@ from sklearn import config_context, linear_model
 from sklearn.metrics import get_scorer, log_loss
 from sklearn.model_selection import KFold, StratifiedKFold
 
-from logitry import InputError, LogisticRegression, LogisticRegressionCV
+from logitry import InputError, LogisticRegression, LogisticRegressionCV, SeparationWarning
 
 CS = [1.0, 0.003, 0.05]
 ATTRIBUTES = ["coef_", "intercept_", "C_", "l1_ratio_", "Cs_", "scores_", "coefs_paths_"]
@@ -168,3 +168,10 @@ def test_weights_that_no_scorer_requests_are_refused(make_rows):
         found = search(scoring=get_scorer("accuracy").set_score_request(sample_weight=True))
         score = found.fit(X, y).score(X, y, weights)
     assert score == pytest.approx(np.average(found.predict(X) == y, weights=weights))
+
+
+def test_a_fold_without_a_penalty_names_classes_plainly():
+    X, y = np.arange(8.0)[:, None], np.arange(8) // 4
+    with pytest.warns(SeparationWarning) as caught:
+        LogisticRegressionCV(Cs=[np.inf], cv=2).fit(X, y)
+    assert all("of class 1" in str(each.message) for each in caught)

@@ -264,3 +264,13 @@ def test_an_old_pickle_has_the_defaults():
         False,
     )
     assert_allclose(old.fit(NUMBERS, ROWS.y).coef_, new.fit(NUMBERS, ROWS.y).coef_)
+
+
+def test_a_dask_frame_may_hold_lists_and_text_as_objects(make_rows):
+    dask, dd = pytest.importorskip("dask"), pytest.importorskip("dask.dataframe")
+    X, y = make_rows()
+    frame = pd.DataFrame({"v": list(X), "g": pd.Series(["a", "b", "c"] * 80, dtype=object)})
+    with dask.config.set({"dataframe.convert-string": False}):
+        lazy = dd.from_pandas(frame.assign(y=y), 3)
+        found = LogisticRegression().fit(lazy[["v", "g"]], lazy.y)
+    assert_allclose(found.coef_, LogisticRegression().fit(frame, y).coef_, atol=1e-7)

@@ -71,6 +71,7 @@ RECIPES = [
     ("y ~ x * g", {"firth": True}),
     ("y ~ x + z + rare", {"alpha": 0.02, "l1_ratio": 0.5}),
     ("y ~ x + rare", {"alpha": 0.02, "penalty_factor": {"x": 0}}),
+    ("y ~ x + rare", {"alpha": 0.02, "limits": {"rare": (0.5, None)}}),
     ("y ~ x + g", {"cluster": "site"}),
     ("y ~ x + z", {"max_iter": 1}),
     ("k ~ x + g", {}),
@@ -182,6 +183,19 @@ def test_samples_that_lack_a_class_are_counted():
     with pytest.warns(DataWarning, match=f"{lacking} of 30 bootstrap samples.*class True"):
         found = logitry.validate(data, "y ~ x", bootstrap=30, alpha=0.1)
     assert found.optimism["n_samples"].max() == 30 - lacking
+
+
+@pytest.mark.filterwarnings("ignore:The outcome does not vary")
+def test_samples_in_which_no_set_varies_are_counted_or_refused(rows):
+    data = rows.assign(y=np.where(rows.site == 0, rows.y, rows.site % 2))
+    sets = {"family": "conditional", "within": "site"}
+    lacking = sum(not times[0] for times in draws(np.arange(30), 20, 0))
+    with pytest.warns(DataWarning, match=f"{lacking} of 20 bootstrap samples.*no set whose"):
+        logitry.validate(data, "y ~ x", bootstrap=20, alpha=0.1, **sets)
+    with pytest.raises(InputError, match="no set whose outcome varies"):
+        logitry.validate(data, "y ~ x", alpha=0.1, **sets)
+    with pytest.raises(InputError, match="varies in at least two folds"):
+        logitry.fit(data, "y ~ x", alpha="cv", **sets)
 
 
 def test_the_warnings_of_the_fit_come_once(rows):

@@ -115,6 +115,9 @@ def test_a_path_takes_arrays(rows):
     weighted = logitry.fit_path(rows.with_columns(w=w), "k ~ x + times", weights="w", **options)
     assert_allclose(logitry.fit_path((X, y, w), **options)[3].coef, weighted[3].coef, atol=1e-6)
     assert logitry.fit_path(X, y, limits={0: (0.1, 0.1)}, n_alphas=2)[1].coef[:, 0] == approx(0.1)
+    by_place = logitry.fit_path(X, y, **options | {"penalty_factor": {1: 2}, "monotone": {0: -1}})
+    by_name = logitry.fit_path(rows, "k ~ x + times", **options, monotone={"x": -1})
+    assert_allclose(by_place[3].coef, by_name[3].coef, atol=1e-6)
     for given in [(X, y[:-1]), ((X, y), "k ~ x"), (np.where(X > 2, np.nan, X), y)]:
         with pytest.raises(InputError):
             logitry.fit_path(*given)

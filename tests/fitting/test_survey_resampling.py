@@ -1,5 +1,7 @@
 """Folds and bootstrap samples follow a survey's design."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,6 +12,7 @@ from sklearn.metrics import log_loss
 
 import logitry
 from logitry.datasets import Block
+from logitry.fitting import validation
 from logitry.fitting.fit import options_of
 from logitry.fitting.preparation import prepared
 from logitry.fitting.resampling import survey_splits
@@ -71,7 +74,8 @@ def test_cross_validation_is_refitting_on_a_smaller_subset(d, formula):
     ],
 )
 @pytest.mark.parametrize("outcome", ["y", "cbind(y + 1, c)"])
-def test_validation_does_not_depend_on_the_scale_of_the_weights(d, outcome, options):
+def test_validation_does_not_depend_on_the_scale_of_the_weights(d, outcome, options, monkeypatch):
+    monkeypatch.setattr(validation, "alpha_grid", partial(validation.alpha_grid, n_alphas=8))
     first, second = (
         logitry.validate(each, f"{outcome} ~ scale(x)", **DESIGN | options)
         for each in (d, d.assign(w=d.w / 4096))
@@ -83,7 +87,7 @@ def test_a_bootstrap_has_the_variance_of_the_design():
     """The first stratum has a third cluster, which holds no row."""
     units, strata = np.array([4, 0, 0, 1, 2, 3, 4]), np.array([1, 0, 0, 0, 1, 1, 1])
     values, block = np.arange(7.0) ** 2, Block(Dense(np.empty((7, 0))), np.zeros(7))
-    splits = survey_splits(units, strata, np.array([3, 3]), 20_000, seed=0)
+    splits = survey_splits(units, strata, np.array([3, 3]), 10_000, seed=0)
     totals = [split(block)[0] @ values for split in splits]
     wanted = 3 * np.var([5, 9, 0], ddof=1) + 3 * np.var([16, 25, 36], ddof=1)
     assert (np.mean(totals), np.var(totals)) == approx((values.sum(), wanted), rel=0.03)

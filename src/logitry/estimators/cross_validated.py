@@ -239,6 +239,7 @@ class LogisticRegressionCV(LogisticEstimator):
             n_rows, _, class_weights = training.dataset.totals
             weight = float(class_weights.sum())
             facts = {"alpha": alpha_of(C, weight), "l1_ratio": l1_ratio, "total_weight": weight}
+            facts["group_lasso"] = bool(self.group_lasso and l1_ratio)
             self._keep(self._given_models(training, average, n_rows=n_rows, **facts))
 
     def _lay_out(self, grid: Grid, l1_ratios: list[float]) -> None:
@@ -269,8 +270,8 @@ class LogisticRegressionCV(LogisticEstimator):
 def _scoring_weights(X: Any, sample_weight: Any, training: Training) -> Array | None:
     if is_dask(X) and sample_weight is not None:
         # Computed again, they might come in another order than the rows that were read.
-        assert training.read is not None
-        return np.concatenate(training.read[0].reduce(_weights_of))
+        assert training.given is not None
+        return np.concatenate(training.given.reduce(_weights_of))
     return read_weights(sample_weight, training.dataset.totals.n_rows)
 
 

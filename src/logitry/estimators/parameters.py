@@ -14,7 +14,7 @@ from logitry.errors import InputError, LogitryWarning, warn
 from logitry.estimators.input_errors import InputTypeError
 from logitry.estimators.strategies import STRATEGIES
 from logitry.estimators.terms import term_settings
-from logitry.fitting.settings import Settings
+from logitry.fitting.settings import Settings, is_number
 from logitry.matrices import Array
 from logitry.solvers import SGD, SOLVERS, Solver
 
@@ -26,11 +26,6 @@ _RATIO_OF_PENALTY = {"l2": 0.0, "l1": 1.0}
 _UNSET = ("deprecated", "warn")
 
 
-def _is_number(value: Any, kind: type = Real) -> bool:
-    is_plain = type(value) is int or (type(value) is float and kind is Real)  # Quick to tell.
-    return is_plain or (isinstance(value, kind) and not isinstance(value, bool))
-
-
 def _is_among(value: Any, *choices: str | None) -> bool:
     return (value is None or isinstance(value, str)) and value in choices
 
@@ -40,15 +35,15 @@ def _is_list(values: Any, holds: Callable[[Any], Any]) -> bool:
 
 
 def _is_positive(value: Any) -> bool:
-    return _is_number(value) and value > 0
+    return is_number(value) and value > 0
 
 
 def _is_ratio(value: Any) -> bool:
-    return _is_number(value) and 0 <= value <= 1
+    return is_number(value) and 0 <= value <= 1
 
 
 def _is_size(value: Any, kind: type = Real) -> bool:
-    return _is_number(value, kind) and 0 <= value < np.inf
+    return is_number(value, kind) and 0 <= value < np.inf
 
 
 def _is_flag(value: Any) -> bool:
@@ -61,7 +56,7 @@ def _one_of(*choices: str | None) -> Rule:
 
 def _count_or_list(rule: Rule, what: str) -> Rule:
     return (
-        lambda x: (_is_number(x, Integral) and x > 0) or _is_list(x, rule[0]),
+        lambda x: (is_number(x, Integral) and x > 0) or _is_list(x, rule[0]),
         f"a count of at least 1, or a list of numbers {what}",
     )
 
@@ -110,7 +105,7 @@ _RULES: dict[str, Rule] = {
     "verbose": (lambda x: _is_flag(x) or _is_size(x, Integral), "a whole number"),
     "warm_start": _FLAG,
     "n_jobs": (
-        lambda x: x is None or (_is_number(x, Integral) and x != 0),
+        lambda x: x is None or (is_number(x, Integral) and x != 0),
         "None or a whole number other than 0",
     ),
     "multi_class": _or_unset(_one_of(*STRATEGIES, "auto")),
@@ -153,9 +148,9 @@ def _chosen(estimator: Any, old: str, new: str, default: int) -> tuple[Any, Any]
     """Return the values of a parameter and of its successor, with None for the one not in use."""
     first, second = getattr(estimator, old), getattr(estimator, new)
     first = default if isinstance(first, str) else first
-    if _is_number(second) and second == default:
+    if is_number(second) and second == default:
         return first, None
-    if not (_is_number(first) and first == default):
+    if not (is_number(first) and first == default):
         raise InputError(f"Set either {old} or its inverse, {new}, and not both.")
     return None, second
 

@@ -31,7 +31,7 @@ from logitry.matrices import Array, as_matrix
 def read_partitions(
     estimator: Any, X: Any, y: Any, sample_weight: Any, resources: Resources, penalised: bool
 ) -> tuple[Dataset, Array, Design | PlainDesign, Callable[[Design], Dataset]]:
-    """Return what `training.Read` lists. Also set the estimator's feature names."""
+    """As `training._read_in_memory`. Also set the estimator's feature names."""
     sample = _one_row(X)
     features.check_columns(estimator, sample, reset=True)
     fills = estimator.missing == "indicator"
@@ -106,7 +106,9 @@ def _right_and_total(estimator: Any, parts: Sequence[Any]) -> tuple[float, float
 def _one_row(X: Any) -> Any:
     """A made-up row with the columns of X."""
     if hasattr(X, "columns"):
-        return features.as_rows(X._meta_nonempty)
+        sample = X._meta_nonempty  # For lists or text, it holds a bare object.
+        texts = {name: str for name, dtype in sample.dtypes.items() if dtype == "O"}
+        return features.as_rows(sample.astype(texts))
     return features.as_rows(np.zeros((1, *with_known_columns(X).shape[1:])))
 
 

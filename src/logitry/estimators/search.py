@@ -12,6 +12,7 @@ from sklearn.utils import _safe_indexing
 from logitry.caching import cached_property
 from logitry.data.encoding.design import Design, PlainDesign
 from logitry.data.source import is_dask
+from logitry.data.tables.columns import as_label
 from logitry.datasets import Block, Dataset
 from logitry.errors import InputError
 from logitry.estimators import strategies
@@ -19,7 +20,7 @@ from logitry.estimators.input_errors import as_input_errors
 from logitry.estimators.parameters import alpha_of, settings_of
 from logitry.estimators.scoring import FoldScorer
 from logitry.estimators.terms import term_settings
-from logitry.estimators.training import Training, relearner_of
+from logitry.estimators.training import Training
 from logitry.fitting.estimate import estimate, estimate_path
 from logitry.fitting.resampling import HeldOut, Split, by_row_numbers, resample
 from logitry.fitting.settings import Estimate, Names, Settings
@@ -47,7 +48,7 @@ class Search:
         estimator, dataset, whole = self.estimator, self.training.dataset, self.training.design
         splits = self._splits(split_parameters)
         settings = [replace(settings_of(estimator, r), progress=False) for r in l1_ratios]
-        relearner = self.training.read and relearner_of(estimator, self.training.read)
+        relearner = self.training.relearner()
 
         def fit(training: Dataset, held_out: HeldOut, own: Design | None) -> tuple[Any, ...]:
             paths = (self._fit(training, own, each) for each in settings)
@@ -121,7 +122,7 @@ class Search:
         alphas = alpha_of(Cs, dataset.totals.class_weights.sum())
         fits = list(estimate_path(dataset, settings, alphas[alphas > 0]))
         if Cs[-1] == np.inf:
-            names = Names(design.terms, classes)
+            names = Names(design.terms, tuple(map(as_label, classes)))
             fits.append(estimate(dataset, replace(settings, l1_ratio=0.0), names))
         return [fits[place] for place in places]
 

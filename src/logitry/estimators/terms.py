@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from logitry.data.encoding.design import Design, Effect, PlainDesign
 from logitry.data.encoding.predictors import Factor
 from logitry.errors import InputError, suggestion
+from logitry.fitting.factors import checked_factors
 from logitry.fitting.limits import interval
 from logitry.matrices import Array
 
@@ -66,22 +67,11 @@ def _limits(estimator: Any) -> Array:
 
 
 def _penalty_factors(estimator: Any) -> Array | None:
-    given, n_features = estimator.penalty_factor, estimator.n_features_in_
-    if given is None:
+    if estimator.penalty_factor is None:
         return None
-    if not hasattr(given, "items"):
-        if np.array(given, dtype=object).shape != (n_features,):
-            raise InputError(
-                "penalty_factor is a dict such as {'age': 0}, or a list with one number for each "
-                f"of the {n_features:,} features."
-            )
-        given = dict(enumerate(given))
-    factors = np.ones(n_features)
-    for place, key, factor in _by_feature(estimator, "penalty_factor", given):
-        if not (isinstance(factor, Real | np.bool_) and 0 <= float(factor) < np.inf):
-            raise InputError(
-                f"The penalty_factor of {key!r} must be finite and at least 0, not {factor!r}."
-            )
+    factors = np.ones(estimator.n_features_in_)
+    given = checked_factors(estimator.penalty_factor, range(len(factors)))
+    for place, _, factor in _by_feature(estimator, "penalty_factor", given):
         factors[place] = factor
     return factors
 

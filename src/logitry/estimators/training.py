@@ -29,16 +29,14 @@ from logitry.fitting.relearning import (
 )
 from logitry.matrices import Array, Matrix, to_numpy
 
-# The rows without class weights, their classes, their design, and a way to use another design.
-Read = tuple[Dataset, Array, Design | PlainDesign, Callable[[Design], Dataset]]
-
 
 class Training(NamedTuple):
     dataset: Dataset  # Its weights include the class weights.
     classes: Array
     design: Design | PlainDesign
     outcome: str = OUTCOME
-    read: Read | None = None
+    given: Dataset | None = None  # The same rows, without the class weights.
+    relearner: Callable[[], Relearner[Design] | None] = lambda: None
 
     def schema(self, classes: tuple[Any, ...], intercept: bool) -> Schema:
         """The schema of one fit. In a reduction, its classes are not the outcome's."""
@@ -55,17 +53,19 @@ def read_training(
         from logitry.estimators.partitioned import read_partitions
 
         read = read_partitions
-    given, classes, design, _ = found = read(estimator, X, y, sample_weight, resources, penalised)
+    given, classes, design, encode = read(estimator, X, y, sample_weight, resources, penalised)
+    relearner = partial(_relearner, estimator, classes, design, encode)
     dataset, classes = _weighed(given, estimator.class_weight, classes)
     # With the outcome's name, `model_` can take a frame that holds it.
     name = getattr(y, "name", None)
     is_usable = isinstance(name, str) and name and name not in getattr(X, "columns", (name,))
-    return Training(dataset, classes, design, str(name) if is_usable else OUTCOME, found)
+    return Training(dataset, classes, design, str(name) if is_usable else OUTCOME, given, relearner)
 
 
-def relearner_of(estimator: Any, read: Read) -> Relearner[Design] | None:
+def _relearner(
+    estimator: Any, classes: Array, whole: Design | PlainDesign, encode: Callable[[Design], Dataset]
+) -> Relearner[Design] | None:
     """For folds that fill gaps, and so cannot share the design."""
-    _, classes, whole, encode = read
     if not fills_or_pools(whole):
         return None
     request = sample_request(Request(main_effects(OUTCOME, whole.inputs), missing="indicator"))
@@ -92,7 +92,8 @@ def with_class_weights(dataset: Dataset, class_weight: Any, classes: Array) -> D
 
 def _read_in_memory(
     estimator: Any, X: Any, y: Any, sample_weight: Any, resources: Resources, penalised: bool
-) -> Read:
+) -> tuple[Dataset, Array, Design | PlainDesign, Callable[[Design], Dataset]]:
+    """Return the rows, the classes, the design, and a way to get the rows under another design."""
     X = as_rows(X)
     classes, labels = encode_labels(read_labels(y, X.shape[0]))
     weights = read_weights(sample_weight, len(labels))

@@ -52,15 +52,16 @@ def structured_net(objective: Objective, settings: Settings, l2: Array, l1: Arra
 
 def at_limit(settings: Settings, slopes: Array) -> Array:
     """Mark the rows of (p, width) slopes that reach a limit, or are tied to a neighbour."""
-    assert settings.limits is not None
-    is_held = (slopes == settings.limits[:, :1]) | (slopes == settings.limits[:, 1:])
+    is_held: Array = np.zeros(slopes.shape, bool)
+    if settings.limits is not None:
+        is_held = (slopes == settings.limits[:, :1]) | (slopes == settings.limits[:, 1:])
     for chain in settings.rising:
         is_tied = np.diff(slopes[chain], axis=0) == 0
         is_held[chain[1:]] |= is_tied
         is_held[chain[:-1]] |= is_tied
     if slopes.shape[1] > 1 and (not settings.alpha or settings.relative is not None):
         is_held[settings.relative if settings.alpha else slice(None), 0] = False  # The reference.
-    return is_held.any(axis=1)
+    return np.any(is_held, axis=1)
 
 
 class Face(NamedTuple):
@@ -80,10 +81,10 @@ class Box:
     def of(
         cls, objective: Objective, screened: Basis, settings: Settings, terms: Sequence[str]
     ) -> "Box":
-        assert settings.limits is not None
         size = objective.shape[0]
         limits = np.full((size, 2), [-np.inf, np.inf])
-        limits[1 : 1 + len(settings.limits)] = settings.limits
+        if settings.limits is not None:
+            limits[1 : 1 + len(settings.limits)] = settings.limits
         is_open = np.isinf(limits).all(axis=1)
         for chain in settings.rising:
             is_open[1 + chain] = False

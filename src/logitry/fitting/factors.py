@@ -21,14 +21,12 @@ class PenaltyFactors:
     """
 
     def __init__(self, given: Any, formula: Formula, plain: PlainDesign | None = None) -> None:
-        self.given = (
-            {} if given is None else _by_variable(given, formula, plain.terms if plain else ())
-        )
-        for name, factor in self.given.items():
-            if not (isinstance(factor, Real | np.bool_) and 0 <= float(factor) < math.inf):
-                raise InputError(
-                    f"The penalty_factor of {name!r} must be finite and at least 0, not {factor!r}."
-                )
+        self.given: dict[str, Any] = {}
+        if hasattr(given, "items"):
+            self.given = respelled(checked_factors(given, ()), formula, "penalty_factor")
+        elif given is not None:
+            names = plain.terms if plain else list(_spellings(formula).values())
+            self.given = checked_factors(given, names, f"variables: {listing(names)}")
 
     def is_penalised(self, name: str, columns: set[str]) -> bool:
         return self.given.get(self._key(name, columns), 1) > 0
@@ -54,16 +52,23 @@ class PenaltyFactors:
         return name if name in self.given or len(columns) > 1 else min(columns)
 
 
-def _by_variable(given: Any, formula: Formula, terms: Sequence[str]) -> dict[str, Any]:
+def checked_factors(given: Any, keys: Sequence[Any], what: str = "features") -> dict[Any, Any]:
+    """Read a dict, or a list with a number for each of the keys."""
     if hasattr(given, "items"):
-        return respelled(given, formula, "penalty_factor")
-    names = list(terms or _spellings(formula).values())
-    if np.array(given, dtype=object).shape != (len(names),):
+        factors = dict(given.items())
+    elif np.array(given, dtype=object).shape == (len(keys),):
+        factors = dict(zip(keys, given, strict=True))
+    else:
         raise InputError(
             "penalty_factor is a dict such as {'age': 0}, or a list with one number for each of "
-            f"the {len(names):,} variables: {listing(names)}."
+            f"the {len(keys):,} {what}."
         )
-    return dict(zip(names, given, strict=True))
+    for key, factor in factors.items():
+        if not (isinstance(factor, Real | np.bool_) and 0 <= float(factor) < math.inf):
+            raise InputError(
+                f"The penalty_factor of {key!r} must be finite and at least 0, not {factor!r}."
+            )
+    return factors
 
 
 def respelled(given: Any, formula: Formula, option: str) -> dict[str, Any]:

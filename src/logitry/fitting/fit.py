@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any, Literal, overload
 
 import numpy as np
@@ -16,7 +17,7 @@ from logitry.fitting.models import training_figures
 from logitry.fitting.options import DEFAULT_COV, Options
 from logitry.fitting.preparation import Problem, prepared
 from logitry.fitting.relearning import Relearner
-from logitry.fitting.settings import Settings
+from logitry.fitting.settings import Settings, is_number
 from logitry.fitting.validation import validation_curve
 from logitry.model import Model
 from logitry.solvers import Solver
@@ -127,7 +128,7 @@ def solved(problem: Problem, options: Options) -> Model:
     figures = training_figures(problem.schema.family, problem.given, result.coefficients)
     if options.has_given_folds:  # No later use of the model needs their column.
         problem = replace(problem, schema=replace(problem.schema, cluster=None))
-    return problem.model(result, settings.alpha, validation=curve, **figures)
+    return problem.model(result, settings, validation=curve, **figures)
 
 
 def with_alpha(
@@ -201,14 +202,14 @@ def fit_path(
         results = estimate_path(problem.dataset, problem.settings, grid)
         models, n_shared = [], len(problem.notices)
         for result, alpha in zip(results, grid, strict=True):
-            models.append(problem.model(result, alpha))
+            models.append(problem.model(result, replace(problem.settings, alpha=alpha)))
             del problem.notices[n_shared:]  # A warning about one alpha is for that model alone.
         return ModelPath(tuple(models))
 
 
 def _checked_grid(alphas: Any, n_alphas: Any) -> np.ndarray | None:
     if alphas is None:
-        is_count = isinstance(n_alphas, int | np.integer) and 1 <= n_alphas <= MAX_ALPHAS
+        is_count = is_number(n_alphas, Integral) and 1 <= n_alphas <= MAX_ALPHAS
         if n_alphas is not None and not is_count:
             raise InputError(
                 f"n_alphas must be a whole number of at least 1 and at most {MAX_ALPHAS:,}, "

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Collection, Mapping
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from logitry.data.learning.variables import Variables
 from logitry.data.tables.table import Table
 from logitry.errors import InputError, listing, suggestion
 from logitry.fitting.factors import respelled
+from logitry.fitting.settings import is_number
 from logitry.matrices import Array
 
 # These never fall as their first argument rises.
@@ -31,7 +31,9 @@ def checked_limits(given: Any) -> dict[Any, tuple[float, float]]:
 
 def interval(pair: Any, subject: str) -> tuple[float, float]:
     is_pair = np.array(pair, object).shape == (2,)
-    if not is_pair or not all(end is None or _is_number(end) for end in pair):
+    if not is_pair or not all(
+        end is None or (is_number(end) and not math.isnan(end)) for end in pair
+    ):
         raise InputError(
             f"{subject} must be (low, high), with None for no limit, not {pair!r:.60}."
         )
@@ -50,7 +52,7 @@ def interval(pair: Any, subject: str) -> tuple[float, float]:
 def checked_monotone(given: Any) -> dict[Any, int]:
     given = _as_dict("monotone", given, "{'age': -1}")
     for key, sign in given.items():
-        if not (_is_number(sign) and sign in (-1, 0, 1)):
+        if not (is_number(sign) and sign in (-1, 0, 1)):
             raise InputError(
                 f"monotone for {key!r} is 1 for an effect that only rises, or -1 for one that only "
                 f"falls, not {sign!r:.60}."
@@ -75,8 +77,6 @@ class Constraints:
     def add_limits(self, given: Mapping[Any, tuple[float, float]]) -> None:
         """A term's own limits take the place of its variable's."""
         design = self.design
-        if isinstance(design, PlainDesign) and design.names is None:
-            given = {f"x{k}" if isinstance(k, Integral) else k: pair for k, pair in given.items()}
         terms = {term: range(j, j + 1) for j, term in enumerate(design.terms)} if given else {}
         found = []
         for key, pair in respelled(given, self.formula, "limits").items():
@@ -254,7 +254,3 @@ def _as_dict(option: str, given: Any, example: str) -> dict[Any, Any]:
     if given is not None and not hasattr(given, "items"):
         raise InputError(f"{option} is a dict such as {example}, not {given!r:.60}.")
     return {} if given is None else dict(given.items())
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool) and not math.isnan(value)

@@ -28,14 +28,16 @@ from logitry.errors import (
 from logitry.fitted.prediction import Rule
 from logitry.fitting.fit import options_of, solved
 from logitry.fitting.folds import Folds, holding_out
+from logitry.fitting.opening import refuse_formula_as_data
 from logitry.fitting.options import USUAL_FOLDS
-from logitry.fitting.preparation import prepared, refuse_formula_as_data
+from logitry.fitting.preparation import prepared
 from logitry.fitting.recipe import Recipe
 from logitry.fitting.resampling import HeldOut, Split, bootstrap_splits, resample, survey_splits
 from logitry.fitting.settings import require_count
 from logitry.matrices import Array, to_numpy
 from logitry.model import Model
 from logitry.report.evaluation import Evaluation
+from logitry.solvers import Report
 
 _HEAVY_SHARE = 0.05
 _MOST_PARTS = 1000  # A holdout is some of this many folds.
@@ -195,36 +197,28 @@ def _refits(
 ) -> tuple[list[Any], list[str]]:
     """Return the `test` of each refit's weights and activations, and why any failed."""
 
-    def work(training: Dataset, held_out: HeldOut, _: None) -> tuple[str | None, Any]:
+    def work(training: Dataset, held_out: HeldOut, _: None) -> tuple[Any, Report | None] | str:
         if held_out.absent.any():
-            return (
-                None,
-                f"It has no row of class {recipe.model.classes[held_out.absent.argmax()]!r}.",
-            )
+            return f"It has no row of class {recipe.model.classes[held_out.absent.argmax()]!r}."
         weights = np.concatenate([block.frequencies for block in training.blocks])
         try:
-            activations, status = recipe.refit(weights)
+            activations, report = recipe.refit(weights)
         except InputError as error:
-            return None, str(error)
-        return status, test(weights, activations)
+            return str(error)
+        return test(weights, activations), report
 
+    wording = "validation: {} of {} refits done"
     with muted_warnings():
-        results = resample(
-            work,
-            dataset,
-            splits,
-            recipe.options.progress,
-            wording="validation: {} of {} refits done",
-        )
-    for status, count in Counter(status for status, _ in results).items():
-        if status not in ("converged", None):
+        results = resample(work, dataset, splits, recipe.options.progress, wording=wording)
+    fitted = [each for each in results if not isinstance(each, str)]
+    for status, count in Counter(report.status for _, report in fitted if report).items():
+        if status != "converged":
             warn(
                 f"{count} of {len(results)} refits for the out-of-sample figures ended as "
                 f"{status!r}, which may inflate the cross-entropy.",
                 SeparationWarning if status == "separated" else ConvergenceWarning,
             )
-    tests = [result for status, result in results if status]
-    return tests, [why for status, why in results if not status]
+    return [tested for tested, _ in fitted], [each for each in results if isinstance(each, str)]
 
 
 def _samples(recipe: Recipe, n_samples: int, seed: int) -> list[Split]:

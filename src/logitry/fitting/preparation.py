@@ -4,7 +4,6 @@ Up to three passes, each a pure function of one chunk: profiles pick the predict
 `target=`), a census finds classes, levels and knots, and the schema encodes the rows.
 """
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitry.caching import cached_property
-from logitry.data.encoding.design import Design, PlainDesign
+from logitry.data.encoding.design import Design
 from logitry.data.encoding.predictors import Factor
 from logitry.data.encoding.schema import Clusters, Schema, row_numbers
 from logitry.data.formulas.formula import main_effects
@@ -22,18 +21,7 @@ from logitry.data.learning.census import Census
 from logitry.data.learning.learn import Reduce, learn_schema
 from logitry.data.learning.profiles import Profiles
 from logitry.data.learning.request import Request
-from logitry.data.learning.wide import is_wide, ordinary_numbers
-from logitry.data.source import (
-    MemorySource,
-    Source,
-    column_names,
-    fits_in_memory,
-    is_files,
-    located,
-    open_source,
-)
-from logitry.data.tables.frames import Frame, PandasFrame, PolarsFrame
-from logitry.data.tables.table import OUTCOME, WEIGHTS, as_table
+from logitry.data.source import Source, is_files, located
 from logitry.datasets import Dataset, Resources
 from logitry.datasets.stored import Chain
 from logitry.errors import DataWarning, InputError, recorded_warnings, warn
@@ -48,6 +36,7 @@ from logitry.fitting.notices import (
     naming_gaps,
     warn_of_dropped_rows,
 )
+from logitry.fitting.opening import opened, refuse_formula_as_data
 from logitry.fitting.options import Options
 from logitry.fitting.relearning import (
     Relearner,
@@ -105,11 +94,8 @@ class Problem:
 
     def relearned(self, reduce: Reduce) -> tuple[Design, Settings]:
         """Learn the terms again, given a way to pass over a `sample` of the rows."""
-        request, options, whole = (
-            sample_request(self.request),
-            self.terms.options,
-            self.schema.design,
-        )
+        options, whole = self.terms.options, self.schema.design
+        request = sample_request(self.request)
         if options.formula is None:
             request, _ = _without_unfit_columns(reduce, request)
         design = design_of(reduce, request, self.terms.is_penalised)
@@ -136,11 +122,11 @@ class Problem:
 
     @cached_property
     def _term_means(self) -> Array:
-        """The models of a path share this pass, and a refit that is only scored needs none."""
+        """The models of a path share this pass."""
         return term_means(self.given)
 
-    def model(self, result: Estimate, alpha: float, **facts: Any) -> Model:
-        settings, notices = replace(self.settings, alpha=alpha), tuple(dict.fromkeys(self.notices))
+    def model(self, result: Estimate, settings: Settings, **facts: Any) -> Model:
+        notices = tuple(dict.fromkeys(self.notices))
         facts["term_means"] = self._term_means
         return as_model(
             self.schema, result, settings, self.given, notices=notices, **self.facts, **facts
@@ -158,7 +144,7 @@ def prepared(data: Any, options: Options) -> Iterator[Problem]:
 
 
 def _prepare(data: Any, resources: Resources, options: Options, notices: list[str]) -> Problem:
-    request, source, plain = _open(data, resources, options)
+    request, source, plain = opened(data, resources, options)
     notices[:0] = data.notices if is_files(data) else ()  # Some may predate this fit.
     terms = TermOptions(options, request.formula, plain)
     left_out: dict[str, str] = {}
@@ -171,7 +157,8 @@ def _prepare(data: Any, resources: Resources, options: Options, notices: list[st
         clusters, units = _clusters(census, request, options), census.units
         if units and (obstacle := units.obstacle()):
             raise InputError(obstacle)
-    schema = replace(schema, design=plain or schema.design)
+    if plain:
+        schema = replace(schema, design=plain)
     if is_files(data):
         schema = data.noted_in(schema)
     settings = replace(
@@ -212,66 +199,6 @@ def _prepare(data: Any, resources: Resources, options: Options, notices: list[st
     start = None if options.start is None else matched(fitted_in(options.start), schema)
     parts = dataset, given, settings, facts, notices, start
     return Problem(schema, request, census, terms, encoder, *parts)
-
-
-def refuse_formula_as_data(data: Any, options: Options) -> None:
-    """R and statsmodels take the formula first. Here it would pass for the name of a file."""
-    if not isinstance(data, str) or options.target is not None:
-        return
-    if isinstance(options.formula, str) and "~" in options.formula[1:]:
-        return
-    if "~" in data[1:] and not os.path.exists(data):  # noqa: PTH110  (It allows any length.)
-        raise InputError(f"The data comes first, and then the formula: fit(data, {data[:60]!r}).")
-
-
-def _open(
-    data: Any, resources: Resources, options: Options
-) -> tuple[Request, Source, PlainDesign | None]:
-    """Under `target=`, the ordinary numbers of a wide table go straight to a matrix.
-
-    The request then omits them.
-    """
-    if isinstance(data, tuple) and options.target == OUTCOME:
-        return _open_labelled(data, resources, options)
-    by_column = (options.formula, options.weights, options.categorical, options.penalty_factor)
-    limits = (options.design, resources.memory_limit, resources.client)
-    is_plain = (
-        all(each is None for each in (*by_column, *limits)) and options.missing != "indicator"
-    )
-    rows = data
-    if is_plain and is_files(data) and is_wide(data.columns) and fits_in_memory(data, resources):
-        kinds = _request(data, options).kinds()
-        rows = Frame.of(data.read(list(kinds), kinds))
-    if is_plain and isinstance(rows, PandasFrame | PolarsFrame) and is_wide(rows.places):
-        request = Request.of(column_names(data) or [], vars(options), with_predictors=False)
-        if numbers := ordinary_numbers(rows, {*request.columns, *request.exclude} & {*rows.places}):
-            names, matrix = numbers
-            table = replace(as_table(rows, request.columns), matrix=matrix)
-            return request, MemorySource(table, resources), PlainDesign(len(names), tuple(names))
-    request = _request(data, options)
-    return request, open_source(rows, request.kinds(), resources), None
-
-
-def _open_labelled(
-    data: tuple[Any, ...], resources: Resources, options: Options
-) -> tuple[Request, Source, PlainDesign | None]:
-    """Open (X, y) or (X, y, weights)."""
-    roles, names = [OUTCOME, WEIGHTS][: len(data) - 1], column_names(data[0])
-    request = Request.of([*(names or ()), *roles], vars(options), with_predictors=bool(names))
-    source = open_source(data, request.kinds(), resources)
-    if not names and options.missing == "indicator":
-        raise InputError("missing='indicator' needs named columns. Give X as a data frame.")
-    return request, source, None if names else PlainDesign(np.shape(data[0])[1])
-
-
-def _request(data: Any, options: Options) -> Request:
-    columns = column_names(data)
-    if columns is None or isinstance(data, tuple):
-        raise InputError(
-            "fit needs named columns: a data frame, a dict of columns or a path, not this "
-            f"{type(data).__name__}. For arrays, use logitry.LogisticRegression."
-        )
-    return Request.of(columns, vars(options))
 
 
 def _without_unfit_columns(reduce: Reduce, request: Request) -> tuple[Request, dict[str, str]]:

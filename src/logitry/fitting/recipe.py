@@ -12,12 +12,12 @@ import numpy as np
 from logitry.analysis.evaluation import activations_of
 from logitry.caching import cached_property
 from logitry.data.encoding.design import Design
-from logitry.data.encoding.predictors import Factor
 from logitry.data.encoding.schema import row_numbers
-from logitry.data.learning.variables import Levels
 from logitry.data.source import MemorySource
 from logitry.data.tables.table import Table
 from logitry.datasets import Block, Dataset, MemoryDataset
+from logitry.errors import InputError
+from logitry.families.conditional import count_sets
 from logitry.fitted.sets import by_set, sets_in
 from logitry.fitting.class_weights import class_factors, weighted
 from logitry.fitting.estimate import estimate
@@ -30,11 +30,12 @@ from logitry.inference.collinearity import Basis
 from logitry.inference.existence import finish
 from logitry.matrices import Array, Dense
 from logitry.model import Model
+from logitry.solvers import Report
 
 
 class Refit(NamedTuple):
     activations: Array  # Of every encoded row, in the sample or not.
-    status: str
+    report: Report | None  # None if no solver was needed to reach a proven maximum.
 
 
 class Recipe:
@@ -48,7 +49,7 @@ class Recipe:
 
     def __init__(self, problem: Problem, options: Options, model: Model) -> None:
         self.problem, self.options, self.model = problem, options, model
-        schema, units, (source, _, strata) = problem.schema, problem.census.units, problem.encoder
+        schema, (source, clusters, strata) = problem.schema, problem.encoder
         assert isinstance(source, MemorySource)
         self.whole = source.table
         self.table, sets = schema.rows(self.whole).table, None
@@ -56,21 +57,15 @@ class Recipe:
             self.table, sets = by_set(sets_in(schema, source), self.table)
         self.table = self.table.starting_at(0)
         block = schema.encode(self.table, row_numbers, strata=strata)
+        block = block if sets is None else replace(block, sets=sets)
         self.rows = np.asarray(block.clusters)
-        named, pairs = None, self.rows if problem.settings.proportional else None
-        if sets is not None:
-            block, named = replace(block, sets=sets), sets
-        if units and units.survey.cluster is not None:
-            named = units.numbering.clusters(self.table)[self.rows]
-        elif schema.cluster is not None:
-            levels = tuple(Levels.of(self.table[schema.cluster], schema.cluster).in_order())
-            named = Factor(schema.cluster, levels).codes(self.table)[self.rows]
-        clusters = sets if options.has_given_folds else named
+        named, pairs = sets, self.rows if problem.settings.proportional else None
+        if clusters and clusters is not row_numbers:
+            named = clusters(self.table)[self.rows]
+        whole = sets if options.has_given_folds else named
         self.block = replace(block, clusters=pairs if named is None else named)
-        self.dataset = self._dataset(
-            replace(block, clusters=pairs if clusters is None else clusters)
-        )
-        self.outcomes = replace(block, X=Dense(np.empty((len(block), 0))), clusters=clusters)
+        self.dataset = self._dataset(replace(block, clusters=pairs if whole is None else whole))
+        self.outcomes = replace(block, X=Dense(np.empty((len(block), 0))), clusters=whole)
         self.learns_design = self._learns_design()
         self.basis = self._basis()
 
@@ -78,7 +73,7 @@ class Recipe:
         """Fit with these weights for the encoded rows, and predict all of them."""
         problem, block = self.problem, self.block
         if self.basis and (coefficients := self._from_model(self.basis, weights)) is not None:
-            return Refit(activations_of(block, coefficients), "converged")
+            return Refit(activations_of(block, coefficients), None)
         design, settings = problem.schema.design, problem.settings
         # Without a penalty, it matters to a level outside the sample which one is the reference.
         if self.learns_design or (design.factors and not self.options.alpha):
@@ -86,18 +81,21 @@ class Recipe:
             design, settings = problem.relearned(source.reduce)
             block = self._under(design)
         rows = self._class_weighted(self._drawn(block, weights))
+        if problem.schema.family.in_sets and not rows.reduce(count_sets)[0]:
+            raise InputError("It has no set whose outcome varies.")
         settings = replace(settings, cov="model", progress=False)
         if self.options.is_validated:
             relearner = self._relearner(design, weights) if fills_or_pools(design) else None
             settings, _ = with_alpha(rows, settings, self.options, relearner)
         result = estimate(rows, settings, Names(design.terms, self.model.classes))
-        return Refit(activations_of(block, result.coefficients), result.report.status)
+        return Refit(activations_of(block, result.coefficients), result.report)
 
     def _learns_design(self) -> bool:
         """Whether the columns depend on the sample, other than by which levels it holds."""
         options, design = self.options, self.problem.schema.design
-        if design.factors and (options.penalty_factor is not None or options.group_lasso):
-            return True  # Some may be free of the penalty, or count towards a group's.
+        is_shaped = options.group_lasso or self.problem.settings.is_constrained
+        if design.factors and (is_shaped or options.penalty_factor is not None):
+            return True  # A penalty would not then hold a level outside the sample at zero.
         return fills_or_pools(design) or any(
             mention.function not in ("", "C") or mention.expression.unlearned
             for mention in self.problem.request.formula.mentions

@@ -27,7 +27,7 @@ class Settings:
     standardize: Array | None = None  # (p,) mask: penalise these per standard deviation
     groups: Array | None = None  # (p,) numbers from 0: the columns of a group share one norm
     limits: Array | None = None  # (p, 2): the least and the most, in the data's units
-    rising: tuple[Array, ...] = ()  # Lists of columns whose coefficients may not fall along them.
+    rising: tuple[Array, ...] = ()  # Levels of one factor, whose coefficients may not fall.
     relative: Array | None = None  # (p,) mask: the reference class has no coefficient for these
     fit_intercept: bool = True
     firth: bool = False
@@ -53,15 +53,21 @@ class Settings:
 
     @property
     def is_constrained(self) -> bool:
-        return self.limits is not None
+        return self.limits is not None or bool(self.rising)
 
     def objective(self, dataset: Dataset) -> Objective:
         """Return the loss alone, with a count of passes of its own."""
         return Objective.of(dataset.counted_apart(), self.fit_intercept, self.family, self.plan)
 
 
+def is_number(value: Any, kind: type = Real) -> bool:
+    """True and False are not. The usual types go first, since an abstract one is slow to ask."""
+    is_usual = type(value) is int or (type(value) is float and kind is Real)
+    return is_usual or (isinstance(value, kind) and not isinstance(value, bool))
+
+
 def _require(name: str, value: Any, kind: type, holds: Callable[[Any], bool], what: str) -> None:
-    if isinstance(value, bool) or not isinstance(value, kind) or not holds(value):
+    if not (is_number(value, kind) and holds(value)):
         raise InputError(f"{name} must be {what}, not {value!r}.")
 
 

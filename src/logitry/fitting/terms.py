@@ -1,6 +1,7 @@
 """From the options that name variables to the settings of each term, for any design."""
 
 from collections.abc import Collection
+from numbers import Integral
 from typing import Any
 
 from logitry.data.encoding.design import Design, PlainDesign
@@ -14,7 +15,11 @@ from logitry.fitting.options import Options
 class TermOptions:
     def __init__(self, options: Options, formula: Formula, plain: PlainDesign | None) -> None:
         self.options, self.formula = options, formula
-        self.factors = PenaltyFactors(options.penalty_factor, formula, plain)
+        given: Any = options.penalty_factor, options.limits, options.monotone
+        if plain and plain.names is None:
+            given = map(_with_names, given)
+        factors, self.limits, self.monotone = given
+        self.factors = PenaltyFactors(factors, formula, plain)
 
     def is_penalised(self, name: str, columns: set[str]) -> bool:
         return bool(self.options.alpha) and self.factors.is_penalised(name, columns)
@@ -29,10 +34,17 @@ class TermOptions:
             "standardize": ~design.indicators if options.standardize and options.alpha else None,
             "groups": design.term_variables if options.group_lasso else None,
         }
-        if options.limits or options.monotone:
+        if self.limits or self.monotone:
             found = Constraints(design, self.formula, absent)
-            found.add_limits(options.limits)
-            found.add_monotone(options.monotone, seen)
+            found.add_limits(self.limits)
+            found.add_monotone(self.monotone, seen)
             fields |= {"limits": found.limits, "relative": found.relative}
             fields["rising"] = tuple(found.rising)
         return fields
+
+
+def _with_names(given: Any) -> Any:
+    """The columns of an array may go by their places."""
+    if not hasattr(given, "items"):
+        return given
+    return {f"x{key}" if isinstance(key, Integral) else key: each for key, each in given.items()}

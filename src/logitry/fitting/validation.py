@@ -36,7 +36,11 @@ def validation_curve(
     def losses(training: Dataset, held_out: HeldOut, own: Settings | None) -> tuple[float, Array]:
         # A class that is wholly held out cannot be learned at any alpha, so it does not judge them.
         judges = ~held_out.absent
-        if not (weight := held_out.reduce(partial(_weight, family, judges))):
+        weigh = partial(_weight, family, judges)
+        # Sets whose outcome does not vary weigh nothing, and may be all that training has.
+        if not (weight := held_out.reduce(weigh)) or (
+            family.in_sets and not training.reduce(weigh)
+        ):
             return 0, np.empty(0)
         quiet = replace(own or settings, progress=False)
         fits = (each.coefficients for each in estimate_path(training, quiet, grid, polish=False))
@@ -56,10 +60,10 @@ def validation_curve(
         relearner and relearner.dealt(folds),
     )
     if len(scored := [each for each in by_fold if each[0]]) < 2:
-        raise InputError(
-            "Cross-validation needs a class with at least two rows, in different clusters if "
-            "there are clusters. Give alpha a number instead."
-        )
+        need = "a class with at least two rows, in different clusters if there are clusters"
+        if family.in_sets:
+            need = "sets whose outcome varies in at least two folds"
+        raise InputError(f"Cross-validation needs {need}. Give alpha a number instead.")
     weights, by_alpha = map(np.array, zip(*scored, strict=True))
     return _curve(grid, by_alpha, weights)
 
