@@ -45,7 +45,6 @@ UNSAYABLE = [
     rule(storage="sparse device", rows="offset counts shares no_intercept", call="path"),
     rule(storage="sparse device", cov="cluster survey sampling_weights"),
     rule(storage="list", source="csv"),
-    rule(storage="list", source="dask", call="estimator"),
     rule(storage="codes", data="scaled shifted collinear outlier"),
 ]
 
