@@ -11,9 +11,12 @@ from pathlib import Path
 import click
 import pytest
 
+import logitry
 from logitry.cli import main
 
 PROMISED = Path(__file__).with_name("public_names.txt").read_text("utf-8").splitlines()
+# What a model needs to work and to be stored. No page offers these.
+INNER_FIELDS = {"schema", "inference", "fingerprint", "term_sums", "term_means"}
 
 
 def broken(old, new):
@@ -69,6 +72,15 @@ def test_a_promised_name_still_works(line):
     assert hasattr(owner, last) or (inspect.isclass(owner) and last in members(owner))
     if is_call:
         assert not list(broken(signature_of(arguments), inspect.signature(getattr(owner, last))))
+
+
+def test_nothing_becomes_public_unlisted():
+    modules = [logitry, logitry.geometry, logitry.plot, logitry.theory]
+    offered = {f"{module.__name__}.{name}" for module in modules for name in module.__all__}
+    offered |= {f"logitry.Model.{n}" for n in members(logitry.Model) - INNER_FIELDS if n[0] != "_"}
+    offered |= {f"logitry {name} {flag}" for name in main.commands for flag in flags(name)}
+    listed = {line.partition("(")[0] for line in PROMISED} | {each.__name__ for each in modules}
+    assert offered - listed == set()
 
 
 @pytest.mark.parametrize(

@@ -64,3 +64,4 @@ def test_advice_names_the_flags(run):
     assert "from low to high as --order" in run(ORDINAL, status=1).stderr
     advice = run("fit infert.csv -f 'case ~ induced + C(stratum)'").stderr
     assert "--family conditional, --within stratum" in advice
+    assert "--firth" not in run(f"{MATCHED} --alpha 0.1").stdout  # It would be refused.

@@ -18,10 +18,6 @@ from logitry.inference import Inference
 from logitry.inference.delta import lengths
 from logitry.matrices import Array, Matrix
 
-PENALISED = (
-    "The penalty shrinks the estimates by an unknown amount, so the usual standard errors, "
-    "p-values and intervals would mislead. For those, fit with alpha=0 or firth=True."
-)
 AT_LIMIT = (
     "Where a limit binds, a likelihood ratio is not chi-squared on the degrees of freedom that are "
     "left, so its p-value is null."
@@ -114,9 +110,19 @@ def frame(labels: dict[str, Any], **columns: Any) -> pl.DataFrame:
     return pl.DataFrame(texts + [pl.Series(*each, nan_to_null=True) for each in columns.items()])
 
 
+def penalty_note(model: Fitted) -> str:
+    takes_firth = model.family == "auto" and model.at_limit is None
+    return (
+        "The penalty shrinks the estimates by an unknown amount, so the usual standard errors, "
+        "p-values and intervals would mislead. For those, fit with alpha=0"
+        f"{' or firth=True' * takes_firth}."
+    )
+
+
 def inference_of(model: Fitted, what: str) -> Inference:
     if model.inference is None:
-        reason = PENALISED if model.alpha else "This one was not fitted by maximum likelihood."
+        given = "This one was not fitted by maximum likelihood."
+        reason = penalty_note(model) if model.alpha else given
         raise InputError(f"{what} need a model fitted without a penalty. {reason}")
     return model.inference
 

@@ -21,7 +21,7 @@ def influence(model: Any, data: Any, *, ax: Axes | None = None, **read_options: 
     `model.diagnostics`, which counts from 0. Dashes mark ±2, and twice the mean leverage.
     """
     model = model_of(model)
-    if model.inference is None or model.inference.class_weighted:
+    if model.family == "auto" and (model.inference is None or model.inference.class_weighted):
         raise InputError(
             "Leverage and influence need a model fitted without a penalty or class weights. "
             "model.diagnostics(data) still gives the residuals."

@@ -137,13 +137,17 @@ def _clear_spots(lines: Any, plane: InputPlane) -> list[Array]:
     corner = np.array([axis[0] for axis in plane.grid])
     size = np.array([np.ptp(axis) for axis in plane.grid])
     taken, spots = (plane.points[:MOST_POINTS] - corner) / size, []
-    for path in lines.get_paths():
-        places = (path.vertices[::8] - corner) / size
+    contours = [(path.vertices[::8] - corner) / size for path in lines.get_paths()]
+    for places in contours:
         room = np.minimum(places, 1 - places).min(axis=1)
         distances = np.linalg.norm(places[:, None] - taken, axis=2)
         room = np.minimum(room, distances.min(axis=1, initial=0.12))
         if room.max(initial=0) > 0.03:
-            taken = np.vstack([taken, places[room.argmax()]])
+            # Of the clear places, take one where the contours lie far apart.
+            others = np.vstack([np.empty((0, 2)), *(c for c in contours if c is not places)])
+            apart = np.linalg.norm(places[:, None] - others, axis=2).min(axis=1, initial=0.04)
+            merit = np.minimum(room, 0.04) * apart + 1e-4 * room
+            taken = np.vstack([taken, places[merit.argmax()]])
             spots.append(corner + size * taken[-1])
     return spots
 

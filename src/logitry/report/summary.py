@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import polars as pl
 
-from logitry.analysis.tables import PENALISED, coefficients, estimates_of, places_of
+from logitry.analysis.tables import coefficients, estimates_of, penalty_note, places_of
 from logitry.data.encoding.predictors import Factor, columns_used, marks_gaps
 from logitry.data.encoding.survey import Survey
 from logitry.data.tables.table import OUTCOME
@@ -222,7 +222,7 @@ def caveats(model: Fitted) -> list[str]:
             "mix of classes."
         )
     if inference is None:
-        return notes + [PENALISED] * bool(model.alpha)
+        return notes + [penalty_note(model)] * bool(model.alpha)
     if inference.redundant:
         notes.append(wording.redundancy(inference.redundant, model.terms, family))
     if found := inference.separation:
