@@ -1,4 +1,4 @@
-"""Draw the pictures of theory.md and paper.md again: python docs/figures.py [FOLDER].
+"""Draw the pictures of the README and the docs again: python docs/figures.py [FOLDER].
 
 Each page's own Python blocks are run in order. The figure that a block leaves open is saved under
 the name of the next image on the page, so the pictures cannot drift from the code beside them.
@@ -19,7 +19,7 @@ import logitry
 
 DOCS = Path(__file__).resolve().parent
 BLOCK_OR_IMAGE = re.compile(
-    r"```python\n(?P<code>.*?)```|\]\(images/(?P<image>[\w-]+\.png)\)", re.S
+    r"```python\n(?P<code>.*?)```|\]\((?:docs/)?images/(?P<image>[\w-]+\.png)\)", re.S
 )
 
 
@@ -48,5 +48,5 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", logitry.LogitryWarning)  # The page provokes some on purpose.
     target = Path(sys.argv[1]).resolve() if sys.argv[1:] else DOCS / "images"
     target.mkdir(parents=True, exist_ok=True)
-    for name in ("theory.md", "paper.md"):
+    for name in ("../README.md", "theory.md", "paper.md", "scorecard.md"):
         print(*draw((DOCS / name).read_text(encoding="utf-8"), target), sep="\n")
