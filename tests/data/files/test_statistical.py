@@ -95,6 +95,19 @@ def test_a_quantity_with_a_few_labels_stays_a_number(path):
         assert (files.read()["age"].to_list(), files.notices) == ([20, 31, None], [])
 
 
+@pytest.mark.parametrize("marker", [99, "refused"])
+@pytest.mark.parametrize(
+    ("term", "numeric"), [("X", ()), ("X", "X"), ("DOSE", ()), ("DOSE", "DOSE")]
+)
+def test_a_marker_of_the_fit_is_missing_in_predictions(frame, path, marker, term, numeric):
+    frame.loc[0, term] = 99
+    labels = {term: LABELS.get(term, {}) | {99: "refused"}}
+    pyreadstat.write_sav(frame, path, variable_value_labels=labels)
+    model = logitry.fit(path, f"ILL ~ {term}", na=marker, numeric=numeric)
+    assert model.n_dropped == 1
+    assert np.flatnonzero(np.isnan(model.activations(path))).tolist() == [0]
+
+
 def test_codes_that_share_a_label_stay_apart(path):
     labels = {"job": {1: "other", 2: "nurse", 3: "other"}}
     pyreadstat.write_sav(pd.DataFrame({"job": [3, 2, 1]}), path, variable_value_labels=labels)

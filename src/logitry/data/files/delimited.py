@@ -15,6 +15,7 @@ from itertools import islice
 import numpy as np
 import polars as pl
 
+from logitry.data.encoding.schema import Schema
 from logitry.data.files import numbers
 from logitry.data.files.dialect import Records, declared_delimiter, detect_delimiter, quote_error
 from logitry.data.files.layout import HEAD_ROWS, Row, find_layout
@@ -55,6 +56,16 @@ class Delimited(Reader):
             self._skip = next(skipped + again.used for row in again if row.line == above.line)
         self._notice_one_column()
         return list(self._layout.positions)
+
+    def expect(self, schema: Schema) -> None:
+        """The decimal mark of the fit yields to what a file shows of its own."""
+        habits, decimal = self.habits, schema.decimal
+        if decimal is not None and self.options.decimal is None and habits.decimal != decimal:
+            habits.decimal = habits.decimal or decimal
+            self.notify(
+                f"{self.name} was read with the decimal mark {habits.decimal!r}, and the "
+                f"model was fitted with {decimal!r}. Give --decimal to be sure of the mark."
+            )
 
     def _notice_one_column(self) -> None:
         """A table that was not split would only be said to lack the column that is asked for."""

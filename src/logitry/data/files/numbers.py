@@ -27,12 +27,13 @@ def _pattern(decimal: str) -> str:
     gap = f"(?:{group}|{_SPACING})"
     western = f"[1-9][0-9]{{0,2}}(?:{gap}[0-9]{{3}})+"
     indian = f"[1-9][0-9]?(?:{gap}[0-9]{{2}})+{gap}[0-9]{{3}}"
-    digits = f"(?:(?:[0-9]+|{western}|{indian})(?:{point}[0-9]*)?|{point}[0-9]+)"
+    whole = f"(?:[0-9]+|{western}|{indian})"
+    digits = f"(?:{whole}(?:{point}[0-9]*)?|{point}[0-9]+)"
     amount = rf"{digits}(?:[eE][-+]?[0-9]+)?(?:\s?(?:{_UNIT}))?"
     sign, currency = "[-+−]", rf"(?:(?:{_CURRENCY})\s?)"
     signed = f"(?:{sign}?{currency}?|{currency}{sign}){amount}|{sign}?(?i:inf|infinity)"
-    # Accountants put a negative amount in brackets.
-    return rf"^(?:{signed}|\({currency}?{amount}\))$"
+    # Accountants put a negative amount in brackets, or its sign last. But 65- is a label.
+    return rf"^(?:{signed}|\({currency}?{amount}\)|{whole}{point}[0-9]{{2}}-)$"
 
 
 PATTERNS = {decimal: _pattern(decimal) for decimal in ".,"}
@@ -105,4 +106,6 @@ def parse_written(cells: pl.Series, decimal: str, whole: bool) -> pl.Series:
     """Numbers as people write them. The cells are known to match the pattern or to be missing."""
     group = "," if decimal == "." else "[.]"
     bare = cells.str.replace_all(rf"{_UNIT}|{_SPACING}|{group}|\s|\)", "")
+    if bare.str.ends_with("-").any():
+        bare = bare.str.replace("^(.+)-$", "-$1")
     return parse_plain(bare.str.replace_many(["(", "−", ","], ["-", "-", "."]), whole)

@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 
 import polars as pl
 
+from logitry.data.encoding.schema import Schema
 from logitry.data.files.options import ReadOptions
 from logitry.data.files.streams import Notify, Stream
 from logitry.data.files.text import Text
@@ -77,6 +78,9 @@ class Reader(ABC):
     @abstractmethod
     def blocks(self, selection: Selection) -> Iterator[Cells]:
         """The rows in order. A column is numeric only where no cell needs interpreting."""
+
+    def expect(self, schema: Schema) -> None:  # noqa: B027
+        """Note what a model's fit has to say about reading this format."""
 
     @property
     def size(self) -> int:

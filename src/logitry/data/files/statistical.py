@@ -51,8 +51,8 @@ class Statistical(Reader):
         labels, columns = self._value_labels(about), []
         for name in selection.columns:
             column = _as_stored(frame.get_column(name), about.readstat_variable_types[name])
-            if name in labels and selection.kinds.get(name) not in ("number", "boolean"):
-                column = self._labelled(column, labels[name], name in selection.as_text)
+            if name in labels and (column.dtype == pl.String or column.dtype.is_numeric()):
+                column = self._labelled(column, labels[name], selection)
             columns.append(column)
         step, row = max(selection.block_bytes // (_BYTES_PER_CELL * len(columns)), 1), 1
         for block in pl.DataFrame(columns).iter_slices(step):
@@ -62,24 +62,23 @@ class Statistical(Reader):
     def _value_labels(self, about: Any) -> dict[str, ValueLabels]:
         return about.variable_value_labels
 
-    def _labelled(self, codes: pl.Series, given: ValueLabels, as_levels: bool) -> pl.Series:
+    def _labelled(self, codes: pl.Series, given: ValueLabels, selection: Selection) -> pl.Series:
         """Levels in the order of their codes. If only some values have labels, it is a quantity."""
         is_text = codes.dtype == pl.String
-        if not (is_text or codes.dtype.is_numeric()):
-            return codes
         # Tagged missing values, such as Stata's .a, have labels too.
         labels = {c: s.strip() for c, s in given.items() if isinstance(c, str) == is_text and s}
         markers = self.options.na or ()
         missing = {"", *markers, *numbers.among(tuple(markers))}
         missing |= {code for code, label in labels.items() if label in markers}
         present = [code for code in codes.drop_nulls().unique() if code not in missing]
-        if all(code in labels for code in present) or as_levels or is_text:
+        unmarked = codes.set(~codes.is_in(present), None) if markers else codes
+        if selection.kinds.get(codes.name) in ("number", "boolean"):
+            return unmarked
+        if all(code in labels for code in present) or codes.name in selection.as_text or is_text:
             names = _level_names({code: labels.get(code) for code in {*labels, *present} - missing})
             new = [names[code] for code in present]
-            levels = pl.Enum(list(names.values()))
-            return codes.replace_strict(present, new, default=None, return_dtype=pl.String).cast(
-                levels
-            )
+            text = codes.replace_strict(present, new, default=None, return_dtype=pl.String)
+            return text.cast(pl.Enum(list(names.values())))
         if labelled := sorted(labels.keys() & set(present)):
             shown = ", ".join(f"{c:g} is {labels[c][:40]!r}" for c in labelled[:_MOST_SHOWN])
             self.notify(
@@ -87,7 +86,7 @@ class Statistical(Reader):
                 "was read as numbers. Give --na for a code that means missing, or name the column "
                 "with --categorical."
             )
-        return codes.set(~codes.is_in(present), None) if markers else codes
+        return unmarked
 
     def _read(self, **options: Any) -> tuple[pl.DataFrame, Any]:
         if self.options.encoding is not None:

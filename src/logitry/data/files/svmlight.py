@@ -22,7 +22,7 @@ class Svmlight(Reader):
         self._lowest, self._highest = MAX_INDEX, -1
         return ["label", "features"]
 
-    def expect_indices_of(self, schema: Schema) -> None:
+    def expect(self, schema: Schema) -> None:
         for predictor in schema.design.predictors if isinstance(schema.design, Design) else ():
             if isinstance(predictor, Features):
                 self._fitted = predictor.indices[0], predictor.indices[-1]

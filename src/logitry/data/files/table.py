@@ -16,7 +16,6 @@ from logitry.data.files.paths import PathLike, expand
 from logitry.data.files.reader import Kind, Reader, Selection, line_numbers
 from logitry.data.files.shelf import Shelf
 from logitry.data.files.sniffer import Sniffer
-from logitry.data.files.svmlight import Svmlight
 from logitry.data.tables.forks import require_polars
 from logitry.datasets import ONE_THREAD, Resources
 from logitry.errors import DataWarning, InputError, listing, suggestion, warn
@@ -70,28 +69,14 @@ class Files:
         return replace(schema, percent_columns=percent, **read)
 
     def read_as_fitted(self, schema: Schema) -> None:
-        """Keep to the options of a model's fit, without which numbers would change their meaning.
-
-        A marker such as -999 always holds. The decimal mark yields to what a file shows of its own.
-        """
-        na, decimal = schema.na, schema.decimal
+        """Keep to the options of a model's fit, without which numbers would change meaning."""
         self._fitted_percent_columns = schema.percent_columns
-        for reader in self._readers:
-            if isinstance(reader, Svmlight):
-                reader.expect_indices_of(schema)
-        if na is not None:
-            markers = dict.fromkeys([*na, *(self.options.na or ())])
+        if schema.na is not None:
+            markers = dict.fromkeys([*schema.na, *(self.options.na or ())])
             self.options = replace(self.options, na=tuple(markers))
-        if decimal is None or self.options.decimal is not None:
-            return
         for reader in self._readers:
-            habits = reader.habits
-            if habits.delimiter and habits.decimal != decimal:
-                habits.decimal = habits.decimal or decimal
-                reader.notify(
-                    f"{reader.name} was read with the decimal mark {habits.decimal!r}, and the "
-                    f"model was fitted with {decimal!r}. Give --decimal to be sure of the mark."
-                )
+            reader.options = self.options
+            reader.expect(schema)
 
     def read(
         self,
