@@ -99,6 +99,13 @@ def test_an_unseen_level_is_named_or_ignored(model):
     assert len(model.predict({"g": pd.Categorical(["a"], ["a", "unused"]), "x": [1]})) == 1
 
 
+def test_text_may_spell_true_and_false_as_in_a_file(rows):
+    model = logitry.fit(rows, "y ~ flag")
+    with pytest.warns(logitry.DataWarning, match="'no' as 'False'"):
+        found = model.activations({"flag": ["true", "no", "False", "NA"]})
+    assert_array_equal(found, model.activations({"flag": [True, False, False, None]}))
+
+
 def test_levels_match_across_number_types_and_spellings(rows):
     model = logitry.fit(rows, "flag ~ C(k)")
     expected = model.activations({"k": [0, 2]})

@@ -1,6 +1,7 @@
 """What a file stores with a type of its own stays what it is."""
 
 import json
+import warnings
 from datetime import datetime
 from decimal import Decimal
 
@@ -61,6 +62,20 @@ def test_a_stored_number_never_meets_the_rules_for_text(path, write, kind, cells
     files = Files(path, ReadOptions(**options))
     assert files.read(kinds={"x": kind})["x"].to_list() == values
     assert pl.concat(files.chunks(kinds={"x": kind}, chunk_bytes=30))["x"].to_list() == values
+
+
+@pytest.mark.parametrize("write", [as_workbook, as_json_lines])
+@pytest.mark.parametrize(("decimal", "text"), [(",", "1.250"), (",", "1,250"), (".", "1,250")])
+def test_the_decimal_mark_of_a_fit_holds_for_text_alone(saved, path, write, decimal, text):
+    model = logitry.fit(saved("x;y\n1;0\n2;1\n3;0\n4;1\n"), "y ~ x", decimal=decimal)
+    write(path, [1.125, 2.5])
+    with warnings.catch_warnings(action="error"):
+        assert model.activations(path) == pytest.approx(model.activations({"x": [1.125, 2.5]}))
+    write(path, [text, 1.125])
+    with pytest.warns(DataWarning, match="as in the model's fit"):
+        found = model.activations(path)
+    meant = 1.25 if decimal in text else 1250
+    assert found == pytest.approx(model.activations({"x": [meant, 1.125]}))
 
 
 def test_stored_numbers_keep_their_value_beside_a_file_of_decimal_commas(saved, path):

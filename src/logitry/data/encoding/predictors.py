@@ -292,6 +292,8 @@ class Factor:
 
     @cached_property
     def _labels_by_key(self) -> dict[str, str]:
+        if isinstance(self.levels[0], bool):
+            return {word: str(truth) for word, truth in spellings.BOOLEANS.items()}
         return spellings.levels_by_key(label for label in self.places if isinstance(label, str))
 
     @cached_property

@@ -45,6 +45,7 @@ class Habits:
     """How a file writes things, judged across its columns. It settles what one column cannot."""
 
     decimal: str | None = None
+    is_from_fit: bool = False  # Whether a model, and not the file, gave the decimal mark.
     delimiter: str | None = None
     missing_markers: set[str] = field(default_factory=set)
 
@@ -79,8 +80,13 @@ class Reader(ABC):
     def blocks(self, selection: Selection) -> Iterator[Cells]:
         """The rows in order. A column is numeric only where no cell needs interpreting."""
 
-    def expect(self, schema: Schema) -> None:  # noqa: B027
-        """Note what a model's fit has to say about reading this format."""
+    def expect(self, schema: Schema) -> None:
+        """Read text as a model's fit did, unless the file shows decimal commas of its own.
+
+        A point proves nothing, since it may be that of a stored number.
+        """
+        if schema.decimal and not self.options.decimal and self.habits.decimal != ",":
+            self.habits.decimal, self.habits.is_from_fit = schema.decimal, True
 
     @property
     def size(self) -> int:

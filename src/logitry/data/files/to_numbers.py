@@ -57,6 +57,11 @@ def _decimal(tally: Tally, reader: Reader, notify: Notify) -> str:
     if marks.point.count or marks.comma.count:
         return _proven_decimal(marks, tally)
     example = marks.either.first
+    if example and habits.is_from_fit:
+        notify(
+            f"{example.place(tally.name)}: {example.value!r} was read with the decimal mark "
+            f"{habits.decimal!r}, as in the model's fit. Give --decimal to be sure of the mark."
+        )
     if habits.decimal or example is None:
         return habits.decimal or "."
     if habits.likely_decimal and not any("," in value for value in marks.either.values):

@@ -5,6 +5,7 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 import polars as pl
@@ -38,14 +39,13 @@ class Workbook(Reader):
             book = fastexcel.read_excel(content)
             sheet = self._choose_sheet(book)
             shown, exact = _load(book, sheet, "string"), _load(book, sheet, "float")
-            # Only a cell that is stored as a number, or as true or false, has a truth value.
-            is_doubtful = self.options.decimal == "," or any(map(_shows_decimal_comma, shown))
-            self._truths = _load(book, sheet, "boolean") if is_doubtful else None
         except (fastexcel.FastExcelError, *_ZIP_ERRORS) as error:
             raise InputError(
                 f"{self.name} is not a workbook that can be read: it may be damaged, protected "
                 "by a password, or another kind of archive."
             ) from error
+        self._load = partial(_load, book, sheet)
+        self._shows_comma = any(map(_shows_decimal_comma, shown))
         self.name = f"{self.name} (sheet {sheet!r})"
         if shown.is_empty():
             raise InputError(f"{self.name} is empty.")
@@ -67,8 +67,9 @@ class Workbook(Reader):
         if not selection.keep_empty_rows:
             grid, lines = grid.filter(self._filled[start:]), lines.filter(self._filled[start:])
         cells = self._layout.select(Cells(grid, lines), selection.columns, self)
-        if self._truths is not None:
-            truths, positions = self._truths[lines - 1], self._layout.positions
+        if self._shows_comma or self.habits.decimal == ",":
+            # Only a cell that is stored as a number, or as true or false, has a truth value.
+            truths, positions = self._load("boolean")[lines - 1], self._layout.positions
             columns = [mixed.of(c, truths[:, positions[c.name]].is_not_null()) for c in cells.frame]
             cells = Cells(pl.DataFrame(columns), lines)
         yield cells
