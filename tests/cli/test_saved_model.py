@@ -205,3 +205,16 @@ def test_percentages_that_lost_their_sign_are_pointed_out(run, cell, noticed):
     Path("new.csv").write_text(f"rate,id\n{cell},a\n")
     run("fit rates.csv -t y -o rates.json")
     assert ("has no % sign" in run("predict rates.json new.csv").stderr) == noticed
+
+
+def test_a_file_without_rows_gets_every_column(run, model):
+    Path("none.csv").write_text("species,bill_depth_mm,body_mass_g\n")
+    header = run(f"predict {model} none.csv --intervals 0.9").stdout
+    assert header == "prediction,p_female,p_male,p_male_low,p_male_high\n"
+
+
+def test_each_class_has_its_own_interval(run):
+    run("fit penguins.csv -f 'island ~ body_mass_g' -o three.json")
+    found = pl.read_csv(run("predict three.json penguins.csv --intervals 0.5").stdout_bytes)
+    for name in ("p_Biscoe", "p_Dream", "p_Torgersen"):
+        assert found[name].is_between(found[f"{name}_low"], found[f"{name}_high"]).all()

@@ -139,7 +139,7 @@ def _predictions(
         for label, each in zip(model.classes, np.exp(log_proba).T, strict=True):
             columns.append(pl.Series(f"p_{label}", each, nan_to_null=True))
         if level is not None:
-            columns += _intervals(model.probability_intervals(table, level))
+            columns += _intervals(model, model.probability_intervals(table, level))
         if reasons:
             columns += reasons(table, log_proba, winners)
         name, count = Counter(column.name for column in columns).most_common(1)[0]
@@ -181,10 +181,11 @@ def _as_kept(column: "pl.Series") -> "pl.Series":
     return column.cast(pl.String) if isinstance(column.dtype, pl.Categorical) else column
 
 
-def _intervals(intervals: "pl.DataFrame") -> list["pl.Series"]:
+def _intervals(model: "Model", intervals: "pl.DataFrame") -> list["pl.Series"]:
     """From a line for each row and class, to two columns for each class."""
+    classes = [model.classes[k] for k in model.schema.family.reported]
     return [
-        lines[f"ci_{end}"].fill_nan(None).alias(f"p_{lines[0, 'class']}_{end}")
-        for lines in intervals.partition_by("class", maintain_order=True)
+        intervals[f"ci_{end}"].gather_every(len(classes), k).alias(f"p_{label}_{end}")
+        for k, label in enumerate(classes)
         for end in ("low", "high")
     ]
