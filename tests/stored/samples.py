@@ -4,16 +4,18 @@ To add the files of a release, run this with that release installed:
 
     python tests/stored/samples.py
 
-It writes a folder named after the version. A folder stands for what users hold, so it is never
-written again: change the readers to suit it.
+It writes a folder named after the version, or as its argument says. A folder stands for what users
+hold, so it is never written again: change the readers to suit it.
 """
 
 import dataclasses
 import json
 import os
 import pickle
+import sys
 import tempfile
 import warnings
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +28,15 @@ HERE = Path(__file__).parent
 ROWS = pd.read_csv(HERE / "rows.csv")
 NUMBERS, MIXED = ROWS[["x", "z"]].to_numpy(), ROWS[["x", "g"]]
 GAPS = ROWS.assign(x=ROWS.x.where(ROWS.index > 3), site=1)[["y", "x", "g", "site"]]
+SETS = ROWS.assign(set=ROWS.index // 4, stratum=ROWS.index % 3, misses=ROWS.town % 3)
+# Gaps in a number, a factor and a list, among the rows whose predictions are kept.
+HOLES = ROWS.assign(
+    x=ROWS.x.where(ROWS.index % 9 != 1),
+    g=ROWS.g.where(ROWS.index % 11 != 2),
+    both=[None if r.Index % 13 == 3 else [r.z, r.half] for r in ROWS.itertuples()],
+)
+UNSEEN = HOLES.assign(town=HOLES.town.where(HOLES.index != 4, 99))
+SURVEY = {"sampling_weights": "w", "strata": "stratum", "cluster": "town", "subset": "flag"}
 SVMLIGHT = "".join(f"{int(r.flag)} {r.w}:{r.x} 9:{r.z}\n" for r in ROWS.itertuples())
 GERMAN = "y;x;share;flag\n" + "".join(
     f"{r.y};{'?' if r.Index == 7 else r.x};{r.z}%;{r.flag}\n".replace(".", ",")
@@ -36,12 +47,13 @@ FILES = {"rows.svm": SVMLIGHT, "german.csv": GERMAN}
 MODEL_FACTS = (
     "classes terms coef intercept alpha l1_ratio firth n_rows n_dropped total_weight n_parameters "
     "log_likelihood aic bic training_error_rate baseline_error_rate dropped left_out notices "
-    "report validation"
+    "report validation family group_lasso class_weights at_limit cut_points n_sets "
+    "n_uninformative_sets class_totals residual_deviance residual_df pseudo_log_likelihood"
 )
 
 
-def fitted(data, *arguments, **options):
-    return data, lambda: logitry.fit(data, *arguments, **options)
+def fitted(data, *arguments, new=None, **options):
+    return data if new is None else new, lambda: logitry.fit(data, *arguments, **options)
 
 
 def estimated(X, y, kind=LogisticRegression, **options):
@@ -79,10 +91,32 @@ MODELS = {
     "estimator": model_of(estimated(NUMBERS, ROWS.y, C=np.inf)),
     "online": model_of(begun(MIXED, ROWS.y, 80)),
     "averaged": model_of(estimated(NUMBERS, ROWS.y, **SEARCH, refit=False)),
+    "ordinal": fitted(
+        ROWS, "g ~ x + k", family="ordinal", order=sorted(set(ROWS.g))[::-1], cov="HC1"
+    ),
+    "conditional": fitted(SETS, "y ~ x + g", family="conditional", within="set"),
+    "survey": fitted(SETS, "y ~ x + g", **SURVEY),
+    "limited": fitted(ROWS, "y ~ cut(x, 5) + z", monotone={"x": 1}, limits={"z": (-0.01, 0.01)}),
+    "grouped": fitted(ROWS, "k ~ x + g + z", alpha=0.04, l1_ratio=1, group_lasso=True),
+    "balanced": fitted(ROWS, "I(x > 6) ~ scale(z) + g", class_weight="balanced", cov="HC3"),
+    "counts": fitted(SETS, "cbind(w, misses) ~ x + clip(z, -1, 1)"),
+    "cells": fitted(ROWS[ROWS.k + (ROWS.g == "a") < 3], "y ~ g:C(k)", alpha=0.01),
+    "filled": fitted(
+        HOLES, "y ~ log(x + 1) + g + both + C(town, min_count=8)", missing="indicator", new=UNSEEN
+    ),
+    "edited": (ROWS, lambda: logitry.fit(ROWS, "y ~ x + g").with_coefficients({"x": 0.5})),
 }
-PICKLES = {name: MODELS[name] for name in ("curves", "separated", "validated", "sparse", "given")}
+PICKLED = "curves separated validated sparse given ordinal conditional survey limited filled"
+PICKLES = {name: MODELS[name] for name in PICKLED.split()}
 PICKLES |= {
     "path": (ROWS, lambda: logitry.fit_path(ROWS, "y ~ x + g", n_alphas=3, l1_ratio=1)),
+    "grouped-path": (
+        ROWS,
+        lambda: logitry.fit_path(
+            ROWS, "k ~ g", n_alphas=2, l1_ratio=1, group_lasso=True, family="ordinal"
+        ),
+    ),
+    "weighted": estimated(MIXED, ROWS.y, class_weight="balanced", C=np.inf),
     "array": estimated(NUMBERS, ROWS.k, C=np.inf, solver=logitry.LBFGS(memory=5)),
     "frame": estimated(MIXED, ROWS.y, l1_ratio=1),
     "ovr": estimated(MIXED, ROWS.k, multi_class="ovr"),
@@ -101,6 +135,10 @@ def answers(stored, data):
     if isinstance(stored, Model):
         told = {name: getattr(stored, name) for name in MODEL_FACTS.split()}
         told["table"] = stored.coefficients().to_dict(as_series=False)
+        with suppress(logitry.InputError), warnings.catch_warnings(action="ignore"):
+            told["contributions"] = stored.contributions(data).head(2).to_dict(as_series=False)
+        with suppress(logitry.InputError), warnings.catch_warnings(action="ignore"):
+            told["tests"] = stored.wald_tests().to_dict(as_series=False)
     elif hasattr(stored, "coef_"):
         told = {name: value for name, value in vars(stored).items() if not name.startswith("_")}
         told["model_"] = [
@@ -147,7 +185,7 @@ def write(folder):
 
 
 if __name__ == "__main__":
-    destination = HERE.resolve() / logitry.__version__
+    destination = HERE.resolve() / [*sys.argv, logitry.__version__][1]
     with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings(action="ignore"):
         os.chdir(scratch)
         for file_name, text in FILES.items():

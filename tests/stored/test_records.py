@@ -8,6 +8,7 @@ import pickle
 import subprocess
 import sys
 
+import msgspec
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -36,6 +37,31 @@ def classes_named(value):
 def test_no_field_is_left_out_of_the_file(record, kind):
     """A new field of the class needs one in its record, with a default."""
     assert set(record.__struct_fields__) == {f.name for f in dataclasses.fields(kind) if f.init}
+
+
+def fields_in_use(value):
+    """Those that hold something: not null, not empty and not their default."""
+    if isinstance(value, tuple):
+        for item in value:
+            yield from fields_in_use(item)
+    elif isinstance(value, records.Record):
+        for field in msgspec.structs.fields(value):
+            if (item := getattr(value, field.name)) not in (None, (), {}, field.default):
+                yield type(value).__name__, field.name
+                yield from fields_in_use(item)
+
+
+def test_every_field_of_the_format_is_held_by_a_stored_file():
+    """A new field needs a sample that uses it. A field that is lost fails the conversion."""
+    held = set()
+    for path in HERE.glob("*/*.json"):
+        document = json.loads(path.read_bytes())
+        for step in records.MIGRATIONS[document["version"] - 1 :]:
+            document["model"] = step(document["model"])
+        record = msgspec.convert(document["model"], records.Model, dec_hook=records._scalar)
+        held.update(fields_in_use(record))
+    kinds = (*records.CLASSES, records.Model, records.Array)
+    assert held == {(kind.__name__, name) for kind in kinds for name in kind.__struct_fields__}
 
 
 def test_a_new_field_leaves_old_files_as_they_are(monkeypatch):
