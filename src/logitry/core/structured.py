@@ -18,7 +18,8 @@ class Layout:
         self, low: Array, high: Array, blocks: Array, chains: Sequence[Array], is_grouped: bool
     ) -> None:
         size, width = self.shape = sides(low)
-        names, blocks = np.unique(given(blocks, (size,), INDEX), return_inverse=True)
+        blocks = places(blocks, (size,), 2**63, "Blocks are numbered from zero.")
+        names, blocks = np.unique(blocks, return_inverse=True)  # The core has a sum for each.
         fault = "A chain names a row that the penalty lacks."
         chains = [places(each, (len(each),), size, fault) for each in chains if len(each)]
         self.chained = np.concatenate([np.zeros(0, INDEX), *chains])
