@@ -125,6 +125,7 @@ def test_predictions_follow_the_rows(stored, table):
     assert_allclose(np.sort(lazy.compute()), np.sort(model.activations(table)))
 
 
+@pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")  # Older Dask warns.
 def test_only_the_columns_used_are_read(stored, monkeypatch):
     from pyarrow.parquet import ParquetFile
 
