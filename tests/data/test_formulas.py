@@ -307,3 +307,8 @@ def test_comparisons_take_columns_in_backticks_and_go_inside_a_call():
 def test_a_negative_power_goes_inside_a_call(power):
     with pytest.raises(logitry.InputError, match="Write this power inside"):
         parse_formula(f"y ~ x^{power}", ["y", "x"])
+
+
+def test_an_outcome_with_an_unusual_name_is_told_to_take_backticks():
+    with pytest.raises(logitry.InputError, match="backticks"):
+        parse_formula("Churned? ~ x", ["Churned?", "x"])

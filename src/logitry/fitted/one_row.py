@@ -38,7 +38,7 @@ class OneRow:
         self.schema, self.parameters = schema, parameters
         self.design = design = schema.design if isinstance(schema.design, Design) else None
         # Each predictor, with the column that it takes as it stands, if it does.
-        self.sources = [(p, _source(p)) for p in design.predictors] if design else []
+        self.sources = [(p, _source(p)) for p in schema.design.predictors]
         computed = (
             name for p, column in self.sources if column is None for name in columns_used(p)
         )

@@ -10,7 +10,7 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -256,6 +256,7 @@ class PlainDesign:
     names: tuple[str, ...] | None = None
 
     is_plain = True
+    predictors: ClassVar[tuple[Predictor, ...]] = ()  # No column is more than its numbers.
 
     def __post_init__(self) -> None:
         if self.names is not None:

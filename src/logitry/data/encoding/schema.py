@@ -108,7 +108,7 @@ class Schema:
     def kinds(self, labelled: bool = False) -> dict[str, Any]:
         """The columns that predictions need, or that fitting needs, and how to read each."""
         kinds = {name: _kind(levels) for name, levels in self.design.inputs.items()}
-        for p in self.design.predictors if isinstance(self.design, Design) else ():
+        for p in self.design.predictors:
             if isinstance(p, Features | Vector):
                 kinds[p.column] = None
             elif isinstance(p, Factor) and p.rare and not p.expression:

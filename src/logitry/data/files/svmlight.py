@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from logitry.data.encoding.design import Design
 from logitry.data.encoding.predictors import Features
 from logitry.data.encoding.schema import Schema
 from logitry.data.files.reader import Cells, Reader, Selection
@@ -23,7 +22,7 @@ class Svmlight(Reader):
         return ["label", "features"]
 
     def expect(self, schema: Schema) -> None:
-        for predictor in schema.design.predictors if isinstance(schema.design, Design) else ():
+        for predictor in schema.design.predictors:
             if isinstance(predictor, Features):
                 self._fitted = predictor.indices[0], predictor.indices[-1]
 

@@ -79,8 +79,8 @@ def _parsed(text: str, columns: tuple[str, ...], reserved: frozenset[str]) -> Fo
         )
     tokens.in_outcome = True
     outcome, tokens.in_outcome = _read_outcome(tokens), False
-    require(outcome.expression.columns, columns)
     tokens.expect("~")
+    require(outcome.expression.columns, columns)
 
     not_in_dot = {*outcome.expression.columns, *reserved}
     parser = _Parser(tokens, [name for name in columns if name not in not_in_dot])
