@@ -13,6 +13,7 @@ AXES = {
     "source": "memory polars pandas csv parquet stream dask",
     "call": "fit start path estimator",
     "solver": "auto newton lbfgs newton-cg cd dual gd sgd",
+    "plan": "small tall wide",
     "stop": "tight loose early",
     "data": "easy scaled shifted collinear redundant rare steep separated outlier wide tall",
 }

@@ -2,6 +2,7 @@
 
 import re
 from types import SimpleNamespace
+from unittest import mock
 
 import array_api_strict as xp
 import dask
@@ -13,9 +14,18 @@ from scipy import sparse
 from sweep.reference import Choices, Intervals, Program
 
 import logitry
+from logitry.objective import PLAN
 
 L1_RATIOS = {"ridge": 0, "lasso": 1, "elastic_net": 0.4, "group_lasso": 0.9}
 LIMITS = [(0, np.inf), (-np.inf, 0), (-0.1, 0.2), (0.1, np.inf), (0.3, 0.3)]
+# These send a few rows along the routes of many rows, or of too many columns for a Hessian.
+SLOW = dict.fromkeys(["quick_newton", "quick_pass", "quick_hessian", "few_rows"], 0)
+NO_ROOM = dict.fromkeys(["stored_hessian", "stored_passes", "preconditioner_passes"], 0)
+PLANS = {
+    "small": {},
+    "tall": SLOW | {"least_sample": 20, "screened_cells": (0, 10**9), "row_space": 1.1},
+    "wide": SLOW | NO_ROOM | {"quick_product": 0, "few_coefficients": 0, "rough_classes": 3},
+}
 
 
 class Study(SimpleNamespace):
@@ -24,7 +34,7 @@ class Study(SimpleNamespace):
     def __init__(self, seed, case):
         super().__init__(**case)
         rng = self.rng = np.random.default_rng(seed)
-        self.n = {"wide": 40, "tall": 600 * 2 ** (seed[0] % 6)}.get(
+        self.n = {"wide": 36, "tall": 600 * 2 ** (seed[0] % 6)}.get(
             self.data, rng.choice([120, 300])
         )
         self.n_classes = rng.integers(3, 5) if self.family in ("softmax", "ordinal") else 2
@@ -43,7 +53,7 @@ class Study(SimpleNamespace):
     def _draw_columns(self):
         """Return columns of about unit size, from which the classes are drawn."""
         rng, n, data = self.rng, self.n, self.data
-        p = rng.integers(30, 50) if data == "wide" else rng.integers(3, 6)
+        p = rng.integers(25, 55) if data == "wide" else rng.integers(3, 6)
         sizes = {"codes": [4, 3, p], "stacked": [4]}.get(self.storage, [])
         self.factors = {f"f{j}": rng.permutation(n) % size for j, size in enumerate(sizes)}
         if self.storage == "codes":
@@ -128,7 +138,10 @@ class Study(SimpleNamespace):
     # The call.
 
     def fit(self, folder):
-        with dask.config.set({"scheduler": "synchronous", "dataframe.convert-string": False}):
+        with (
+            dask.config.set({"scheduler": "synchronous", "dataframe.convert-string": False}),
+            mock.patch.dict(vars(PLAN), PLANS[self.plan]),
+        ):
             return self._estimator() if self.call == "estimator" else self._model(folder)
 
     def _common_options(self):

@@ -77,7 +77,7 @@ def is_excused(study, message):
         "this process's memory": study.source in ("stream", "dask") or study.storage == "device",
         "exact combination": is_redundant and study.shape != "free",
         "more rows than coefficients": study.data == "wide" and study.cov == "HC1",
-        "less the leverage": study.data in ("wide", "separated") and study.cov == "HC3",
+        "less the leverage": study.data in ("wide", "separated", "outlier") and study.cov == "HC3",
     }
     return any(reasons[words] for words in reasons if words in message)
 
@@ -127,7 +127,8 @@ def check_signs(truth, model):
 
 def check_covariance(study, truth, model):
     program, v = truth.program, truth.parameters(model)
-    held = np.vstack([program.G[program.h - program.G @ v < 1e-13], np.eye(len(v))[~program.free]])
+    is_reached = program.h - program.G @ v <= 1e-15 * np.abs(program.G) @ np.abs(v)
+    held = np.vstack([program.G[is_reached], np.eye(len(v))[~program.free]])
     span = linalg.null_space(held) if len(held) else np.eye(len(v))
     if not span.size:
         assert np.isnan(model.covariance()).all()
@@ -145,4 +146,6 @@ def check_covariance(study, truth, model):
     assert has_error.tolist() == (np.abs(span).max(axis=1, initial=0) > 1e-9)[places].tolist()
     found, wanted = (each[np.ix_(has_error, has_error)] for each in (found, wanted))
     errors = np.sqrt(wanted.diagonal())
-    assert_allclose(found / np.outer(errors, errors), wanted / np.outer(errors, errors), 0, 1e-5)
+    # On many rows the Hessian is that from before the last step, which changes it by under 1e-3.
+    slack = 1e-5 if study.plan == "small" else 2e-3
+    assert_allclose(found / np.outer(errors, errors), wanted / np.outer(errors, errors), 0, slack)
