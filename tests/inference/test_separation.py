@@ -201,3 +201,8 @@ def test_the_advice_names_no_option_that_would_be_refused(option):
     with pytest.warns(logitry.SeparationWarning, match="use a penalty"):
         model = logitry.fit(SITES, "cured ~ dose + site", **option)
     assert "firth" not in str(model.summary())
+
+
+def test_complete_separation_leaves_no_covariance():
+    model, _ = plain.fit([[-2], [-1], [1], [2]], [0, 0, 1, 1])
+    assert np.isnan(model.covariance()).all()

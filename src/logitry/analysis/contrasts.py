@@ -50,8 +50,8 @@ _USAGE = "A contrast is a dict from terms to weights, such as {'age': 10}, or a 
 def covariance(model: Fitted) -> Array:
     factor, places = require_errors(model, "Covariances")[1], places_of(model)
     rows = factor[places] * signs_of(model)[places[0]]
-    rows[np.isnan(estimates_of(model)[1][places])] = np.nan
-    return rows @ rows.T
+    has_error = np.isfinite(estimates_of(model)[1][places])
+    return np.where(np.outer(has_error, has_error), rows @ rows.T, np.nan)
 
 
 def odds_ratios(model: Fitted, per: Mapping[str, float] | None, level: float) -> pl.DataFrame:
