@@ -254,9 +254,12 @@ def test_evaluation_is_weighted_and_its_interval_is_linearised(n_classes, cluste
     found, w = model.evaluate(d, level=0.9), (d.w * d.s).to_numpy()
     P = softmax(plain.scores_of(plain.with_ones(d[["a", "b"]]), plain.column(model, "estimate")), 1)
 
+    classes, y = range(n_classes == 2, n_classes), d.y.to_numpy()
+
     def auc(w):
-        classes = range(n_classes == 2, n_classes)
-        return np.mean([roc_auc_score(d.y == k, P[:, k], sample_weight=w) for k in classes])
+        """The weighted share of the pairs of a case and a control that are in order."""
+        sides = ((w * (y == k), P[:, [k]] > P[:, k], w * (y != k)) for k in classes)
+        return np.mean([a @ wins @ b / a.sum() / b.sum() for a, wins, b in sides])
 
     assert (found.n_rows, found.n_dropped, found.is_clustered) == (d.s.sum(), 0, True)
     same([found.auc, found.log_loss], [auc(w), log_loss(d.y, P, sample_weight=w)])

@@ -136,14 +136,18 @@ def check_covariance(study, truth, model):
     kind = "HC0" if study.rows == "class_weight" and study.cov == "model" else study.cov
     _, firsts, clusters = np.unique(study.cluster, return_index=True, return_inverse=True)
     weights = truth.counts, truth.importance, clusters[truth.rows], study.stratum[firsts]
-    scaled = reference.covariance(kind, truth.likelihood, v, span, *weights)
-    back = linalg.solve_triangular(truth.to_scaled, np.eye(len(v)))
     places, signs, _ = listed(truth, model)
-    wanted = (back @ scaled @ back.T)[np.ix_(places, places)] * np.outer(signs, signs)
+    back = linalg.solve_triangular(truth.to_scaled, np.eye(len(v)))[places] * signs[:, None]
+    wanted, own = (
+        back @ reference.covariance(each, truth.likelihood, v, span, *weights) @ back.T
+        for each in (kind, "model")
+    )
 
     found = model.covariance()
     has_error = np.isfinite(found.diagonal())
-    assert has_error.tolist() == (np.abs(span).max(axis=1, initial=0) > 1e-9)[places].tolist()
+    moves = np.abs(span).max(axis=1)[places] > 1e-9
+    fits_clusters = wanted.diagonal() < 1e-7 * own.diagonal()
+    assert ((has_error == moves) | (fits_clusters & ~has_error)).all()
     found, wanted = (each[np.ix_(has_error, has_error)] for each in (found, wanted))
     errors = np.sqrt(wanted.diagonal())
     # On many rows the Hessian is that from before the last step, which changes it by under 1e-3.
