@@ -133,7 +133,7 @@ class Study(SimpleNamespace):
                 scale = self.scales[int(name[1:] or 0)] if name[0] == "x" else 1
                 self.limits[name] = tuple(np.divide(LIMITS[rng.integers(5)], scale))
         elif self.shape == "monotone":
-            self.monotone = {name: int(rng.choice([-1, 1])) for name in {*some, *self.factors}}
+            self.monotone = {name: int(rng.choice([-1, 1])) for name in [*some, *self.factors]}
 
     # The call.
 
@@ -284,7 +284,7 @@ class Reference:
         self.to_scaled = np.diag(np.r_[np.ones(self.n_intercepts), self.sizes.repeat(self.width)])
         for k in range(self.n_intercepts):
             self.to_scaled[k, self.places[:, k % self.width]] = center
-        self.program = self._program([level for _, level in parts])
+        self.program = self._program()
 
     def _column(self, name, index):
         study = self.study
@@ -292,7 +292,7 @@ class Reference:
             return study.factors[name] == int(index)
         return study.X[:, int(index or name[1:])]
 
-    def _program(self, levels):
+    def _program(self):
         study, places, size = self.study, self.places, len(self.to_scaled)
         start, free, groups = np.zeros(size), np.ones(size, bool), np.arange(size)
         ridge, norms, identity, rules = np.zeros(size), np.zeros(size), np.eye(size), []
@@ -312,8 +312,8 @@ class Reference:
             if sign := study.monotone.get(name):
                 free[own[:, 0]] &= self.width == 1
                 # A number, or a factor's reference level, is measured from zero.
-                is_from_zero = levels[is_own.argmax()] is None or (
-                    len(own) <= study.factors[name].max()
+                is_from_zero = name not in study.factors or len(own) < len(
+                    set(study.factors[name][study.subset & (study.weights > 0)])
                 )
                 for chain in own.T[free[own[0]]]:
                     start[chain] = sign * 0.01 * (1 + np.arange(len(chain))) * sizes[:, 0]
