@@ -46,6 +46,7 @@ UNSAYABLE = [
     rule(storage="sparse device", rows="offset counts shares no_intercept", call="path"),
     rule(storage="sparse device", cov="cluster survey sampling_weights"),
     rule(storage="list", source="csv"),
+    rule(family="conditional", rows="no_intercept"),
     rule(storage="codes", data="scaled shifted collinear outlier"),
 ]
 
@@ -69,7 +70,7 @@ REFUSED = [
     (rule(penalty=CORNERED, solver=SMOOTH_SOLVERS), "smooth objective"),
     (rule(shape="limits monotone", solver=SMOOTH_SOLVERS), "smooth objective"),
     (rule(solver="dual", penalty="none"), "dual"),
-    (rule(solver="dual", shape="penalty_factor"), "dual"),
+    (rule(solver="dual", shape="penalty_factor", call="fit start estimator"), "dual"),
     (rule(storage="list", shape="monotone"), "none of those"),
 ]
 
@@ -84,12 +85,16 @@ def pairs_of(case):
 
 def completed(given, rules, wanted, rng):
     """Fill in the other axes, so as to break no rule and to meet many of the pairs wanted."""
-    for _ in range(30):
+    if any(holds(each, given) for each in rules):
+        return None
+    for _ in range(8):
         case = dict(given)
-        for axis in rng.sample(list(AXES), len(AXES)):
-            near = [each for each in rules if axis in each]
-            values = [case[axis]] if axis in case else rng.sample(AXES[axis], len(AXES[axis]))
-            values = [v for v in values if not any(holds(r, case | {axis: v}) for r in near)]
+        for axis in rng.sample(
+            [axis for axis in AXES if axis not in given], len(AXES) - len(given)
+        ):
+            near = (each for each in rules if axis in each)
+            barred = {v for r in near if holds(r, case | {axis: r[axis][0]}) for v in r[axis]}
+            values = [v for v in rng.sample(AXES[axis], len(AXES[axis])) if v not in barred]
             if not values:
                 break
             case[axis] = max(

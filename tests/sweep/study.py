@@ -148,7 +148,7 @@ class Study(SimpleNamespace):
         options = {"l1_ratio": self.l1_ratio, "solver": self.solver, "tol": self.tol}
         options["group_lasso"] = self.penalty == "group_lasso"
         if self.stop == "early" or self.solver in ("gd", "sgd"):
-            options["max_iter"] = 2 if self.stop == "early" else 30
+            options["max_iter"] = 2 if self.stop == "early" or self.solver == "sgd" else 30
         if self.rows == "class_weight":
             options["class_weight"] = dict(enumerate(self.class_weights))
         return options

@@ -72,7 +72,7 @@ def test_a_fit_is_the_optimum_or_says_how_far_off_it_is(seed, case, tmp_path):
 
 def is_excused(study, message):
     """Whether the rows, and not the options, explain a refusal."""
-    is_redundant = study.data in ("wide", "redundant") or study.rows == "no_intercept"
+    is_redundant = study.data in ("wide", "redundant")
     reasons = {
         "this process's memory": study.source in ("stream", "dask") or study.storage == "device",
         "exact combination": is_redundant and study.shape != "free",
