@@ -6,6 +6,7 @@ import pytest
 from inference import plain
 from numpy.random import default_rng
 from pytest import approx
+from scipy.special import expit
 
 import logitry
 
@@ -71,3 +72,17 @@ def test_what_is_undefined_is_refused():
         logitry.fit(data, "y ~ g", firth=True, cov="HC3")
     with pytest.raises(logitry.InputError, match="more rows than coefficients"):
         logitry.fit(data, "y ~ 1", weights="w", cov="HC1")
+
+
+def test_a_leverage_near_one_keeps_its_digits_among_many_rows():
+    rng = default_rng(2)
+    X, y = plain.draw(rng, 30_000, 2)
+    X[:, 1] = rng.normal(size=len(y))
+    X[0, 1], y[0] = 1e6, 0
+    model, Z = plain.fit(X, y, cov="HC3")[0], plain.with_ones(X)
+    v = plain.column(model, "estimate")
+    V, p = np.linalg.inv(plain.information(Z, v)), expit(Z @ v)
+    leverages = p * (1 - p) * (Z @ V * Z).sum(axis=1)
+    steps = Z @ V * ((y - p) / (1 - leverages))[:, None]
+    assert leverages[0] > 0.9999
+    assert plain.column(model, "std_error") == approx(np.linalg.norm(steps, axis=0), rel=1e-6)

@@ -127,7 +127,7 @@ def refusals(seed):
     for found, reason in REFUSED:
         others = UNSAYABLE + [each for each, _ in REFUSED if each is not found]
         for values in product(*found.values()):
-            given = dict(zip(found, values, strict=True)) | {"data": "easy"}
+            given = {"data": "easy", "storage": "float64"} | dict(zip(found, values, strict=True))
             # An estimator passes over some names of solvers, as scikit-learn's users expect.
             if case := completed(given, [*others, rule(call="estimator")], (), rng):
                 yield case, reason

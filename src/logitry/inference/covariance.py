@@ -23,7 +23,7 @@ from logitry.families import Family
 from logitry.inference import rows
 from logitry.inference.collinearity import Basis
 from logitry.matrices import Array, Scaling, to_numpy
-from logitry.objective import Cholesky, Objective
+from logitry.objective import Cholesky, Objective, WholeHessian
 
 # A clustered error under this share of the model's own is only what the solver left undone.
 VANISHED = 1e-4
@@ -98,6 +98,15 @@ class Jackknife(Sandwich):
     """
 
     name = "HC3"
+
+    def estimate(
+        self, basis: Basis, at: Objective, theta: Array, bread: Array
+    ) -> tuple[Array, int | None]:
+        # The bread may predate the last step, and a leverage near 1 would magnify the difference.
+        if not at.costs.repeats_hessian:
+            cholesky = WholeHessian(at.curvature(theta)).cholesky
+            bread = inverse_factor(cholesky, at.shape) / np.sqrt(at.total_weight)
+        return super().estimate(basis, at, theta, bread)
 
     def _squares(
         self, family: Family, scaling: Scaling, theta: Array, bread: Array, block: Block
