@@ -125,6 +125,11 @@ def test_a_flagged_gap_is_scored_as_in_a_table(monkeypatch):
             assert_allclose(model.predict_proba(each), expected[i : i + 1], rtol=1e-12)
 
 
+def test_a_gap_comes_before_an_undefined_transform():
+    model = logitry.fit(DATA, "y ~ log(z) + g")
+    assert np.isnan(model.activations({"z": -1, "g": None})).all()
+
+
 def test_plain_numbers_and_their_markers(tmp_path):
     given = Model.from_coefficients({"a": 2, "b": -1}, 0.5)
     assert given.activations({"b": 4, "a": 3.0, "id": "x"}).tolist() == [2.5]

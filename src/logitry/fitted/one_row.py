@@ -62,7 +62,7 @@ class OneRow:
                 return None
             with np.errstate(all="ignore"):
                 result = self._score(row | lists if lists else row, unseen)
-        except (LookupError, OverflowError, TypeError):
+        except (LookupError, OverflowError, TypeError, ValueError):
             return None
         if not isfinite(sum(result[0].tolist())):
             return None
@@ -150,10 +150,7 @@ class OneRow:
 
 def _entries(cell: Any, vector: Vector) -> np.ndarray:
     """One list of finite numbers, which may be the only row of a column."""
-    try:
-        entries = np.asarray(cell if type(cell) in (list, tuple, np.ndarray) else None)
-    except ValueError:
-        raise Unusual from None
+    entries = np.asarray(cell if type(cell) in (list, tuple, np.ndarray) else None)
     is_one_row = entries.shape in ((vector.width,), (1, vector.width))
     if not (is_one_row and entries.dtype.kind in "biuf" and np.isfinite(entries).all()):
         raise Unusual
