@@ -1,14 +1,15 @@
-// The exact minimum of a quadratic plus a lasso, by an active-set method on a stored Hessian.
+// The exact minimum of a quadratic plus a lasso within limits, by an active-set method.
 //
 // Newton steps with the signs held go as far as the first corner, and coordinate sweeps let other
-// coefficients in. The Hessian and its factor last from one step, and one penalty, to the next.
-// Osborne, Presnell and Turlach (2000), "On the lasso and its dual".
+// coefficients in. The stored Hessian and its factor last from one step, and one penalty, to the
+// next. Osborne, Presnell and Turlach (2000), "On the lasso and its dual".
 #include "lasso.h"
 #include "subset.h"
 
 // This mirrors the structure of src/logitry/core/active_set.py.
 struct Terms {
-    const double *l1, *l2;  // By rows of θ.
+    Lassos penalties;
+    const double* l2;       // By rows of θ.
     const bool* free;       // By coefficients.
     const bool* can_shift;  // The rows in which the loss ignores a shift of all classes.
     Index n_rows, width;
@@ -23,7 +24,7 @@ constexpr double kLeft = 1e-8;
 constexpr Index kMostRounds = 100, kMostSweeps = 20;
 
 double violation_of(const Subset& H, const Terms& terms, const double* x, const double* slope) {
-    return squared_violation(terms.n_rows, terms.width, terms.l1, x, slope,
+    return squared_violation(terms.n_rows, terms.width, terms.penalties, x, slope,
                              [&](Index i) { return terms.free[i] ? H.diagonal(i) : 0; });
 }
 
@@ -38,6 +39,7 @@ class ActiveSet {
           step_(scratch.take(2 * H.size + 1)),
           change_(scratch.take(H.size)),
           before_(scratch.take(H.size)),
+          beyond_(scratch.take(H.size)),
           chosen_(scratch.take<bool>(H.size)) {}
 
     // The slope at x is the gradient, corrected so that the model is right at x + move.
@@ -58,18 +60,18 @@ class ActiveSet {
             shift();
             if (violation() == 0) return;
             for (Index count = 0; count < H_.size && !newton_step(); ++count) continue;
-            // With the same signs as before, more rounds would only chase rounding errors.
-            if (violation() <= target || (round > 0 && has_same_signs())) return;
+            // On the same face as before, more rounds would only chase rounding errors.
+            if (violation() <= target || (round > 0 && is_on_same_face())) return;
         }
     }
 
    private:
-    [[nodiscard]] Lasso penalty(Index i) const { return {terms_.l1[i / terms_.width]}; }
+    [[nodiscard]] Lasso penalty(Index i) const { return terms_.penalties.of(i / terms_.width, i); }
     [[nodiscard]] double violation() const { return violation_of(H_, terms_, x_, slope_); }
 
-    [[nodiscard]] bool has_same_signs() const {
+    [[nodiscard]] bool is_on_same_face() const {
         for (Index i = 0; i < H_.size; ++i) {
-            if ((x_[i] > 0) != (before_[i] > 0) || (x_[i] < 0) != (before_[i] < 0)) return false;
+            if (!penalty(i).are_alike(x_[i], before_[i])) return false;
         }
         return true;
     }
@@ -86,17 +88,17 @@ class ActiveSet {
         for (Index i = 0; i < H_.size; ++i) {
             const bool is_out = penalty(i).is_cornered(x_[i]);
             chosen_[i] = terms_.free[i] && H_.diagonal(i) > 0 &&
-                         (!is_out || penalty(i).violation(0, slope_[i] / (1 + kTie)) > 0);
+                         (!is_out || penalty(i).violation(x_[i], slope_[i] / (1 + kTie)) > 0);
             entering += is_out && chosen_[i];
         }
         const bool are_few = entering <= 1 + H_.count / 16;
         for (Index count = 0, n_flips = entering; n_flips && count < kMostSweeps; ++count) {
             n_flips = 0;
             for (Index i = 0; i < H_.size; ++i) {
-                if (!chosen_[i] || (are_few && x_[i] != 0)) continue;
+                if (!chosen_[i] || (are_few && !penalty(i).is_cornered(x_[i]))) continue;
                 const double best = penalty(i).best(x_[i], slope_[i], H_.diagonal(i));
                 if (best == x_[i]) continue;
-                n_flips += !are_few && !(best * x_[i] > 0);
+                n_flips += !are_few && !penalty(i).are_alike(best, x_[i]);
                 move(i, best);
             }
         }
@@ -106,9 +108,15 @@ class ActiveSet {
         for (Index j = 0, width = terms_.width; j < terms_.n_rows; ++j) {
             if (!terms_.can_shift[j]) continue;
             const double l2 = terms_.l2[j];
-            const double best = Lasso{terms_.l1[j]}.best_shift(x_ + j * width, width, l2, step_);
+            double best = penalty(j * width).best_shift(x_ + j * width, width, l2, step_);
             for (Index at = j * width; at < (j + 1) * width; ++at) {
-                x_[at] -= best;
+                best = min(max(best, x_[at] - penalty(at).high), x_[at] - penalty(at).low);
+            }
+            for (Index at = j * width; at < (j + 1) * width; ++at) {
+                const Lasso own = penalty(at);  // Rounding must not leave it just short of a limit.
+                x_[at] = best == x_[at] - own.low    ? own.low
+                         : best == x_[at] - own.high ? own.high
+                                                     : own.clipped(x_[at] - best);
                 slope_[at] -= l2 * best;
             }
         }
@@ -127,7 +135,8 @@ class ActiveSet {
         // The parabola's lowest point is at one, unless a pivot had to be raised.
         const double length = min(first, curving > -2 * descent ? -descent / curving : 1.0);
         for (Index i = 0; i < H_.size; ++i) {
-            x_[i] = arrival(i) <= length ? 0 : x_[i] + length * step_[i];
+            x_[i] =
+                arrival(i) <= length ? corner(i) : penalty(i).clipped(x_[i] + length * step_[i]);
         }
         add_scaled(slope_, length, change_, H_.size);
         return length < first;
@@ -152,32 +161,32 @@ class ActiveSet {
 
     [[nodiscard]] double arrival(Index i) const { return penalty(i).arrival(x_[i], step_[i]); }
 
+    [[nodiscard]] double corner(Index i) const { return penalty(i).corner(x_[i], step_[i]); }
+
     // Take the whole step with every coefficient stopped at its corner, if that gains anything.
     // `rise` is that of the step which none stops.
     bool stop_at_corners(double rise) {
+        if (H_.is_near_singular()) return false;
         for (Index i = 0; i < H_.size; ++i) {
-            if (arrival(i) >= 1) continue;
-            double pull = tilted_[i] + change_[i];
-            for (Index j = 0; j < H_.size; ++j) {
-                if (x_[j] * (x_[j] + step_[j]) < 0 && arrival(j) < 1) {
-                    pull -= H_.row(i)[j] * (x_[j] + step_[j]) / 2;
-                }
-            }
-            rise -= pull * (x_[i] + step_[i]);
+            beyond_[i] = arrival(i) < 1 ? x_[i] + step_[i] - corner(i) : 0;
         }
-        if (!(rise < 0) || H_.is_near_singular()) return false;
+        for (Index i = 0; i < H_.size; ++i) {
+            if (beyond_[i] == 0) continue;
+            rise -= beyond_[i] * (tilted_[i] + change_[i] - dot(H_.row(i), beyond_, H_.size) / 2);
+        }
+        if (!(rise < 0)) return false;
         add_scaled(slope_, 1, change_, H_.size);
         for (Index i = 0; i < H_.size; ++i) {
-            const bool has_passed = arrival(i) < 1;
+            const double end = arrival(i) <= 1 ? corner(i) : penalty(i).clipped(x_[i] + step_[i]);
             x_[i] += step_[i];
-            if (has_passed) move(i, 0);
+            if (x_[i] != end) move(i, end);
         }
         return true;
     }
 
     Subset& H_;
     const Terms& terms_;
-    double *x_, *slope_, *tilted_, *step_, *change_, *before_;
+    double *x_, *slope_, *tilted_, *step_, *change_, *before_, *beyond_;
     bool* chosen_;
 };
 

@@ -61,7 +61,7 @@ EXPORT Status face_find(const Face* face, const bool* free) {
 
 // Project x onto the face, after adding the penalty's Hessian times a direction, if there is one.
 EXPORT Status face_along(const Face* face, const double* direction, double* x) {
-    if (!direction || !face->net->is_grouped) {
+    if (!direction) {
         face->project(x);
         return Status::kDone;
     }

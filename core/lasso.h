@@ -3,29 +3,45 @@
 
 #include "core.h"
 
-// l1 |x| for one coefficient.
+// l1 |x| for one coefficient, which must stay between its limits. Those are corners too.
 struct Lasso {
-    double l1;
+    double l1, low = -kInfinity, high = kInfinity;
+
+    [[nodiscard]] double clipped(double value) const { return min(max(value, low), high); }
 
     // Minimise slope (x - value) + curvature (x - value)² / 2 + l1 |x|: a soft threshold.
     [[nodiscard]] double best(double value, double slope, double curvature) const {
         const double pull = curvature * value - slope;
-        return magnitude(pull) <= l1 ? 0 : value - (slope + tilt(pull)) / curvature;
+        return clipped(magnitude(pull) <= l1 ? 0 : value - (slope + tilt(pull)) / curvature);
     }
 
-    // The penalty's slope, away from its corner.
+    // The penalty's slope, away from its corners.
     [[nodiscard]] double tilt(double value) const { return value > 0 ? l1 : -l1; }
 
-    [[nodiscard]] bool is_cornered(double value) const { return value == 0 && l1 > 0; }
-
-    // The share of a step at which the value meets the corner.
-    [[nodiscard]] double arrival(double value, double step) const {
-        return l1 > 0 && (value > 0 ? step < 0 : step > 0) ? -value / step : kInfinity;
+    [[nodiscard]] bool is_cornered(double value) const {
+        return (value == 0 && l1 > 0) || value <= low || value >= high;
     }
 
-    // The size of the smallest subgradient.
+    // Whether two values are at one corner, or between the same two.
+    [[nodiscard]] bool are_alike(double a, double b) const {
+        return a == b || !(is_cornered(a) || is_cornered(b) || tilt(a) != tilt(b));
+    }
+
+    // The first corner in the way of a step.
+    [[nodiscard]] double corner(double value, double step) const {
+        const bool nears_zero = l1 > 0 && (value > 0 ? step < 0 : step > 0);
+        return nears_zero ? clipped(0) : step > 0 ? high : low;
+    }
+
+    // The share of the step at which the value meets it.
+    [[nodiscard]] double arrival(double value, double step) const {
+        return step != 0 ? (corner(value, step) - value) / step : kInfinity;
+    }
+
+    // The size of the smallest subgradient: how fast a move up, or down, would gain.
     [[nodiscard]] double violation(double value, double slope) const {
-        return value == 0 ? max(magnitude(slope) - l1, 0.0) : magnitude(slope + tilt(value));
+        const double up = value < high ? -slope - (value < 0 ? -l1 : l1) : 0;
+        return max(max(up, value > low ? slope + tilt(value) : 0), 0.0);
     }
 
     // What is best taken from all of a row's values alike. `work` has room for 2 width + 1.
@@ -59,14 +75,23 @@ struct Lasso {
     }
 };
 
+// The penalties of all of θ: `l1` by rows, and any limits by coefficients.
+struct Lassos {
+    const double *l1, *low, *high;
+
+    [[nodiscard]] Lasso of(Index row, Index at) const {
+        return low ? Lasso{l1[row], low[at], high[at]} : Lasso{l1[row]};
+    }
+};
+
 // The squared size of the smallest subgradient, in units of the curvature where there is any.
 template <class Curvature>
-double squared_violation(Index n_rows, Index width, const double* l1, const double* theta,
+double squared_violation(Index n_rows, Index width, Lassos penalties, const double* theta,
                          const double* slope, Curvature curvature) {
     double total = 0;
     for (Index j = 0; j < n_rows; ++j) {
         for (Index at = j * width; at < (j + 1) * width; ++at) {
-            const double least = Lasso{l1[j]}.violation(theta[at], slope[at]);
+            const double least = penalties.of(j, at).violation(theta[at], slope[at]);
             if (least != 0 && curvature(at) > 0) total += least * least / curvature(at);
         }
     }

@@ -37,14 +37,16 @@ struct ClassRows {
 // A row's Hessian is diag(curvature) - curvature sharesᵀ. Both are (width, n), and `shares` is null
 // for two classes. `slope` is that at the starting x. Coefficients with no `diagonal` stay.
 EXPORT Status sweep_columns(const Sparse* columns, Index width, const double* curvature,
-                            const double* shares, const double* l1, const double* l2,
-                            const double* diagonal, const double* slope, Index sweeps, double* x) {
+                            const double* shares, const double* l1, const double* low,
+                            const double* high, const double* l2, const double* diagonal,
+                            const double* slope, Index sweeps, double* x) {
     const Index n_rows = columns->n_columns, size = columns->n_lines;
     Scratch scratch;
     double *start = scratch.take(size, width), *moved = scratch.take(width, n_rows);
     double* mean_moved = scratch.take(shares ? n_rows : 0);
     if (scratch.failed()) return Status::kNoMemory;
     copy(start, x, size * width);
+    const Lassos penalties{l1, low, high};
     for (Index turn = 0; turn < sweeps * width; ++turn) {
         const Index k = turn % width;
         const ClassRows rows{curvature + k * n_rows, shares ? shares + k * n_rows : nullptr,
@@ -52,7 +54,7 @@ EXPORT Status sweep_columns(const Sparse* columns, Index width, const double* cu
         for (Index j = 0, at = k; j < size; ++j, at += width) {
             if (diagonal[at] <= 0) continue;
             const double total = slope[at] + l2[j] * (x[at] - start[at]) + rows.pull(*columns, j);
-            const double best = Lasso{l1[j]}.best(x[at], total, diagonal[at]);
+            const double best = penalties.of(j, at).best(x[at], total, diagonal[at]);
             if (best != x[at]) rows.move(*columns, j, best - x[at]);
             x[at] = best;
         }
@@ -62,8 +64,9 @@ EXPORT Status sweep_columns(const Sparse* columns, Index width, const double* cu
 
 EXPORT Status violation(Index size, Index width, const double* theta, const double* slope,
                         const double* l1, const double* curvature, double* result) {
-    *result =
-        squared_violation(size, width, l1, theta, slope, [=](Index i) { return curvature[i]; });
+    const Lassos penalties{l1, nullptr, nullptr};
+    *result = squared_violation(size, width, penalties, theta, slope,
+                                [=](Index i) { return curvature[i]; });
     return Status::kDone;
 }
 

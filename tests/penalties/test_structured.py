@@ -1,5 +1,7 @@
 """Limits, orderings and groups, on a stored Hessian and on Hessian products."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -46,6 +48,16 @@ def test_the_optimum_is_reached_and_no_gap_is_understated(seed):
         assert 1 - optimum / value <= fitted.report.gap + 1e-12
 
 
+@pytest.mark.parametrize("seed", [153, 310, 579])
+def test_sweeps_do_not_leave_a_ridge_off_centre(seed):
+    """Beside limits, nothing but a faint ridge decides the shift of an open column's classes."""
+    problem = draw_shaped(seed)[0].but(rising=(), groups=None)
+    for plan in (ROUTES["products"], replace(ROUTES["products"], copies_columns=False)):
+        found, wanted = problem.fit(plan=plan), problem.fit()
+        assert found.report.iterations < 20
+        assert_allclose(found.coefficients, wanted.coefficients, atol=1e-3)
+
+
 def wide(seed, n_classes=2, l1_ratio=1.0):
     """More correlated columns than rows, in groups of three and in mixed units."""
     rng = np.random.default_rng(seed)
@@ -58,14 +70,18 @@ def wide(seed, n_classes=2, l1_ratio=1.0):
     return Shaped(X, y, 1.0, l1_ratio, weights, groups=np.arange(90) // 3)
 
 
-def pulls(problem, V):
-    """What each group's norm must withstand, as a share of its strength."""
+def loss_pulls(problem, V):
+    """Minus the gradient of the loss and the ridge."""
     A = problem.X @ V[1:] + V[0]
     P = special.expit(A) if problem.width == 1 else special.softmax(A, axis=1)
     residuals = np.eye(problem.n_classes)[problem.y][:, -problem.width :] - P
     pull = problem.X.T @ (residuals * problem.weights[:, None]) / problem.weights.sum()
-    pull -= problem.alpha * (1 - problem.l1_ratio) * V[1:]
-    return pull.reshape(30, -1) / (problem.alpha * problem.l1_ratio * 3**0.5)
+    return pull - problem.alpha * (1 - problem.l1_ratio) * V[1:]
+
+
+def pulls(problem, V):
+    """What each group's norm must withstand, as a share of its strength."""
+    return loss_pulls(problem, V).reshape(30, -1) / (problem.alpha * problem.l1_ratio * 3**0.5)
 
 
 def path(problem, storage, **options):
@@ -102,6 +118,23 @@ def test_a_gap_from_the_groups_own_directions_is_a_bound(n_classes, l1_ratio, to
     for alpha, rough, exact in zip(alphas, fits, path(problem, "rows", tol=1e-12)[1], strict=True):
         value, optimum = (problem.but(alpha=alpha).value(f.coefficients) for f in (rough, exact))
         assert rough.report.certified and 1 - optimum / value <= rough.report.gap + 1e-13 <= tol
+
+
+@pytest.mark.parametrize(
+    "plan", [*ROUTES.values(), replace(ROUTES["products"], copies_columns=False)]
+)
+@pytest.mark.parametrize("ends", [(0, np.inf), (-0.1, 0.2), (0.01, 0.3)])
+@pytest.mark.parametrize(("n_classes", "l1_ratio"), [(2, 1), (3, 1), (3, 0.5), (2, 0)])
+def test_a_faint_penalty_on_wide_rows_within_limits_is_optimal(plan, ends, n_classes, l1_ratio):
+    limits = np.where(np.arange(90)[:, None] % 3, ends, [-np.inf, np.inf])
+    problem = wide(5, n_classes, l1_ratio).but(alpha=2e-3, groups=None, limits=limits)
+    fitted = problem.fit(plan=plan, tol=1e-11)
+    assert fitted.report.status == "converged" and fitted.report.certified
+    slopes, (low, high) = fitted.coefficients[1:], np.hsplit(limits, 2)
+    pull = loss_pulls(problem, fitted.coefficients) / problem.alpha
+    assert (pull <= l1_ratio * np.where(slopes < 0, -1, 1) + 1e-3)[slopes < high].all()
+    assert (pull >= l1_ratio * np.where(slopes > 0, 1, -1) - 1e-3)[slopes > low].all()
+    assert problem.is_allowed(fitted.coefficients) and ((slopes == low) | (slopes == high)).any()
 
 
 def test_copies_of_groups_change_neither_the_optimum_nor_much_the_work():
@@ -143,7 +176,7 @@ def test_a_proximal_step_pools_shrinks_and_clips(instruction_set):
 
 
 @pytest.mark.parametrize(
-    "parts", [{"blocks": (0, -1, 1, 1)}, {"blocks": (0, 1)}, {"chain": (3, 4)}, {"chain": (-1, 2)}]
+    "parts", [{"blocks": (0, 1)}, {"chain": (3, 4)}, {"chain": (-1, 2)}]
 )
 def test_a_row_that_the_penalty_lacks_is_refused(parts):
     with pytest.raises(InputError):

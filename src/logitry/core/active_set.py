@@ -4,14 +4,15 @@ import numpy as np
 
 from logitry.core.cholesky import SubsetCholesky
 from logitry.core.library import FLAG, Array, Record, call, fields, given, sides
+from logitry.core.sweeps import Limits, lassos
 
 
 class Terms(Record):
-    _fields_ = fields("l1 l2 free can_shift", "n_rows width")
+    _fields_ = fields("l1 low high l2 free can_shift", "n_rows width")
 
 
 class LassoModel:
-    """A quadratic plus l1 |θ|. The Hessian, which includes the ridge, and its factor are kept."""
+    """A quadratic plus l1 |θ|, within limits. The Hessian includes the ridge."""
 
     def __init__(self, hessian: SubsetCholesky, free: Array, can_shift: Array) -> None:
         """`can_shift` marks the rows in which the loss ignores a shift of all classes."""
@@ -19,9 +20,8 @@ class LassoModel:
         given(hessian.matrix, (free.size, free.size))
         self._masks = given(free, self.shape, FLAG), given(can_shift, (len(free), 1), FLAG)
 
-    def price(self, l1: Array, l2: Array) -> None:
-        strengths = (given(each, (self.shape[0], 1)) for each in (l1, l2))
-        self._terms = Terms(*strengths, *self._masks, *self.shape)
+    def price(self, l1: Array, l2: Array, limits: Limits = None) -> None:
+        self._terms = Terms(*lassos(l1, l2, limits, self.shape), *self._masks, *self.shape)
 
     def minimize(self, theta: Array, gradient: Array, secant: tuple[Array, Array] | None) -> Array:
         """The model is made to match a `secant`: a move, and its true change in the gradient."""

@@ -9,6 +9,14 @@ from logitry.core.library import FLAG, INDEX, Array, call, changed, given, place
 from logitry.core.storage import SparsePart
 from logitry.errors import InputError
 
+Limits = tuple[Array, Array] | None  # The least and the most of each coefficient.
+
+
+def lassos(l1: Array, l2: Array, limits: Limits, shape: tuple[int, ...]) -> tuple[Array, ...]:
+    """Return the penalty as the core takes it."""
+    (low, high), by_row = limits or (None, None), (shape[0], 1)
+    return given(l1, by_row), given(low, shape), given(high, shape), given(l2, by_row)
+
 
 def sweep_columns(
     columns: SparsePart,
@@ -20,14 +28,15 @@ def sweep_columns(
     slope: Array,
     sweeps: int,
     theta: Array,
+    limits: Limits = None,
 ) -> None:
     """Update θ from the columns, where a row's Hessian is diag(curvature) - curvature sharesᵀ.
 
     Those two are (width, n), and two classes have no shares. Coefficients with no `diagonal` stay.
     """
-    size, width = shape = columns.n_lines, sides(theta)[1]
+    _, width = shape = columns.n_lines, sides(theta)[1]
     rows = (given(each, (width, columns.n_columns)) for each in (curvature, shares))
-    model = given(l1, (size, 1)), given(l2, (size, 1)), given(diagonal, shape), given(slope, shape)
+    model = *lassos(l1, l2, limits, shape), given(diagonal, shape), given(slope, shape)
     call("sweep_columns", columns, width, *rows, *model, sweeps, changed(theta, shape))
 
 

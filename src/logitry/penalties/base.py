@@ -14,12 +14,14 @@ import numpy as np
 
 from logitry.caching import cached_property
 from logitry.core.structured import Face
+from logitry.core.sweeps import Limits
 from logitry.matrices import Array
 
 
 @dataclass(frozen=True)
 class Penalty(ABC):
     l2: Array
+    l1: Array  # Of each row's absolute values, or of its part in a norm.
 
     @property
     @abstractmethod
@@ -82,17 +84,22 @@ class Penalty(ABC):
     def is_smooth(self) -> bool:
         return np.count_nonzero(self.smooth_rows) == len(self.l2)
 
-    @cached_property
-    def is_limited(self) -> bool:
-        """Whether any θ is forbidden."""
+    @property
+    def is_separable(self) -> bool:
+        """Whether it is only l1 |θ| within `limits`, so that each coefficient can move alone."""
         return False
+
+    @property
+    def limits(self) -> Limits:
+        """None unless some θ is forbidden."""
+        return None
 
     @cached_property
     def exempt(self) -> Array:
         """A (1 + p,) mask of the rows of θ that are not penalised."""
-        return (self.smooth_rows & (self.l2 == 0))[:, 0]
+        return ((self.l1 == 0) & (self.l2 == 0))[:, 0]
 
-    @property
+    @cached_property
     def strength(self) -> float:
         """A number that is proportional to `alpha` along a path."""
-        return self.l2.max()
+        return self.l1.max() or self.l2.max()

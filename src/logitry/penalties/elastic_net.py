@@ -19,15 +19,13 @@ LARGEST_UNIT = 1e150
 
 @dataclass(frozen=True)
 class ElasticNet(Penalty):
-    l1: Array
+    @property
+    def is_separable(self) -> bool:
+        return True
 
     @cached_property
     def smooth_rows(self) -> Array:
         return self.l1 == 0
-
-    @cached_property
-    def strength(self) -> float:
-        return self.l1.max() or self.l2.max()
 
     def times(self, factor: float) -> "ElasticNet":
         return ElasticNet(self.l2 * factor, self.l1 * factor)
@@ -64,13 +62,6 @@ class ElasticNet(Penalty):
         """A mixture can scale its gradient as a lasso must, or pay for the excess by its ridge."""
         ways = (False, True) if np.count_nonzero(self.l2) and not self.is_smooth else (False,)
         return [sweeps.penalty_gap(theta, gradient, slack, self.l1, self.l2, way) for way in ways]
-
-    def kinks(self, theta: Array, step: Array) -> tuple[Array, Array]:
-        """Return the share of a step at which each coefficient meets zero, or infinity, and how
-        far the slope along the step rises there."""
-        heads_to_zero = (step * np.sign(theta) < 0) & ~self.smooth_rows
-        lengths = np.divide(-theta, step, np.full(theta.shape, np.inf), where=heads_to_zero)
-        return lengths, 2 * self.l1 * np.abs(step)
 
     def best_shifts(self, theta: Array, rows: Array) -> Array:
         return sweeps.best_shifts(theta, self.l1, self.l2, rows)

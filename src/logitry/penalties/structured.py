@@ -21,7 +21,6 @@ from logitry.penalties.base import Penalty
 class StructuredNet(Penalty):
     """The rows of one chain have the same limits and strengths, and are in one of the `blocks`."""
 
-    l1: Array
     low: Array  # Shaped like θ.
     high: Array
     blocks: Array  # (1 + p,) numbers the rows that enter a model together.
@@ -32,17 +31,13 @@ class StructuredNet(Penalty):
     def smooth_rows(self) -> Array:
         return self._is_open & (self.l1 == 0)
 
-    @cached_property
-    def exempt(self) -> Array:
-        return ((self.l1 == 0) & (self.l2 == 0))[:, 0]
+    @property
+    def is_separable(self) -> bool:
+        return not (self.is_grouped or self.chains)
 
     @cached_property
-    def strength(self) -> float:
-        return self.l1.max() or self.l2.max()
-
-    @cached_property
-    def is_limited(self) -> bool:
-        return not self._is_open.all()
+    def limits(self) -> sweeps.Limits:
+        return None if self._is_open.all() else (self.low, self.high)
 
     def times(self, factor: float) -> "StructuredNet":
         other = replace(self, l2=self.l2 * factor, l1=self.l1 * factor)
@@ -63,7 +58,7 @@ class StructuredNet(Penalty):
         return np.bincount(self.blocks, rows)[self.blocks] > 0
 
     def nearest(self, theta: Array) -> Array:
-        return self._net.nearest(theta) if self.is_limited else theta
+        return self._net.nearest(theta) if self.limits else theta
 
     def value(self, theta: Array) -> float:
         return self._net.change(np.zeros(theta.shape), theta)
@@ -90,7 +85,7 @@ class StructuredNet(Penalty):
             shifts = np.where(
                 self.l1 > 0, sweeps.best_shifts(theta, self.l1, self.l2, rows), shifts
             )
-        if self.is_limited:
+        if self.limits:
             least = (theta - self.high).max(axis=1, keepdims=True)
             shifts = np.clip(shifts, least, (theta - self.low).min(axis=1, keepdims=True))
             shifts[self._layout.chained] = 0

@@ -87,7 +87,7 @@ def certified_gap(
 
 def _uncancelled(penalty: Penalty, theta: Array, gradient: Array) -> Array:
     """Return the gradient of the unpenalised rows, less what their limits withstand."""
-    left = penalty.subgradient(theta, gradient) if penalty.is_limited else gradient
+    left = penalty.subgradient(theta, gradient) if penalty.limits else gradient
     return left[penalty.exempt]
 
 

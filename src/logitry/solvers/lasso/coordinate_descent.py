@@ -15,7 +15,6 @@ import numpy as np
 
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
-from logitry.penalties import ElasticNet
 from logitry.solvers.driver import Gap, Iterate, Solver, solve
 from logitry.solvers.lasso.certificate import rough_gap
 from logitry.solvers.lasso.working_set import Certifier, Goal, WorkingSet
@@ -149,7 +148,7 @@ class _Workspace(Solver):
         n_needed, n_urgent = int(is_needed.sum()), int((urgency > 1).sum())
         if not self.working or (urgency[self.working.rows] > 1).sum() < n_urgent:
             least = max(100, min(size // 20, objective.totals.n_rows))
-            spare = n_urgent // (2 if isinstance(penalty, ElasticNet) else 6)
+            spare = n_urgent // (2 if penalty.is_separable else 6)
             count = min(max(2 * n_needed, least), n_urgent + spare + 20)
             has_hessian = objective.costs.preconditioner().kind == "whole"
             if count > size * (MOST_BESIDE_HESSIAN if has_hessian else MOST_COPIED):

@@ -137,11 +137,7 @@ class FaceModel(ABC):
         theta = face.theta
         if not tilted.any():
             return theta, slope, True
-        if isinstance(self.penalty, StructuredNet) and self.penalty.is_grouped:
-            # Redundant groups leave flat directions, on which a step would run from corner to
-            # corner. A brake in proportion to each group's violation fades at the optimum.
-            pulls, tilts = (self.penalty.sums(each**2) for each in (tilted, face.tilt))
-            face.across *= 1 + BRAKE * np.sqrt(np.minimum(pulls, tilts) / (tilts + 1e-300))
+        self._brake(face, tilted)
         step = self.newton(face, tilted, min(share / 4, LOOSEST_SOLVE))
         first = PAST * face.first_corner(step)
         # Stopping many coefficients at once may spoil a step. Going as far as the first cannot.
@@ -150,6 +146,16 @@ class FaceModel(ABC):
             if found := self._if_lower(theta, slope, face.moved(length * step)):
                 return *found, length < first
         return theta, slope, True
+
+    def _brake(self, face: Face, tilted: Array) -> None:
+        """Redundant columns leave flat directions, on which a step would run from corner to corner.
+        So each norm curves more, in proportion to its violation, which fades at the optimum."""
+        if isinstance(self.penalty, StructuredNet) and self.penalty.is_grouped:
+            pulls, tilts = (self.penalty.sums(each**2) for each in (tilted, face.tilt))
+            face.across *= 1 + BRAKE * np.sqrt(np.minimum(pulls, tilts) / (tilts + 1e-300))
+        else:
+            pulls = BRAKE * np.minimum(np.abs(tilted), np.abs(face.tilt))
+            np.divide(pulls, np.abs(face.theta), face.across, where=pulls > 0)
 
     def _if_lower(self, theta: Array, slope: Array, moved: Array) -> tuple[Array, Array] | None:
         change = self.product(move := moved - theta)
@@ -261,7 +267,7 @@ class ProductFaces(FaceModel):
             self.coarse = RadialHessian.of(self.curvature, face)
         smooth = replace(own, penalty=ridge(own.penalty.l2 + face.across), free=face.support)
         fine, coarse = CentredDiagonal(self.curvature.serving(smooth)), self.coarse
-        if not coarse and face.across.any():
+        if not coarse and face.radial.any():
             fine.common = GroupBlocks(self.penalty, face, fine.inverse)
 
         def solve(residual: Array) -> Array:

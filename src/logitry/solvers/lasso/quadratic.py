@@ -1,4 +1,4 @@
-"""The subproblem of a proximal Newton step: minimise a quadratic plus the penalty.
+"""The subproblem of a proximal Newton step: minimise a quadratic plus a separable penalty.
 
 Coordinate descent quickly finds which coefficients are zero, but crawls when columns are
 correlated. A linear solve on the non-zero ones has the opposite virtues. So the two alternate.
@@ -19,7 +19,7 @@ from logitry.core.sweeps import sweep_columns
 from logitry.matrices import Array
 from logitry.objective import CentredDiagonal, Curvature, Objective, Point
 from logitry.objective.preconditioners import stiffen_shifts
-from logitry.penalties import ElasticNet, Penalty, ridge
+from logitry.penalties import Penalty, ridge
 from logitry.solvers.lasso.columns import Columns, TwinBlocks
 from logitry.solvers.lasso.elimination import Pattern, SparseFactor
 from logitry.solvers.newton_cg import conjugate_gradients
@@ -51,10 +51,9 @@ class StoredHessian:
 
     def serve(self, penalty: Penalty) -> None:
         """Serve the same loss under this penalty."""
-        assert isinstance(penalty, ElasticNet)
         if np.count_nonzero(change := penalty.l2 - self.penalty.l2):
             self.model.hessian.add_to_diagonal(change.repeat(self.model.shape[1]))
-        self.model.price(penalty.l1, penalty.l2)
+        self.model.price(penalty.l1, penalty.l2, penalty.limits)
         self.penalty = penalty
 
     def damp(self, point: Point, peaks: Array) -> None:
@@ -76,7 +75,6 @@ class HessianProducts:
     def __init__(
         self, objective: Objective, point: Point, columns: Columns | None, peaks: Array
     ) -> None:
-        assert isinstance(objective.penalty, ElasticNet)
         self.objective, self.columns, self.free = objective, columns, free_mask(objective)
         self.penalty, self.curvature = objective.penalty, damped(objective, point, peaks)
         self.diagonal = self.curvature.diagonal * self.free
@@ -87,13 +85,13 @@ class HessianProducts:
         violation = partial(penalty.violation, curvature=self.diagonal)
         target = share * violation(theta, slope)
         for _ in range(MOST_ROUNDS):
-            is_out = theta == 0
+            is_out = _is_cornered(penalty, theta)
             entering = is_out & (penalty.subgradient(theta, slope / (1 + TIE)) != 0)
             if entering.any() or share > ROUGH:
                 theta, slope = self._sweep(theta, slope, (entering | ~is_out) & self.free)
             if self.objective.family.shift_invariant:
                 shifts = penalty.best_shifts(theta, can_shift(self.objective))
-                theta, slope = theta - shifts, slope - penalty.l2 * shifts
+                theta, slope = penalty.nearest(theta - shifts), slope - penalty.l2 * shifts
             if (left := violation(theta, slope)) <= target:
                 break
             theta, slope = self._support_step(theta, slope, target / left)
@@ -102,7 +100,7 @@ class HessianProducts:
         return theta
 
     def _sweep(self, theta: Array, slope: Array, wanted: Array) -> tuple[Array, Array]:
-        """Return a lower point and its slope. The wanted coefficients may leave or reach zero.
+        """Return a lower point and its slope. The wanted coefficients may leave or reach a corner.
 
         Without the columns, all take their step at once, as short as it must be to descend.
         """
@@ -110,7 +108,7 @@ class HessianProducts:
             l2, (h, shares), moved = self.curvature.objective.penalty.l2, self._rows, theta.copy()
             rows = self.columns.lines, h, shares if theta.shape[1] > 1 else None
             model = self.penalty.l1, l2, self.diagonal * wanted, slope
-            sweep_columns(*rows, *model, COLUMN_SWEEPS, moved)
+            sweep_columns(*rows, *model, COLUMN_SWEEPS, moved, self.penalty.limits)
             return moved, slope + self.curvature.product(moved - theta)
         penalty, usable = self.penalty, wanted & (self.diagonal > 0)
         for length in 0.25 ** np.arange(12):
@@ -124,21 +122,24 @@ class HessianProducts:
     def _support_step(self, theta: Array, slope: Array, share: float) -> tuple[Array, Array]:
         """Take a Newton step with the signs held."""
         penalty = self.penalty
-        support = ((theta != 0) | penalty.smooth_rows) & self.free
+        support = ~_is_cornered(penalty, theta) & self.free
         tilted = penalty.subgradient(theta, slope) * support
         step = self._solve(theta, support, tilted, share)
-        arrivals, jumps = penalty.kinks(theta, step)
+        corners, arrivals = _next_corners(penalty, theta, step)
         first = min(float(arrivals.min()), 1.0)
         for length in (1.0, SHORT_STEP) if first < SHORT_STEP else (1.0,):
-            moved = np.where(arrivals <= length, 0.0, theta + length * step)
+            moved = penalty.nearest(np.where(arrivals <= length, corners, theta + length * step))
             change = self.curvature.product(moved - theta)
             if np.vdot(moved - theta, tilted + change / 2) < 0:
                 return moved, slope + change
-        # Stopping some coefficients has spoiled the step, so let them pass their corners instead.
+        # Stopping some coefficients has spoiled the step, so let them pass zero instead.
         change, met = self.curvature.product(step), arrivals < np.inf
         parabola = float(np.vdot(tilted, step)), float(np.vdot(step, change))
-        length = _lowest_point(*parabola, arrivals[met], jumps[met])
-        moved = np.where(arrivals == length, 0.0, theta + length * step)
+        length = _lowest_point(*parabola, arrivals[met], (2 * penalty.l1 * np.abs(step))[met])
+        if penalty.limits:
+            ends = np.where(step > 0, *penalty.limits[::-1])
+            length = min(length, float(_arrivals(theta, step, ends).min()))
+        moved = penalty.nearest(np.where(arrivals == length, corners, theta + length * step))
         return moved, slope + length * change
 
     def _solve(self, theta: Array, support: Array, slope: Array, share: float) -> Array:
@@ -146,7 +147,7 @@ class HessianProducts:
         # Redundant columns leave flat directions, on which conjugate gradients would run away. The
         # brake holds each move to about twice its coefficient, and fades at the optimum.
         own = self.curvature.objective
-        is_bounded = (theta != 0) & ~own.penalty.smooth_rows
+        is_bounded = (theta != 0) & (own.penalty.l1 > 0)
         brake = np.abs(np.divide(slope, 2 * theta, np.zeros(theta.shape), where=is_bounded))
         # With the signs held the lasso is a tilt. Shifts of all classes are left to `best_shifts`.
         smooth = ridge(own.penalty.l2 + brake)
@@ -187,8 +188,8 @@ def free_mask(objective: Objective) -> Array:
 
 def can_shift(objective: Objective) -> Array:
     """Softmax ignores a shift of all classes, so a row takes the one that suits its penalty."""
-    is_free = free_mask(objective).all(axis=1, keepdims=True)
-    return ~objective.penalty.smooth_rows & is_free & objective.family.shift_invariant
+    is_free, penalty = free_mask(objective).all(axis=1, keepdims=True), objective.penalty
+    return (~penalty.smooth_rows | (penalty.l2 > 0)) & is_free & objective.family.shift_invariant
 
 
 def damping(penalty: Penalty, point: Point, diagonal: Array, peaks: Array) -> Array:
@@ -204,6 +205,24 @@ def damped(objective: Objective, point: Point, peaks: Array) -> Curvature:
     exact, penalty = objective.curvature(point.theta), objective.penalty
     l2 = penalty.l2 + damping(penalty, point, exact.diagonal, peaks).max(1, keepdims=True)
     return exact.serving(objective.with_ridge(l2))
+
+
+def _is_cornered(penalty: Penalty, theta: Array) -> Array:
+    is_cornered = (theta == 0) & (penalty.l1 > 0)
+    for limit in penalty.limits or ():
+        is_cornered |= theta == limit
+    return is_cornered
+
+
+def _next_corners(penalty: Penalty, theta: Array, step: Array) -> tuple[Array, Array]:
+    """Return the first corner in each coefficient's way, and the share of the step up to it."""
+    nears_zero = (step * np.sign(theta) < 0) & (penalty.l1 > 0)
+    corners = penalty.nearest(np.where(nears_zero, 0, np.copysign(np.inf, step)))
+    return corners, _arrivals(theta, step, corners)
+
+
+def _arrivals(theta: Array, step: Array, ends: Array) -> Array:
+    return np.divide(ends - theta, step, np.full(theta.shape, np.inf), where=step != 0)
 
 
 def _lowest_point(slope: float, curving: float, kinks: Array, jumps: Array) -> float:

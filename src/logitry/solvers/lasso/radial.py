@@ -47,7 +47,7 @@ class RadialHessian:
         """Return None if there is no group, or there are too many."""
         objective, is_curved = curvature.objective, face.across > 0
         blocks, penalty = objective.dataset.blocks, objective.penalty
-        if not (is_curved.any() and objective.family.is_cross_entropy and blocks):
+        if not (face.radial.any() and objective.family.is_cross_entropy and blocks):
             return None
         assert isinstance(penalty, StructuredNet)
         # A coefficient without a norm, such as an intercept, is a direction of its own.

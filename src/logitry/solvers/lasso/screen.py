@@ -31,7 +31,7 @@ class Screen:
             and bool(blocks)
             and all(isinstance(b.X, Dense) and b.X.values.dtype == np.float64 for b in blocks)
             # Under limits, away from zero is not always towards a violation.
-            and not objective.penalty.is_limited
+            and not objective.penalty.limits
             and objective.family.is_cross_entropy
             # Well within float32's range.
             and np.abs(np.log2(objective.scaling.units)).max() < 60

@@ -10,7 +10,6 @@ from logitry.caching import cached_property
 from logitry.datasets.sampling import thinned
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
-from logitry.penalties import ElasticNet
 from logitry.solvers.driver import Gap
 from logitry.solvers.lasso.certificate import (
     DualPoint,
@@ -67,7 +66,7 @@ class WorkingSet:
     def __post_init__(self) -> None:
         self.costs = self.objective.costs  # They outlast a change of penalty.
         self._build_cost = self.costs.preconditioner()
-        self._is_lasso = isinstance(self.objective.penalty, ElasticNet)
+        self._is_separable = self.objective.penalty.is_separable
 
     def is_all(self, objective: Objective) -> bool:
         return len(self.rows) == objective.shape[0]
@@ -140,7 +139,7 @@ class WorkingSet:
 
     def _product_step(self, point: Point, share: float, forecast: Forecast | None) -> Point | None:
         search = partial(proximal_search, self.objective, point)
-        if self._is_lasso:
+        if self._is_separable:
             lasso = HessianProducts(self.objective, point, self._columns, self._peaks)
             return search(lasso.minimize(point, share))
         (model := self._faces).move_to(self.objective, point, self._peaks)
@@ -154,7 +153,7 @@ class WorkingSet:
     @property
     def _has_radial_gap(self) -> bool:
         """Whether a `RadialDualPoint` can prove about the square of the plain gap."""
-        return not (self._is_lasso or self.objective.penalty.is_limited or not self._faces.coarse)
+        return not (self._is_separable or self.objective.penalty.limits or not self._faces.coarse)
 
     def _radial_aim(self, goal: Goal, point: Point) -> float:
         """Return the plain gap whose square would do."""
@@ -187,7 +186,7 @@ class WorkingSet:
     def _build(self, point: Point) -> StoredHessian | StoredFaces:
         """Build a rough Hessian if an exact one is dear, unless a rough one has failed here."""
         objective, costs, plan = self.objective, self.costs, self.objective.plan
-        stored = StoredHessian if self._is_lasso else StoredFaces
+        stored = StoredHessian if self._is_separable else StoredFaces
         has_moved = abs(point.value - self.built_at) > MOVED_ON * point.value
         # Where the certificate needs the Hessian of all rows, one serves for both.
         is_shared = self.costs.witness_share == 1 and costs.in_memory
