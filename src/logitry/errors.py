@@ -2,12 +2,13 @@
 
 import sys
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from difflib import get_close_matches
 from importlib import import_module
 from itertools import islice
+from numbers import Integral, Real
 from types import FrameType, ModuleType
 from typing import Any
 
@@ -116,6 +117,26 @@ def listing(values: Collection[Any], most: int = 8) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def is_number(value: Any, kind: type = Real) -> bool:
+    """True and False are not. The usual types go first, since an abstract one is slow to ask."""
+    is_usual = type(value) is int or (type(value) is float and kind is Real)
+    return is_usual or (isinstance(value, kind) and not isinstance(value, bool))
+
+
+def require_number(
+    name: str, value: Any, kind: type, holds: Callable[[Any], bool], what: str
+) -> None:
+    if not (is_number(value, kind) and holds(value)):
+        raise InputError(f"{name} must be {what}, not {value!r}.")
+
+
+def require_count(name: str, value: Any, least: int, or_else: str = "") -> None:
+    """Check an option that may also be None."""
+    if value is not None:
+        what = f"a whole number of at least {least}{or_else}"
+        require_number(name, value, Integral, lambda x: least <= x < 2**63, what)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

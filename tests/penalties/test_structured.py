@@ -176,7 +176,7 @@ def test_a_proximal_step_pools_shrinks_and_clips(instruction_set):
 
 
 @pytest.mark.parametrize(
-    "parts", [{"blocks": (0, 1)}, {"chain": (3, 4)}, {"chain": (-1, 2)}]
+    "parts", [{"blocks": (0, -1, 1, 1)}, {"blocks": (0, 1)}, {"chain": (3, 4)}, {"chain": (-1, 2)}]
 )
 def test_a_row_that_the_penalty_lacks_is_refused(parts):
     with pytest.raises(InputError):

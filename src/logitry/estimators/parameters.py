@@ -10,11 +10,11 @@ import sklearn
 from joblib import effective_n_jobs
 from sklearn.utils.fixes import parse_version
 
-from logitry.errors import InputError, LogitryWarning, warn
+from logitry.errors import InputError, LogitryWarning, is_number, warn
 from logitry.estimators.input_errors import InputTypeError
 from logitry.estimators.strategies import STRATEGIES
 from logitry.estimators.terms import term_settings
-from logitry.fitting.settings import Settings, is_number
+from logitry.fitting.settings import Settings
 from logitry.matrices import Array
 from logitry.solvers import SGD, SOLVERS, Solver
 

@@ -10,14 +10,14 @@ import numpy as np
 
 from logitry.data.tables.table import OUTCOME, WEIGHTS, is_labelled
 from logitry.datasets import Dataset
-from logitry.errors import InputError
+from logitry.errors import InputError, is_number
 from logitry.fitted.fitted import ValidationCurve
 from logitry.fitting.estimate import alpha_grid, estimate, estimate_path
 from logitry.fitting.models import training_figures
 from logitry.fitting.options import DEFAULT_COV, Options
 from logitry.fitting.preparation import Problem, prepared
 from logitry.fitting.relearning import Relearner
-from logitry.fitting.settings import Settings, is_number
+from logitry.fitting.settings import Settings
 from logitry.fitting.validation import validation_curve
 from logitry.model import Model
 from logitry.solvers import Solver

@@ -13,9 +13,8 @@ from logitry.data.formulas.expressions import Expression
 from logitry.data.formulas.formula import Formula
 from logitry.data.learning.variables import Variables
 from logitry.data.tables.table import Table
-from logitry.errors import InputError, listing, suggestion
+from logitry.errors import InputError, is_number, listing, suggestion
 from logitry.fitting.factors import respelled
-from logitry.fitting.settings import is_number
 from logitry.matrices import Array
 
 # These never fall as their first argument rises.

@@ -9,12 +9,12 @@ import numpy as np
 from logitry.caching import cached_property
 from logitry.data.learning.request import design_option
 from logitry.datasets import Dataset
-from logitry.errors import InputError, suggestion
+from logitry.errors import InputError, require_count, suggestion
 from logitry.fitted.fitted import fitted_in
 from logitry.fitting.class_weights import check_class_weight
 from logitry.fitting.folds import Folds
 from logitry.fitting.limits import checked_limits, checked_monotone
-from logitry.fitting.settings import Settings, require_count
+from logitry.fitting.settings import Settings
 from logitry.inference.covariance import COVARIANCES
 
 _CHOICES = {

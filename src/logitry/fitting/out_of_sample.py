@@ -23,6 +23,7 @@ from logitry.errors import (
     SeparationWarning,
     counted,
     muted_warnings,
+    require_count,
     warn,
 )
 from logitry.fitted.prediction import Rule
@@ -33,7 +34,6 @@ from logitry.fitting.options import USUAL_FOLDS
 from logitry.fitting.preparation import prepared
 from logitry.fitting.recipe import Recipe
 from logitry.fitting.resampling import HeldOut, Split, bootstrap_splits, resample, survey_splits
-from logitry.fitting.settings import require_count
 from logitry.matrices import Array, to_numpy
 from logitry.model import Model
 from logitry.report.evaluation import Evaluation

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from logitry.datasets import Dataset
-from logitry.errors import InputError
+from logitry.errors import InputError, require_number
 from logitry.families import Family
 from logitry.inference import Inference
 from logitry.inference.covariance import Covariance
@@ -42,11 +42,13 @@ class Settings:
     plan: Plan = PLAN
 
     def __post_init__(self) -> None:
-        _require("alpha", self.alpha, Real, lambda x: 0 <= x < np.inf, "a number of at least 0")
-        _require("l1_ratio", self.l1_ratio, Real, lambda x: 0 <= x <= 1, "between 0 and 1")
-        _require("tol", self.tol, Real, lambda x: 0 <= x < np.inf, "a number of at least 0")
+        require_number(
+            "alpha", self.alpha, Real, lambda x: 0 <= x < np.inf, "a number of at least 0"
+        )
+        require_number("l1_ratio", self.l1_ratio, Real, lambda x: 0 <= x <= 1, "between 0 and 1")
+        require_number("tol", self.tol, Real, lambda x: 0 <= x < np.inf, "a number of at least 0")
         if self.max_iter is not None:
-            _require("max_iter", self.max_iter, Integral, lambda x: x >= 0, "a whole number")
+            require_number("max_iter", self.max_iter, Integral, lambda x: x >= 0, "a whole number")
         if self.alpha and (self.firth or self.cov != "model"):
             option = "firth=True" if self.firth else f"cov={self.cov!r}"
             raise InputError(f"{option} applies only to unpenalised fits. Drop it, or set alpha=0.")
@@ -58,24 +60,6 @@ class Settings:
     def objective(self, dataset: Dataset) -> Objective:
         """Return the loss alone, with a count of passes of its own."""
         return Objective.of(dataset.counted_apart(), self.fit_intercept, self.family, self.plan)
-
-
-def is_number(value: Any, kind: type = Real) -> bool:
-    """True and False are not. The usual types go first, since an abstract one is slow to ask."""
-    is_usual = type(value) is int or (type(value) is float and kind is Real)
-    return is_usual or (isinstance(value, kind) and not isinstance(value, bool))
-
-
-def _require(name: str, value: Any, kind: type, holds: Callable[[Any], bool], what: str) -> None:
-    if not (is_number(value, kind) and holds(value)):
-        raise InputError(f"{name} must be {what}, not {value!r}.")
-
-
-def require_count(name: str, value: Any, least: int, or_else: str = "") -> None:
-    """Check an option that may also be None."""
-    if value is not None:
-        what = f"a whole number of at least {least}{or_else}"
-        _require(name, value, Integral, lambda x: least <= x < 2**63, what)
 
 
 class Names(NamedTuple):

@@ -76,10 +76,10 @@ class Report:
     passes: int  # Sweeps over the rows.
     history: tuple[float, ...] = field(repr=False)  # The objective at the start and at each step.
 
-    @classmethod
-    def of_update(cls, solver: str, count: int, passes: int, *history: float) -> "Report":
-        """For a step of a fit that goes on for as long as rows arrive, and so knows no gap."""
-        return cls("max_iter", history[-1], 1.0, False, solver, count, passes, history)
+
+def report_update(solver: str, count: int, passes: int, *history: float) -> Report:
+    """For a step of a fit that goes on for as long as rows arrive, and so knows no gap."""
+    return Report("max_iter", history[-1], 1.0, False, solver, count, passes, history)
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from logitry.caching import cached_property
-from logitry.errors import InputError
+from logitry.errors import InputError, require_number
 from logitry.matrices import Array
 from logitry.objective import CentredDiagonal, Curvature, Objective, Point, WholeHessian
 from logitry.objective.preconditioners import solve_centred
@@ -97,9 +97,9 @@ class Gauge:
 
 
 def check_rate(rate: Any) -> None:
-    is_number = isinstance(rate, Real) and not isinstance(rate, bool)
-    if rate is not None and not (is_number and 0 < rate < np.inf):
-        raise InputError(f"learning_rate must be a positive number or None, not {rate!r}.")
+    if rate is not None:
+        what = "a positive number or None"
+        require_number("learning_rate", rate, Real, lambda x: 0 < x < np.inf, what)
 
 
 def check_switch(name: str, value: Any) -> None:

@@ -11,11 +11,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from math import log
+from numbers import Integral
 
 import numpy as np
 
 from logitry.core.secants import Secant, two_loops
-from logitry.errors import InputError
+from logitry.errors import require_number
 from logitry.matrices import Array
 from logitry.objective import Objective, Point, Preconditioner, WholeHessian
 from logitry.objective.preconditioners import build_preconditioner
@@ -41,8 +42,8 @@ class LBFGS(Solver):
     wants_polish = True
 
     def __post_init__(self) -> None:
-        if not isinstance(self.memory, int) or self.memory < 1:
-            raise InputError(f"memory must be a whole number of at least 1, not {self.memory!r}.")
+        what = "a whole number of at least 1"
+        require_number("memory", self.memory, Integral, lambda x: x >= 1, what)
 
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
         return self.for_path().iterates(objective, start, tol)
@@ -62,7 +63,7 @@ class _Workspace(Solver):
 
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
         point, first = self._start(objective, start)
-        model = self.last = _Model(objective, self.solver.memory, point, first)
+        model = self.last = _Model(objective, int(self.solver.memory), point, first)
         while True:
             direction = model.direction()
             yield Iterate(model.point, model.gap, partial(model.verify, tol))

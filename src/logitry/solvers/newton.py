@@ -51,7 +51,8 @@ class NewtonStep(NamedTuple):
             direction = -inverse.solve(point.gradient)
         else:
             inverse = CentredDiagonal(curvature)
-            direction = conjugate_gradients(curvature, inverse, point.gradient, share).direction
+            solved = conjugate_gradients(curvature.product, inverse.solve, point.gradient, share)
+            direction = solved.direction
         return cls(curvature, inverse, direction, abs(float(np.vdot(point.gradient, direction))))
 
     @property

@@ -4,7 +4,7 @@ Only products with H are needed, so nothing larger than the coefficients is ever
 Nocedal and Wright (2006), Numerical Optimization, section 7.1.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -38,51 +38,50 @@ THOROUGH, CAREFUL = 1e-14, 1e-4
 
 class Solved(NamedTuple):
     direction: Array
-    softest: float  # The least eigenvalue of the preconditioned H that was seen.
+    lengths: list[float]
+    ratios: list[float]
+
+    def softest(self) -> float:
+        """The least eigenvalue of the preconditioned H that was seen. The steps spell out its
+        Lanczos tridiagonal form."""
+        if not self.lengths:
+            return 1.0
+        lengths, ratios = np.array(self.lengths), np.array(self.ratios)
+        diagonal = 1 / lengths + np.append(0, (ratios / lengths)[:-1])
+        off_diagonal = (np.sqrt(ratios) / lengths)[:-1]
+        if not np.isfinite(diagonal.sum()):
+            return 1.0
+        least = eigvalsh_tridiagonal(diagonal, off_diagonal, select="i", select_range=(0, 0))[0]
+        return max(float(least), 1e-16)
 
 
 def conjugate_gradients(
-    curvature: Curvature,
-    preconditioner: Preconditioner,
+    times: Callable[[Array], Array],
+    precondition: Callable[[Array], Array],
     gradient: Array,
     share: float,
     max_products: int = 500,
-    rough: bool = False,
 ) -> Solved:
     """Solve H Δ = -g until the squared preconditioned residual falls to a share of its start."""
     step, residual = np.zeros(gradient.shape), -gradient
-    search = preconditioner.solve(residual)
+    search = precondition(residual)
     size = first_size = float(np.vdot(residual, search))
     lengths: list[float] = []
     ratios: list[float] = []
     while size > share * first_size and len(lengths) < max_products:
-        product = curvature.product(search, rough)
+        product = times(search)
         curving = float(np.vdot(search, product))
         if not curving > 0:
             break
         lengths.append(size / curving)
         blas.daxpy(search.ravel(), step.ravel(), a=lengths[-1])
         blas.daxpy(product.ravel(), residual.ravel(), a=-lengths[-1])
-        solved = preconditioner.solve(residual)
+        solved = precondition(residual)
         previous, size = size, float(np.vdot(residual, solved))
         ratios.append(max(size / previous, 0.0))
         blas.daxpy(search.ravel(), solved.ravel(), a=ratios[-1])
         search = solved
-    return (
-        Solved(step, _least_eigenvalue(np.array(lengths), np.array(ratios)))
-        if lengths
-        else Solved(search, 1.0)
-    )
-
-
-def _least_eigenvalue(lengths: Array, ratios: Array) -> float:
-    """The steps of conjugate gradients spell out the Lanczos tridiagonal form of H."""
-    diagonal = 1 / lengths + np.append(0, (ratios / lengths)[:-1])
-    off_diagonal = (np.sqrt(ratios) / lengths)[:-1]
-    if not np.isfinite(diagonal.sum()):
-        return 1.0
-    least = eigvalsh_tridiagonal(diagonal, off_diagonal, select="i", select_range=(0, 0))[0]
-    return max(float(least), 1e-16)
+    return Solved(step if lengths else search, lengths, ratios)
 
 
 @dataclass(frozen=True)
@@ -131,10 +130,9 @@ class NewtonCG(Solver):
                 share, common_at, built_at = _careful_share(objective), np.inf, np.inf
                 is_rough = False
                 schur_at = np.inf if schur else schur_at
-            direction, seen = conjugate_gradients(
-                curvature, preconditioner, point.gradient, share, rough=is_rough
-            )
-            softest = min(seen, 4 * softest)
+            times = partial(curvature.product, rough=is_rough)
+            solved = conjugate_gradients(times, preconditioner.solve, point.gradient, share)
+            direction, softest = solved.direction, min(solved.softest(), 4 * softest)
             tamed = _tamed_step(curvature, point, direction) if distance > DISTANT else None
             last, point = point, line_search(objective, point, direction, wolfe=NEWTON_WOLFE)
             # A flung column is paid for in later steps, so the tamed one need not gain as much.
@@ -178,7 +176,8 @@ def estimate_gap(
         return Gap(bound)
     # Rough steps can miss a soft direction, but under a ridge only so much can hide there.
     share = min(max(allowed / bound, _careful_share(objective)), 0.3)
-    direction, _ = conjugate_gradients(curvature, preconditioner, point.gradient, share)
+    solved = conjugate_gradients(curvature.product, preconditioner.solve, point.gradient, share)
+    direction = solved.direction
     if not preconditioner.holds_at(point.theta + LOOK_AHEAD * direction):
         return Gap(np.inf)
     return Gap(0.75 * abs(float(np.vdot(point.gradient, direction))))

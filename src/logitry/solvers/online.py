@@ -20,7 +20,7 @@ from logitry.matrices import SCALING_ROWS, Array, Scaling
 from logitry.objective import Curvature, Objective
 from logitry.penalties import ridge
 from logitry.penalties.elastic_net import LARGEST_UNIT
-from logitry.solvers.driver import Report
+from logitry.solvers.driver import Report, report_update
 from logitry.solvers.first_order import OVERFLOW, Metric, divergence
 from logitry.solvers.sgd import DECAY_STEPS, SCHEDULES, SGD, Walk, batch_size, plan_steps
 
@@ -79,7 +79,7 @@ class OnlineSGD:
         waits = self.solver.learning_rate is None and state.n_rows < SCALING_ROWS
         self._early = [rows.rows(np.arange(len(rows)))] if waits else None
         passes = objective.dataset.passes.count
-        return Report.of_update(SGD.name, self.n_updates, passes, before.value, after.value)
+        return report_update(SGD.name, self.n_updates, passes, before.value, after.value)
 
     def _first_state(self, objective: Objective) -> "_State":
         scaling, start = objective.scaling, self.start

@@ -22,7 +22,7 @@ import numpy as np
 from logitry.core.passes import descend
 from logitry.datasets import Block, MemoryDataset
 from logitry.datasets.sampling import shuffled
-from logitry.errors import InputError, suggestion
+from logitry.errors import InputError, require_count, require_number, suggestion
 from logitry.matrices import Array, to_numpy
 from logitry.objective import Objective, Point
 from logitry.solvers.driver import Iterate, Solver, Stalled
@@ -76,11 +76,13 @@ class SGD(Solver):
     def __post_init__(self) -> None:
         check_rate(self.learning_rate)
         check_switch("average", self.average)
-        if self.batch_size is not None:
-            _check_whole("batch_size", self.batch_size, 1)
-        _check_whole("seed", self.seed, 0)
-        if not (isinstance(self.momentum, Real) and 0 <= float(self.momentum) < 1):
-            raise InputError(f"momentum must be at least 0 and below 1, not {self.momentum!r}.")
+        require_count("batch_size", self.batch_size, 1)
+        require_number(
+            "seed", self.seed, Integral, lambda x: x >= 0, "a whole number of at least 0"
+        )
+        require_number(
+            "momentum", self.momentum, Real, lambda x: 0 <= x < 1, "at least 0 and below 1"
+        )
         if self.schedule not in (None, *SCHEDULES):
             raise InputError(
                 f"schedule must be one of {', '.join(SCHEDULES)}, not {self.schedule!r}."
@@ -92,11 +94,6 @@ class SGD(Solver):
         if self.learning_rate is None:
             return _tuned(self, objective, point)
         return _textbook(self, objective, point, self.learning_rate)
-
-
-def _check_whole(name: str, value: object, least: int) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or value < least:
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
 class Steps(NamedTuple):

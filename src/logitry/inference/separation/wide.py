@@ -51,7 +51,9 @@ def _separating_direction(basis: Basis, step: Step) -> Direction | None:
             visible = pairs.without_faint_pairs(objective, step)
         curvature = pairs.even_curvature(visible, basis.sizes)
         moves = curvature.product(direction.theta)
-        solved = conjugate_gradients(curvature, CentredDiagonal(curvature), moves, 1e-16)
+        solved = conjugate_gradients(
+            curvature.product, CentredDiagonal(curvature).solve, moves, 1e-16
+        )
         direction = replace(direction, theta=direction.theta + solved.direction)
     return None
 

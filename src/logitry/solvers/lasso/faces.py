@@ -1,4 +1,4 @@
-"""The subproblem of a proximal Newton step under limits, orderings or a group lasso.
+"""The subproblem of a proximal Newton step under orderings or a group lasso, and any limits.
 
 A proximal gradient step finds the face of the penalty on which the minimum lies, and Newton steps
 cross that face, stopping at its edges. The two alternate, as in Moré and Toraldo (1991), On the
@@ -8,7 +8,6 @@ solution of large quadratic programming problems with bound constraints.
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import blas
@@ -16,7 +15,7 @@ from scipy.linalg import blas
 from logitry.core.structured import Face
 from logitry.matrices import Array
 from logitry.objective import CentredDiagonal, Cholesky, Objective, Point
-from logitry.objective.preconditioners import stiffen_shifts
+from logitry.objective.preconditioners import solve_centred, stiffen_shifts
 from logitry.penalties import Penalty, StructuredNet, ridge
 from logitry.solvers.lasso.quadratic import (
     MAX_PRODUCTS,
@@ -44,13 +43,6 @@ PAST = 1 + 1e-9
 FEW, PER_PRODUCT = 120, 60
 # No coefficient counts as having less than this share of the largest curvature.
 LEAST_CURVATURE = 1e-30
-
-
-class _System(NamedTuple):
-    """What conjugate gradients ask of a matrix and of its preconditioner."""
-
-    product: Callable[..., Array]
-    solve: Callable[[Array], Array]
 
 
 class FaceModel(ABC):
@@ -166,15 +158,14 @@ class FaceModel(ABC):
         self, face: Face, solve: Callable[[Array], Array], slope: Array, share: float, most: int
     ) -> tuple[Array, int]:
         """Run conjugate gradients along a face, and count their products."""
-        count = 0
-
-        def product(direction: Array, rough: bool) -> Array:
-            nonlocal count
-            count += 1
-            return face.along(self.product(direction), direction)
-
-        system = _System(product, lambda residual: face.along(solve(residual)))
-        return conjugate_gradients(system, system, slope, share, most).direction, count  # type: ignore[arg-type]
+        direction, lengths, _ = conjugate_gradients(
+            lambda direction: face.along(self.product(direction), direction),
+            lambda residual: face.along(solve(residual)),
+            slope,
+            share,
+            most,
+        )
+        return direction, len(lengths)
 
 
 class StoredFaces(FaceModel):
@@ -271,6 +262,7 @@ class ProductFaces(FaceModel):
             fine.common = GroupBlocks(self.penalty, face, fine.inverse)
 
         def solve(residual: Array) -> Array:
-            return fine._solve(residual) + (coarse.solve(residual) if coarse else 0)
+            step = solve_centred(residual, fine.means, fine.inverse, fine.common)
+            return step + coarse.solve(residual) if coarse else step
 
         return self._refined(face, solve, slope, share, MAX_PRODUCTS)[0]

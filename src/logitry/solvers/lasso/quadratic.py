@@ -152,21 +152,22 @@ class HessianProducts:
         # With the signs held the lasso is a tilt. Shifts of all classes are left to `best_shifts`.
         smooth = ridge(own.penalty.l2 + brake)
         held = self.curvature.serving(replace(own, penalty=smooth, free=support))
-        columns, passes = self.columns, own.dataset.passes
+        columns = self.columns
         if columns and columns.pattern:
             factor = SparseFactor(held, columns.pattern, self._hessian)
-            return conjugate_gradients(held, factor, slope, share, REFINEMENTS).direction
-        preconditioner, before = CentredDiagonal(held), passes.count
+            solved = conjugate_gradients(held.product, factor.solve, slope, share, REFINEMENTS)
+            return solved.direction
+        preconditioner = CentredDiagonal(held)
         if columns:
             (pairs, products), h = columns.twins, self._rows[0].T
             cross = products @ h - preconditioner.means[pairs[0]] * held.intercept_row[pairs[1]]
             if h.shape[1] > 1:  # A class's own curvature is p - p².
                 cross -= products @ (h * self._rows[1].T)
             preconditioner.common = TwinBlocks(pairs, cross, preconditioner.inverse)
-        step = conjugate_gradients(held, preconditioner, slope, share, MAX_PRODUCTS).direction
-        if columns and passes.count - before >= MAX_PRODUCTS:
+        solved = conjugate_gradients(held.product, preconditioner.solve, slope, share, MAX_PRODUCTS)
+        if columns and len(solved.lengths) == MAX_PRODUCTS:
             columns.pattern = Pattern.of(columns.matrix, support, own.plan)
-        return step
+        return solved.direction
 
     @cached_property
     def _hessian(self) -> Any:
