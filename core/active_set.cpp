@@ -113,10 +113,7 @@ class ActiveSet {
                 best = min(max(best, x_[at] - penalty(at).high), x_[at] - penalty(at).low);
             }
             for (Index at = j * width; at < (j + 1) * width; ++at) {
-                const Lasso own = penalty(at);  // Rounding must not leave it just short of a limit.
-                x_[at] = best == x_[at] - own.low    ? own.low
-                         : best == x_[at] - own.high ? own.high
-                                                     : own.clipped(x_[at] - best);
+                x_[at] = penalty(at).less(x_[at], best);
                 slope_[at] -= l2 * best;
             }
         }

@@ -9,6 +9,12 @@ struct Lasso {
 
     [[nodiscard]] double clipped(double value) const { return min(max(value, low), high); }
 
+    // A shift that was cut short by a limit must end on it, whatever the rounding.
+    [[nodiscard]] double less(double value, double shift) const {
+        if (shift == value - low) return low;
+        return shift == value - high ? high : clipped(value - shift);
+    }
+
     // Minimise slope (x - value) + curvature (x - value)² / 2 + l1 |x|: a soft threshold.
     [[nodiscard]] double best(double value, double slope, double curvature) const {
         const double pull = curvature * value - slope;
@@ -24,13 +30,13 @@ struct Lasso {
 
     // Whether two values are at one corner, or between the same two.
     [[nodiscard]] bool are_alike(double a, double b) const {
-        return a == b || !(is_cornered(a) || is_cornered(b) || tilt(a) != tilt(b));
+        return a == b || (!is_cornered(a) && !is_cornered(b) && tilt(a) == tilt(b));
     }
 
     // The first corner in the way of a step.
     [[nodiscard]] double corner(double value, double step) const {
-        const bool nears_zero = l1 > 0 && (value > 0 ? step < 0 : step > 0);
-        return nears_zero ? clipped(0) : step > 0 ? high : low;
+        if (l1 > 0 && (value > 0 ? step < 0 : step > 0)) return clipped(0);
+        return step > 0 ? high : low;
     }
 
     // The share of the step at which the value meets it.
