@@ -184,6 +184,14 @@ def test_terms_that_a_penalty_leaves_out_may_separate(options):
     assert "separated" in str(model.summary())
 
 
+def test_a_path_whose_free_terms_separate_never_seems_to_converge():
+    with pytest.warns(logitry.SeparationWarning):
+        path = logitry.fit_path(
+            SITES, "cured ~ dose + site", n_alphas=5, penalty_factor={"site": 0}
+        )
+    assert {model.report.status for model in path} == {"separated"}
+
+
 @pytest.mark.parametrize(("sign", "symbol"), [(1, "+"), (-1, "-")])
 def test_limits_settle_a_sign_that_the_data_leave_open(sign, symbol):
     rows = {"x": [-3, -2, -1, 1, 2, 3], "z": [1, -1, 0, 0, 1, -1], "y": [0, 0, 0, 1, 1, 1]}

@@ -55,7 +55,7 @@ def test_a_fit_is_the_optimum_or_says_how_far_off_it_is(seed, case, tmp_path):
     is_short = any("solver stopped" in notice for notice in model.notices)
     assert is_short or report.status in ("converged", "separated")
     is_limited = study.stop == "early" or study.solver in ("gd", "sgd")
-    assert is_limited or not is_short or (study.alpha and program.is_separated()), model.notices
+    assert is_limited or not is_short, model.notices
     if study.penalty != "firth":
         check_optimum(study, truth, model, is_limited)
     if study.alpha or is_short:
@@ -89,9 +89,7 @@ def check_optimum(study, truth, model, is_limited):
         assert program.is_separated()
         assert is_limited or value - least < 1e-7 + study.tol * value
         return
-    if program.is_separated():  # A penalised fit may end near enough to the infimum.
-        assert study.alpha or is_limited
-        assert report.status != "converged" or study.alpha
+    assert report.status != "converged" or not program.is_separated()
     excess = 1 - least / value
     assert excess > -1e-9 or value < 1e-7, "The reference fell short."
     assert report.objective == pytest.approx(value, rel=1e-9)

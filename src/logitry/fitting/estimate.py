@@ -34,7 +34,8 @@ def estimate(
     theta = None
     if start is not None:
         theta = objective.project(objective.scaling.theta(objective.family.compact(start)))
-    return conclude(objective, minimize(objective, settings, theta))
+    solution = minimize(objective, settings, theta)
+    return conclude(objective, settings, solution, has_no_optimum(objective))
 
 
 def unit_penalty(objective: Objective, settings: Settings) -> Penalty:
@@ -66,11 +67,14 @@ def minimize(objective: Objective, settings: Settings, start: Array | None = Non
     return solve(objective, solver, settings.tol, settings.max_iter, start, watch)
 
 
-def conclude(objective: Objective, solution: Solution) -> Estimate:
-    if solution.status == "stalled" and has_no_optimum(objective):
+def conclude(
+    objective: Objective, settings: Settings, solution: Solution, is_separated: bool
+) -> Estimate:
+    if not is_separated or solution.report.iterations == settings.max_iter:
+        solution.warn_if_short()
+    if is_separated:
         solution = replace(solution, is_separated=True)
         warn(wording.UNPENALISED_SEPARATION, SeparationWarning)
-    solution.warn_if_short()
     theta = objective.penalty.nearest(solution.point.theta)  # Even to the last bit.
     coefficients = objective.scaling.coefficients(theta).copy()
     coefficients = objective.family.widened(coefficients)
@@ -106,14 +110,14 @@ def estimate_path(
 ) -> Iterator[Estimate]:
     """Yield the estimate at each positive alpha. `settings.alpha` is not used.
 
-    Fits that will only be scored need no `polish`: a cheap step or two beyond `tol`, and a proof of
-    every gap.
+    Fits that will only be scored need no `polish`: a cheap step or two beyond `tol`, a proof of
+    every gap, and the verdict on separation.
     """
     objective = settings.objective(dataset)
     penalty, path = unit_penalty(objective, settings), Extrapolation()
     solver = choose_solver(settings.solver, replace(objective, penalty=penalty)).for_path(polish)
     settings = replace(settings, solver=solver)
-    theta = None
+    theta, is_separated = None, polish and has_no_optimum(objective.with_penalty(penalty))
     for alpha in alphas:
         objective = objective.with_penalty(penalty.times(float(alpha)))
         if forecast := path.forecast(objective.penalty):
@@ -122,4 +126,4 @@ def estimate_path(
         theta, objective.dataset.passes.count = solution.point.theta, 0
         if not solver.handles_corners:  # A lasso solver extrapolates for itself, past the kinks.
             path.add(objective.penalty, solution.point)
-        yield conclude(objective, solution)
+        yield conclude(objective, settings, solution, is_separated)
