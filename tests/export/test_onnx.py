@@ -65,3 +65,10 @@ def test_only_onnx_needs_an_extra(monkeypatch):
     assert "SELECT" in model.to_sql("rows")
     with pytest.raises(ImportError, match="'onnx' extra"):
         model.to_onnx()
+
+
+def test_a_cosine_holds_at_its_turns_and_zeros(onnx):
+    x = np.r_[0, 1e-9, np.pi, np.pi / 2, 1e6, np.linspace(-9, 9, 45)]
+    rows = pl.DataFrame({"x": x, "y": np.arange(50) % 2})
+    model = logitry.fit(rows, "y ~ cos(x)", alpha=0.1)
+    np.testing.assert_allclose(onnx(model, rows)[1], model.predict_proba(rows), 1e-12)

@@ -15,6 +15,9 @@ class Arithmetic:
     """For an engine that follows IEEE 754, as ONNX does."""
 
     def function(self, name: str, x: Node) -> Node:
+        if name == "cos":  # ONNX Runtime 1.23 has none for doubles.
+            half = apply("sin", x / 2)
+            return apply("-", 1, half * half * 2)
         return apply(name, x)
 
     def add(self, x: Node, y: Node, operation: str = "+") -> Node:

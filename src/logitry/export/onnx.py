@@ -126,9 +126,10 @@ class _Graph:
         cells: Cells = node.value
         factors, numbers = node.arguments[: len(cells.labels)], node.arguments[len(cells.labels) :]
         if not factors:
-            return self._op(
-                "MatMul", self._side_by_side(*numbers), self._constant(cells.coefficients[0])
-            )
+            # As a column, because ONNX Runtime 1.23 cannot multiply no rows by a vector.
+            column = self._constant(cells.coefficients.T)
+            sums = self._op("MatMul", self._side_by_side(*numbers), column)
+            return self._op("Squeeze", sums, self._constant([1], np.int64))
         # One key for each combination of levels. A gap is -1, which is a digit that no key has.
         strides = np.cumprod([1, *(len(labels) + 1 for labels in cells.labels[:-1])])
         digits = [
