@@ -33,7 +33,7 @@ def _pattern(decimal: str) -> str:
     sign, currency = "[-+−]", rf"(?:(?:{_CURRENCY})\s?)"
     signed = f"(?:{sign}?{currency}?|{currency}{sign}){amount}|{sign}?(?i:inf|infinity)"
     # Accountants put a negative amount in brackets, or its sign last. But 65- is a label.
-    return rf"^(?:{signed}|\({currency}?{amount}\)|{whole}{point}[0-9]{{2}}-)$"
+    return rf"^(?:{signed}|\({currency}?{amount}\)|{whole}{point}[0-9]{{1,2}}-)$"
 
 
 PATTERNS = {decimal: _pattern(decimal) for decimal in ".,"}
