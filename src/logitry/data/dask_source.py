@@ -99,7 +99,9 @@ class DaskSource:
                 "Set it where the workers are started."
             )
         futures = client.compute(rows, optimize_graph=False)
-        sizes = Partitions(client, [[future] for future in futures]).reduce(_listed_size)
+        sizes = sizes_of(self.members[0], rows)
+        if np.isnan(sizes).any():
+            sizes = Partitions(client, [[future] for future in futures]).reduce(_listed_size)
         items = zip(futures, accumulate([0, *sizes[:-1]]), strict=True)
         return Partitions(client, list(map(list, items)))
 
@@ -155,7 +157,7 @@ def _listed(chunk: Any) -> list[Any]:
     return [chunk]
 
 
-def _listed_size(item: list[Any]) -> list[int]:
+def _listed_size(item: list[Any]) -> Any:
     return [item[0][0].shape[0]]
 
 

@@ -70,6 +70,10 @@ class StoredDataset(Dataset):
     def transform(self, function: Callable[[Any], Any]) -> Self:
         return replace(self, chain=self.chain.then(function), known_totals=None)
 
+    def counted_apart(self) -> Self:
+        vars(other := super().counted_apart())["_head"] = self._head  # Fetching it is dear.
+        return other
+
     def head(self) -> Block:
         return self._head
 
