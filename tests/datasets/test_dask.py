@@ -16,9 +16,10 @@ from scipy import sparse
 import logitry
 from logitry import LogisticRegression, LogisticRegressionCV
 from logitry.data.files.table import Files
-from logitry.datasets import Resources
+from logitry.datasets import Block, Resources
 from logitry.datasets import cluster as clusters
 from logitry.datasets.stored import StoredDataset
+from logitry.matrices import Dense
 
 pytestmark = pytest.mark.filterwarnings("ignore::logitry.DataWarning")
 
@@ -154,6 +155,17 @@ def test_the_tree_merges_in_order(client, monkeypatch):
     assert partitions.reduce(lambda item: [int(item[0])]) == list(range(20))
 
 
+def test_a_lasso_on_one_partition(client, rows):
+    """No merge then copies its Hessian out of the message in which it came."""
+    options = {"alpha": 0.001, "l1_ratio": 1, "group_lasso": True}
+    model = logitry.fit(dd.from_pandas(rows, npartitions=1), FORMULA, **options)
+    assert_allclose(model.report.objective, logitry.fit(rows, FORMULA, **options).report.objective)
+    alone = clusters.Partitions(client, [[0]])
+    for size in range(8):
+        _, array = alone.reduce(lambda _, size=size: (np.ones(size, bool), np.ones(3)))
+        assert array.flags.aligned and array.flags.writeable
+
+
 @pytest.mark.parametrize("branches", [2, clusters.BRANCHES])
 def test_a_tall_fit_takes_few_passes_and_keeps_rows_on_the_workers(client, monkeypatch, branches):
     monkeypatch.setattr(clusters, "BRANCHES", branches)
@@ -210,11 +222,19 @@ def kill_a_worker_on_the_third_pass(client, monkeypatch):
     return victim
 
 
-def test_a_killed_worker_does_not_change_a_bit(client, rows, monkeypatch):
-    data = dd.from_pandas(rows, npartitions=6)
-    expected = logitry.fit(data, FORMULA)
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("paid ~ a + job", {"limits": {"a": (0, 0.01)}}),
+        ("trials ~ a + job", {"family": "ordinal"}),
+        ("paid ~ a + job", {"family": "conditional", "within": "set"}),
+    ],
+)
+def test_a_killed_worker_does_not_change_a_bit(client, rows, monkeypatch, formula, options):
+    data = dd.from_pandas(rows.assign(set=rows.index % 2999), npartitions=4)
+    expected = logitry.fit(data, formula, **options)
     victim = kill_a_worker_on_the_third_pass(client, monkeypatch)
-    model = logitry.fit(data, FORMULA)
+    model = logitry.fit(data, formula, **options)
     assert victim not in client.nthreads()
     assert model.report == expected.report
     assert_array_equal(model.coef, expected.coef)
@@ -229,6 +249,25 @@ def test_files_are_sent_again_when_a_worker_is_killed(client, cluster, csv, monk
         )
     assert victim not in client.nthreads()
     assert_allclose(model.report.objective, expected.report.objective, rtol=1e-8)
+
+
+def test_a_block_goes_to_the_next_worker_if_one_dies_as_it_receives(client, monkeypatch):
+    from distributed.comm import CommClosedError
+
+    dying, scatter = {min(client.nthreads())}, client.scatter
+
+    def failing(blocks, workers, **options):
+        if dying.issuperset(workers):
+            raise CommClosedError
+        return scatter(blocks, workers, **options)
+
+    monkeypatch.setattr(client, "scatter", failing)
+    blocks = [Block(Dense(np.ones((n, 1))), np.zeros(n)) for n in (1, 2, 3)]
+    sent = clusters.SentPartitions(client, blocks)
+    assert sent.reduce(lambda item: [len(clusters.placed(item))]) == [1, 2, 3]
+    dying.update(client.nthreads())
+    with pytest.raises(logitry.InputError, match="would not take the rows"):
+        clusters.SentPartitions(client, blocks)
 
 
 def test_the_command_line_fits_on_a_scheduler(client, cluster, csv, rows, tmp_path):

@@ -9,7 +9,7 @@ import pickle
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate
@@ -107,7 +107,7 @@ class Partitions:
         result = _merged(self._branches(Job(function), indices))
         if isinstance(result, Refusal):
             raise InputError(result.message)
-        return result
+        return _unpacked(result)
 
     def _branches(self, job: Job, indices: Sequence[int]) -> list[Any]:
         """Return the results just below the root of the tree."""
@@ -185,6 +185,13 @@ def _merged(results: list[Any]) -> Any:
     return next(refusals, None) or merge_all(results)
 
 
+def _unpacked(result: Any) -> Any:
+    """An array that no merge has copied still lies in its message, perhaps unaligned."""
+    if type(result) is tuple:
+        return tuple(map(_unpacked, result))
+    return np.require(result, requirements="AW") if isinstance(result, np.ndarray) else result
+
+
 def _weighed_block(encode: Callable[[Any], Block], item: Any) -> Weighed:
     return Weighed(for_storing(encode(item)))
 
@@ -218,9 +225,17 @@ class SentPartitions(Partitions):
         return super()._reduce(function, indices)
 
     def _send(self, index: int) -> list[Any]:
-        block, workers = self._blocks[index], sorted(self.client.nthreads())
-        chosen = [workers[index % len(workers)]] if workers else None
-        return [*self.client.scatter([Weighed(block)], chosen, hash=False), block.first_row]
+        """Deal the blocks round the workers. If one dies as it receives, try the next."""
+        block = self._blocks[index]
+        for turn in range(index, index + 1 + _RESENDS):
+            with suppress(OSError):
+                workers = sorted(self.client.nthreads())
+                chosen = [workers[turn % len(workers)]] if workers else None
+                return [*self.client.scatter([Weighed(block)], chosen, hash=False), block.first_row]
+        raise InputError(
+            "The Dask cluster would not take the rows. Check that its scheduler and workers are "
+            "running, and that the workers have the memory."
+        )
 
 
 @contextmanager
