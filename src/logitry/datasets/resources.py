@@ -118,10 +118,21 @@ def parse_size(size: Any) -> int:
 
 
 def free_memory() -> int:
-    """The bytes that this process could still take, in a container or not."""
+    """The bytes that this process could still take, whatever limits it."""
     import psutil
 
-    return max(min([psutil.virtual_memory().available, *container_room()]), 0)
+    return max(min([psutil.virtual_memory().available, *container_room(), *_ulimit_room()]), 0)
+
+
+def _ulimit_room() -> Iterator[int]:
+    """What is left under `ulimit -v` and `ulimit -d`, which batch schedulers set on Linux."""
+    import psutil
+
+    if psutil.LINUX:
+        used = (process := psutil.Process()).memory_info()
+        for kind, taken in ((psutil.RLIMIT_AS, used.vms), (psutil.RLIMIT_DATA, used.data)):
+            if (limit := process.rlimit(kind)[0]) != psutil.RLIM_INFINITY:
+                yield limit - taken
 
 
 def container_room(root: Path = Path("/")) -> Iterator[int]:
