@@ -189,7 +189,7 @@ def _unpacked(result: Any) -> Any:
     """An array that no merge has copied still lies in its message, perhaps unaligned."""
     if type(result) is tuple:
         return tuple(map(_unpacked, result))
-    return np.require(result, requirements="AW") if isinstance(result, np.ndarray) else result
+    return np.require(result, None, ["A", "W"]) if isinstance(result, np.ndarray) else result
 
 
 def _weighed_block(encode: Callable[[Any], Block], item: Any) -> Weighed:
