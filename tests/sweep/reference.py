@@ -9,6 +9,9 @@ from itertools import combinations
 import numpy as np
 from scipy import linalg, optimize, special
 
+# This share of the barrier's strength is a ridge, which gives every point of the path a minimum.
+FAINT = 1e-3
+
 
 @dataclass
 class Choices:
@@ -186,10 +189,6 @@ class Program:
 
         found = optimize.minimize(objective, np.zeros(len(root)), method="BFGS", jac=True)
         return start + span @ found.x
-
-
-# This share of the barrier's strength is a ridge, which gives every point of the path a minimum.
-FAINT = 1e-3
 
 
 def solve(matrix, vector):

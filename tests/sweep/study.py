@@ -34,6 +34,7 @@ class Study(SimpleNamespace):
     def __init__(self, seed, case):
         super().__init__(**case)
         rng = self.rng = np.random.default_rng(seed)
+        # The later seeds of a long sweep have taller tables.
         self.n = {"wide": 36, "tall": 600 * 2 ** (seed[0] % 6)}.get(
             self.data, rng.choice([120, 300])
         )
@@ -41,6 +42,7 @@ class Study(SimpleNamespace):
         self.in_sets = self.family == "conditional"
         self.has_intercept = self.rows != "no_intercept" and not self.in_sets
         self.is_design = self.cov in ("survey", "sampling_weights")
+        self.has_weights = self.rows in ("weights", "zero_weights")
         # The rows of a unit share their weight and cluster. Those of a set lie anywhere.
         self.unit = np.arange(self.n)
         if self.in_sets:
@@ -101,7 +103,7 @@ class Study(SimpleNamespace):
     def _draw_weights(self):
         rng, n, unit = self.rng, self.n, self.unit
         self.weights = np.ones(n)
-        if self.rows in ("weights", "zero_weights"):
+        if self.has_weights:
             self.weights = rng.integers(self.rows == "weights", 4, n)[unit] * 1.0
         self.cluster = rng.permutation(n)[unit] % 36 if self.cov != "sampling_weights" else unit
         self.stratum = self.cluster % 3 * (self.cov == "survey")
@@ -167,9 +169,7 @@ class Study(SimpleNamespace):
         total = self.weights @ self.class_weights[self.y]
         C = 1 / (self.alpha * total) if self.alpha else np.inf
         estimator = logitry.LogisticRegression(C=C, fit_intercept=self.has_intercept, **options)
-        return estimator.fit(
-            X, self.y, self.weights if self.rows[-7:] == "weights" else None
-        ).model_
+        return estimator.fit(X, self.y, self.weights if self.has_weights else None).model_
 
     def _model(self, folder):
         options = self._common_options() | {"firth": self.penalty == "firth"}
@@ -187,10 +187,10 @@ class Study(SimpleNamespace):
             "sampling_weights": design,
         }.get(self.cov, {"cov": self.cov})
         if self.storage in ("sparse", "device"):
-            data = [(self._array(), self.y, self.weights)[: 2 + (self.rows[-7:] == "weights")]]
+            data = [(self._array(), self.y, self.weights)[: 2 + self.has_weights]]
         else:
             data = [self._as_source(self._predictors(int) | self._roles(), folder), self._formula()]
-            options |= {"weights": "weights"} if self.rows[-7:] == "weights" else {}
+            options |= {"weights": "weights"} if self.has_weights else {}
             options |= {"offset": "offset"} if self.rows == "offset" else {}
             options |= {"memory_limit": "2kB"} if self.source == "stream" else {}
         if self.call == "path":

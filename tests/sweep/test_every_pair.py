@@ -149,5 +149,5 @@ def check_covariance(study, truth, model):
     found, wanted = (each[np.ix_(has_error, has_error)] for each in (found, wanted))
     errors = np.sqrt(wanted.diagonal())
     # On many rows the Hessian is that from before the last step, which changes it by under 1e-3.
-    slack = 1e-5 if study.plan == "small" else 2e-3
+    slack = 1e-5 if study.plan == "small" and study.data != "tall" else 2e-3
     assert_allclose(found / np.outer(errors, errors), wanted / np.outer(errors, errors), 0, slack)
