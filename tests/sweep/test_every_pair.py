@@ -19,6 +19,9 @@ import logitry
 FIRST, _, LAST = os.environ.get("LOGITRY_SWEEP", "0-1").partition("-")
 SEEDS = range(int(FIRST), int(LAST))
 FITS = [((seed, i), case) for seed in SEEDS for i, case in enumerate(cases.covering(seed))]
+# Within these limits its start is so far out that every row is certain.
+WILD = "softmax no_intercept lasso monotone model float32 parquet start auto tall tight shifted"
+FITS.append(((26, 1), dict(zip(cases.AXES, WILD.split(), strict=True))))
 REFUSALS = list(cases.refusals(SEEDS[0]))
 ROUNDING = 1e-11
 

@@ -35,6 +35,8 @@ def estimate(
     if start is not None:
         theta = objective.project(objective.scaling.theta(objective.family.compact(start)))
     solution = minimize(objective, settings, theta)
+    if theta is not None and solution.status == "stalled":  # A start must not change the answer.
+        solution = minimize(objective, settings)
     return conclude(objective, settings, solution, has_no_optimum(objective))
 
 
