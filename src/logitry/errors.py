@@ -53,7 +53,8 @@ class DataWarning(LogitryWarning):
 _record: ContextVar[list[str] | None] = ContextVar("record", default=None)
 _refinement: ContextVar[type[Warning] | None] = ContextVar("refinement", default=None)
 _is_muted = ContextVar("is_muted", default=False)
-_OWN_FRAMES = ("logitry", "contextlib")
+# A warning points past these modules. scikit-learn's wraps an estimator's `fit`.
+_OWN_FRAMES = ("logitry.", "contextlib.", "sklearn.callback.")
 
 
 def recorded_warnings() -> AbstractContextManager[list[str]]:
@@ -90,7 +91,7 @@ def warn(message: str, category: type[Warning]) -> None:
         messages.append(message)
     frame: FrameType | None = sys._getframe()
     level = 1
-    while frame and frame.f_globals.get("__name__", "").partition(".")[0] in _OWN_FRAMES:
+    while frame and f"{frame.f_globals.get('__name__')}.".startswith(_OWN_FRAMES):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 
@@ -144,7 +145,8 @@ def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return import_module(module)
     except ImportError as error:
+        package = module.partition(".")[0].replace("_", "-")
         raise MissingExtraError(
-            f"This needs {module.partition('.')[0]}, which comes with logitry's {extra!r} extra. "
-            f'In the logitry source folder, run: pip install ".[{extra}]"'
+            f"This needs {package}, which comes with logitry's {extra!r} extra. "
+            f"To add it, run: pip install {package}"
         ) from error

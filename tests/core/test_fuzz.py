@@ -104,7 +104,7 @@ def matched_sets(a):
 
 def lasso(a):
     model = LassoModel(cholesky.SubsetCholesky(own(a.hessian)), a.free, a.can_shift)
-    model.price(a.l1, a.l2)
+    model.price(a.l1, a.l2, (a.low, a.high) if a.flags[4] else None)
     first = model.minimize(a.theta, a.slope, None)
     model.learn((a.theta, a.slope), (first, a.diagonal), 1)
     return first, model.minimize(a.theta, a.slope, (a.theta, a.diagonal))
@@ -128,7 +128,8 @@ def descent(a):
 def coordinates(a):
     curvature, x = np.ones((a.width, a.n_sparse)), own(a.offset)
     model = a.scores**2, a.scores**2, a.shares, a.offset
-    sweeps.sweep_columns(lines(a), curvature, curvature / 9 if a.flags[3] else None, *model, 1, x)
+    shares, limits = curvature / 9 if a.flags[3] else None, (-a.shares, a.shares)
+    sweeps.sweep_columns(lines(a), curvature, shares, *model, 1, x, limits if a.flags[4] else None)
     return x
 
 

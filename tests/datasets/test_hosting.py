@@ -47,6 +47,18 @@ def run(script, **variables):
     return done.stdout
 
 
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_stray_stop_iteration_does_not_cut_a_map_short(threads):
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(ordered_map(lambda items: next(iter(items)), [[1], [], [2]], threads))
+
+
+def test_an_estimators_warning_points_at_the_callers_line():
+    with pytest.warns(logitry.SeparationWarning) as caught:
+        logitry.LogisticRegression(C=np.inf).fit([[0], [1], [2], [3]], [0, 0, 1, 1])
+    assert {each.filename for each in caught} == {__file__}
+
+
 def test_thread_limits_are_obeyed_and_restored():
     def threads_used(threads):
         with ONE_THREAD.claimed(threads) as resources:

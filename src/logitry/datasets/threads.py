@@ -44,7 +44,7 @@ def ordered_map(
         raise CancelledError  # A task may be a whole fit, and this ends it at its next pass.
     # A task that waited for tasks of its own could starve the pool.
     if outer or threads == 1 or (isinstance(items, list) and len(items) == 1):
-        return map(function, items)
+        return (function(item) for item in items)  # `map` would take StopIteration for the end.
     return _in_parallel(function, items, threads)
 
 
