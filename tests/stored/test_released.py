@@ -5,15 +5,23 @@ import pickle
 from pathlib import Path
 
 import pytest
+import scipy
 from stored import samples
 
 import logitry
+
+# This pickle holds a spline of SciPy's own, which later releases of SciPy cannot open.
+TIED_TO_SCIPY = samples.HERE / "0.1.0" / "curves.pickle"
+NEEDS_ITS_SCIPY = pytest.mark.skipif(
+    tuple(map(int, scipy.__version__.split(".")[:2])) >= (1, 18), reason="needs SciPy before 1.18"
+)
 
 
 def stored(*patterns):
     paths = sorted(path for each in patterns for path in samples.HERE.glob(f"*/{each}"))
     assert paths
-    return pytest.mark.parametrize("path", paths, ids=lambda p: f"{p.parent.name}/{p.stem}")
+    cases = [pytest.param(p, marks=[NEEDS_ITS_SCIPY] * (p == TIED_TO_SCIPY)) for p in paths]
+    return pytest.mark.parametrize("path", cases, ids=lambda p: f"{p.parent.name}/{p.stem}")
 
 
 def known(path, name=None):
