@@ -95,6 +95,14 @@ def test_a_large_set_is_the_noncentral_hypergeometric():
     assert np.exp(model.coef[0, 0]) == approx(wanted, rel=1e-7)
 
 
+def test_a_set_is_refused_for_its_work_and_not_for_its_size():
+    x = np.random.default_rng(0).normal(size=30_000)
+    with pytest.raises(InputError, match="A set of 30,000 rows has too many cases and controls"):
+        fit({"x": x, "y": np.arange(30_000) % 2, "set": 0 * x}, "y ~ x")
+    few = fit({"x": x, "y": 1 * (np.arange(30_000) < 5), "set": 0 * x}, "y ~ x")
+    assert few.report.status == "converged"
+
+
 @pytest.mark.parametrize("solver", ["newton", "lbfgs", "newton-cg", "cd"])
 def test_the_maximum_with_weights_and_an_offset(solver):
     rows = panel()

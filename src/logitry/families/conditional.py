@@ -15,7 +15,7 @@ from numpy.typing import DTypeLike
 
 from logitry.core.sets import CONTROL, FIRST_CASE, Chances, conditional_loss, conditional_product
 from logitry.datasets import Block, merge_all
-from logitry.errors import LogitryError
+from logitry.errors import InputError, LogitryError
 from logitry.families.base import CurvedBlock, Family, weigh
 from logitry.families.logit import Binomial
 from logitry.matrices import Array, Scaling, row_differences
@@ -24,6 +24,8 @@ from logitry.matrices import Array, Scaling, row_differences
 _TILE_CELLS = 1 << 16
 # The pairs of a case and a control in one block may have this many cells.
 _MOST_PAIR_CELLS = 300_000_000
+# A set's rows times its cases, or its controls if fewer. At this size a fit takes a minute or so.
+_MOST_SET_WORK = 100_000_000
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,7 @@ class Conditional(Binomial):
     def arranged(self, block: Block) -> Block:
         """Sets of cases alone, or of controls alone, say nothing, and are left out."""
         rows, labels, firsts = _by_set(block.sets, block.labels == 1)
+        _refuse_huge_sets(labels)
         offset = None if block.offset is None else block.offset[rows] - block.offset[firsts]
         taken = block.columns(np.arange(0)).rows(rows)
         X = row_differences(block.X, rows, firsts)
@@ -202,6 +205,17 @@ def _counts(labels: Array) -> tuple[Array, Array]:
     starts = _starts(labels)
     n_controls = np.add.reduceat(labels == CONTROL, starts, dtype=np.intp)
     return np.diff(starts, append=len(labels)) - n_controls, n_controls
+
+
+def _refuse_huge_sets(labels: Array) -> None:
+    if len(labels) ** 2 <= _MOST_SET_WORK:
+        return
+    sizes = np.add(*(counts := _counts(labels)))
+    if (work := sizes * np.minimum(*counts)).max() > _MOST_SET_WORK:
+        raise InputError(
+            f"A set of {sizes[work.argmax()]:,} rows has too many cases and controls for the exact "
+            "conditional likelihood. With sets this large, put a factor for them in a plain fit."
+        )
 
 
 def _pairs(block: Block) -> tuple[Array, Array]:

@@ -21,11 +21,14 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from logitry.datasets import Block
+from logitry.errors import InputError
 from logitry.families.base import CurvedBlock, Family, largest_ratio
 from logitry.families.logit import CurvedLogit, log_probabilities, logit, probabilities
 from logitry.matrices import Array, Dense, Scaling, stack
 
 _TINY = np.finfo(float).tiny
+# Each gap is a dense column, so memory grows with the rows times the classes.
+_MOST_CLASSES = 3_000
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,11 @@ class Ordinal(Family):
         return np.append(label_weights[::2], label_weights[-1])
 
     def arranged(self, block: Block) -> Block:
+        if self.n_classes > _MOST_CLASSES:
+            raise InputError(
+                f"The outcome has {self.n_classes:,} classes, and an ordinal fit takes at most "
+                f"{_MOST_CLASSES:,}. Round it, or merge neighbouring classes."
+            )
         labels = np.column_stack([2 * block.labels - 1, 2 * block.labels]).ravel()
         places = np.flatnonzero((labels >= 0) & (labels < self.n_labels))
         cases, labels = places // 2, labels[places]
