@@ -1,7 +1,7 @@
 """The gap of a penalised ordinal or conditional fit is a bound, wherever it is taken."""
 
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 
 import numpy as np
 import pytest
@@ -11,7 +11,7 @@ from scipy.special import expit, softmax
 
 from logitry.datasets import ONE_THREAD, Block, MemoryDataset
 from logitry.datasets.sampling import thinned
-from logitry.families import Conditional, Ordinal
+from logitry.families import Conditional, Ordinal, logit
 from logitry.fitting.estimate import estimate
 from logitry.fitting.settings import Names, Settings
 from logitry.matrices import Dense
@@ -23,6 +23,9 @@ from logitry.solvers.newton import NewtonStep
 
 P = 5
 FAMILIES = pytest.mark.parametrize("family", [Ordinal(4), Conditional(2)], ids=lambda f: f.name)
+TWO_CLASSES = pytest.mark.parametrize(
+    "family", [logit(2), Ordinal(2), Conditional(2)], ids=lambda f: f.name
+)
 
 
 def drawn(family, seed):
@@ -59,6 +62,10 @@ def plain(family, coefficients):
     """The slopes and cuts of coefficients that are laid out as θ."""
     cuts = -family.widened(coefficients)[0] if family.name == "ordinal" else []
     return np.append(coefficients[1 : 1 + P, 0], cuts)
+
+
+def column_sizes(objective):
+    return np.sqrt(np.append(1, objective.column_moments()[1]))[:, None]
 
 
 def least(loss, start, l1, l2, high=np.inf):
@@ -106,7 +113,7 @@ def test_the_bound_holds_off_the_path_of_a_solver(family, seed):
         ElasticNet(strengths * (seed % 2), strengths * (seed % 4 < 3))
     )
     best = solve(objective, CoordinateDescent(), 1e-13).point
-    sizes = np.sqrt(np.append(1, objective.column_moments()[1]))[:, None]
+    sizes = column_sizes(objective)
     some = replace(objective, dataset=thinned(objective.dataset, 0.7))
     gaps, truths = [], []
     for _ in range(40):
@@ -124,6 +131,67 @@ def test_the_bound_holds_off_the_path_of_a_solver(family, seed):
             truths.append(point.value - best.value)
     assert_array_less(truths, gaps)
     assert np.mean(np.divide(gaps, truths) < 10) > 0.1
+
+
+def objective_of(family, X, y):
+    """For matched sets, each row is paired with a row of zeros."""
+    if family.in_sets:
+        X, y = np.stack([X, 0 * X], axis=1).reshape(2 * len(X), -1), np.c_[y, 1 - y].ravel()
+    sets = np.arange(len(y)) // 2 if family.in_sets else None
+    block = Block(Dense(X), y.astype(np.int32), sets=sets)
+    return Objective.of(MemoryDataset.of(block, family.n_classes), not family.in_sets, family)
+
+
+@np.errstate(over="ignore")  # As under `solve`: an old Hessian may be infinitely stale.
+def assert_bounds_along(objective, row, values):
+    """Move one coefficient from the optimum, and take the Hessian at each of those points."""
+    best = solve(objective, CoordinateDescent(), 1e-13).point
+    rows, n_useful = np.arange(objective.shape[0]), 0
+    thetas = [np.where(rows[:, None] == row, best.theta * value, best.theta) for value in values]
+    for theta, earlier in product(thetas, repeat=2):
+        point, dual = objective.evaluate(theta), DualPoint(objective, rows, earlier, rows >= 0)
+        dual.move_to(theta)
+        gap = certified_gap(objective, point, column_sizes(objective), dual)
+        if theta is earlier:
+            gap = min(gap, NewtonStep.at(objective, point).gap().size)
+        assert point.value - best.value <= gap
+        n_useful += gap < 4 * (point.value - best.value)
+    assert n_useful
+
+
+def test_the_barrier_between_close_cuts_is_no_parabola():
+    """Such a gap moves no row much, so only the barrier can tell that a step is too long."""
+    rng = np.random.default_rng(0)
+    objective = objective_of(
+        Ordinal(3), rng.normal(size=(200, 1)), np.repeat([0, 1, 2], [99, 2, 99])
+    )
+    assert_bounds_along(objective, 2, [1e-3, 0.1, 0.25, 0.8, 0.95, 1.2, 3])
+
+
+@TWO_CLASSES
+def test_a_far_row_that_holds_the_curvature_hides_no_gap(family):
+    x, y = np.r_[1e3, np.tile([1.0, -1], 50)], np.r_[1, np.tile([1, 0], 40), np.tile([0, 1], 10)]
+    assert_bounds_along(objective_of(family, x[:, None], y), 1, [1e-3, 3e-3, 5e-3, 0.5, 0.95, 1.1])
+
+
+@TWO_CLASSES
+def test_a_step_for_the_unpenalised_columns_may_wake_another(family):
+    """The second column is held at zero only for as long as its near copy is misplaced."""
+    rng = np.random.default_rng(0)
+    x, other = rng.normal(size=(2, 400))
+    bare = objective_of(family, np.c_[x, x + other / 100], x / 4 + other > rng.logistic(size=400))
+    rows, n_woken = np.arange(3), 0
+    theta = np.r_[solve(bare.restricted(rows[:1]), CoordinateDescent()).point.theta, [[0]]]
+    for move in (-0.004, 0.004):
+        moved = theta + move * (rows == 1)[:, None]
+        strengths = np.abs(bare.evaluate(moved).gradient) * (rows == 2)[:, None]
+        objective = bare.with_penalty(ElasticNet(0 * strengths, strengths))
+        point, dual = objective.evaluate(moved), DualPoint(objective, rows, moved, rows < 2)
+        best = solve(objective, CoordinateDescent(), 1e-13).point
+        gap = certified_gap(objective, point, column_sizes(objective), dual)
+        assert point.value - best.value <= gap < np.inf
+        n_woken += best.theta[2, 0] != 0
+    assert n_woken == 1
 
 
 @pytest.mark.parametrize(("size", "n_cases"), [(2, 1), (5, 1), (6, 3), (6, 4)])

@@ -95,7 +95,7 @@ class Family:
     # Whether it is a sum of log-partition functions less linear terms. Its duality gap is then a
     # Kullback-Leibler divergence, on which the proofs of a gap rest.
     is_exponential: ClassVar[bool] = False
-    # Those of a lasso also need the most that the loss curves when each activation moves by one.
+    # A bound on the loss's Hessian in one column of activations. A lasso's proof needs it too.
     most_curvature: ClassVar[float] = 1 / 4
     # Whether adding one number to all of a row's activations leaves its loss unchanged.
     shift_invariant: ClassVar[bool] = False

@@ -107,9 +107,6 @@ class Conditional(Binomial):
         X = row_differences(block.X, rows, firsts)
         return replace(taken, X=X, labels=labels, offset=offset)
 
-    def start(self, size: int, label_weights: Array) -> Array:
-        return np.zeros((size, 1))
-
     def evaluate(self, A: Array, block: Block) -> tuple[float, Array]:
         loss, chances = conditional_loss(block.labels, block.weights, A)
         residuals = np.where(block.labels == CONTROL, chances.given[1], -chances.given[0])
@@ -120,7 +117,7 @@ class Conditional(Binomial):
         variances = (chances.given[0] * chances.given[1])[:, None]
         return CurvedSets(block.X, variances, block.weights, block.labels, chances, A)
 
-    loss_and_gradient, curved = Family.loss_and_gradient, Family.curved
+    start, loss_and_gradient, curved = Family.start, Family.loss_and_gradient, Family.curved
 
     # Testing, on whole sets as they were given.
 

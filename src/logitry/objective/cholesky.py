@@ -1,7 +1,7 @@
 """Linear solves with a positive semidefinite matrix."""
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import lapack, solve_triangular
 
 from logitry.core import cholesky as factors
 from logitry.matrices import Array
@@ -34,6 +34,10 @@ class Cholesky:
     def solve(self, gradient: Array) -> Array:
         """The gradient may have any shape, which the result keeps."""
         return factors.solve(self.factor.T, gradient, self.unit)
+
+    def inverse_root(self) -> Array:
+        """Return the lower triangle R for which RᵀR is H⁻¹."""
+        return solve_triangular(self.factor, np.diag(self.unit), lower=True)
 
     def halved(self) -> "Cholesky":
         """Keep the factor in float32 if that is accurate enough, for half the time and memory."""

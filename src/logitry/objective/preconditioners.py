@@ -5,7 +5,6 @@ from functools import partial
 from typing import Protocol
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from logitry.caching import cached_property
 from logitry.families import CurvedBlock
@@ -129,7 +128,7 @@ class SharedCovariance(Preconditioner):
         total = gram[0] / (objective.total_weight * len(masses)) + np.diag(l2)
         cholesky = Cholesky(total, None if objective.free is None else objective.free.min(axis=1))
         self._flat = (cholesky.unit == 0)[:, None]
-        root = solve_triangular(cholesky.factor, np.diag(cholesky.unit), lower=True)
+        root = cholesky.inverse_root()
         shares, rotation = np.linalg.eigh((root * l2) @ root.T)
         self.basis, shares = root.T @ rotation, shares.clip(0, 1)[:, None]
         masses = masses / masses.mean().clip(_NO_CURVATURE)

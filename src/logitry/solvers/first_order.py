@@ -11,7 +11,6 @@ from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
 
 from logitry.caching import cached_property
 from logitry.errors import InputError, require_number
@@ -50,8 +49,7 @@ class Metric(NamedTuple):
 
     @classmethod
     def whitening(cls, curvature: Curvature) -> "Metric":
-        cholesky = WholeHessian(curvature).cholesky
-        root = solve_triangular(cholesky.factor, np.diag(cholesky.unit), lower=True)
+        root = WholeHessian(curvature).cholesky.inverse_root()
         return cls(root, np.empty((0, 0)), np.empty((0, 0)))
 
     def solve(self, gradient: Array) -> Array:

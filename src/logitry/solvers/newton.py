@@ -28,7 +28,7 @@ from logitry.solvers.driver import Gap, Iterate, Solver
 from logitry.solvers.line_search import NEWTON_WOLFE, line_search
 from logitry.solvers.newton_cg import conjugate_gradients
 
-# For a softmax, one would do in exact arithmetic.
+# In exact arithmetic one would do for a softmax, and 0.68 for an ordinal barrier.
 SAFE_REACH = 0.5
 # Under this pivot, rounding may have spoiled the step on which the proof rests.
 EXACT_PIVOT = 1e-13

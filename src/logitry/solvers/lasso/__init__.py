@@ -1,1 +1,1 @@
-"""The solver for an L1 penalty, from its outer loop down to the quadratic subproblem."""
+"""The solver for penalties with corners, from its outer loop down to the quadratic subproblem."""
