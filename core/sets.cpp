@@ -123,16 +123,7 @@ class Recursion {
         const double* heads = (set.counts_cases() ? coins.chosen : coins.passed) + first;
         const double* tails = (set.counts_cases() ? coins.passed : coins.chosen) + first;
         const auto add_coin = [&](Index i, Index from, Index to) {
-            const Doubles d = change(first + i);
-            for (Index k = m; k >= 0; --k) {
-                const double fewer = k ? chances_[from + k - 1] : 0;
-                const Doubles fewer_sum = k ? sums_[from + k - 1] : Doubles{};
-                const double chance = tails[i] * chances_[from + k] + heads[i] * fewer;
-                const Doubles total =
-                    tails[i] * sums_[from + k] + heads[i] * (fewer_sum + d * fewer);
-                chances_[to + k] = chance < kNegligible ? 0 : chance;
-                sums_[to + k] = chance < kNegligible ? Doubles{} : total;
-            }
+            extend(from, to, m, tails[i], heads[i], change(first + i));
         };
         const Index after = set.n_cells() - (m + 1);
         start(0, m);
@@ -172,6 +163,18 @@ class Recursion {
         clear(chances_ + at, m + 1);
         clear(sums_ + at, m + 1);
         chances_[at] = 1;
+    }
+
+    // Write the line `from` with one more coin at `to`, which may be the same line.
+    void extend(Index from, Index to, Index m, double tails, double heads, Doubles d) {
+        for (Index k = m; k >= 0; --k) {
+            const double fewer = k ? chances_[from + k - 1] : 0;
+            const Doubles fewer_sum = k ? sums_[from + k - 1] : Doubles{};
+            const double chance = tails * chances_[from + k] + heads * fewer;
+            const Doubles total = tails * sums_[from + k] + heads * (fewer_sum + d * fewer);
+            chances_[to + k] = chance < kNegligible ? 0 : chance;
+            sums_[to + k] = chance < kNegligible ? Doubles{} : total;
+        }
     }
 
     double* chances_;
