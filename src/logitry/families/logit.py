@@ -118,9 +118,9 @@ class Logit(Family):
     is_cross_entropy = is_exponential = True
     curved_block: ClassVar[type[CurvedLogit]]
 
-    def start(self, size: int, class_weights: Array) -> Array:
+    def start(self, size: int, label_weights: Array) -> Array:
         """Every row gets each class's share."""
-        theta, shares = np.zeros((size, self.width)), class_weights / class_weights.sum()
+        theta, shares = np.zeros((size, self.width)), label_weights / label_weights.sum()
         logs = np.log(np.maximum(shares, _ABSENT_SHARE * min(filter(None, shares.tolist()))))
         theta[0] = logs[-self.width :] - logs[0]
         return theta
