@@ -81,6 +81,17 @@ def test_a_start_is_matched_by_name_and_leaves_the_answer(rows, options):
     assert_allclose(started.predict_proba(rows), fresh.predict_proba(rows), atol=1e-6)
 
 
+@pytest.mark.parametrize("outcome", ["y", "k"])
+@pytest.mark.parametrize("unit", [-1e6, 1e10])
+@pytest.mark.parametrize("options", [{}, {"alpha": 0.01}, {"alpha": 0.01, "l1_ratio": 1}], ids=str)
+def test_a_start_in_other_units_leaves_the_answer(rows, outcome, unit, options):
+    formula = f"{outcome} ~ x + town"
+    earlier, rescaled = logitry.fit(rows, formula), rows.with_columns(pl.col("x") * unit)
+    started, fresh = (logitry.fit(rescaled, formula, start=s, **options) for s in (earlier, None))
+    assert started.report.status == "converged"
+    assert_allclose(started.predict_proba(rescaled), fresh.predict_proba(rescaled), atol=1e-6)
+
+
 def test_a_start_may_have_another_reference_class(rows):
     earlier = logitry.fit(rows, "y ~ x", reference="good")
     model = logitry.fit(rows, "y ~ x", start=earlier)

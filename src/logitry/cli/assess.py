@@ -65,4 +65,4 @@ def report(
     with console.writing(output) as file:
         file.write(page.encode(errors="replace"))
     if output != "-":
-        console.tell(f"Wrote the report to {output}.")
+        console.tell(f"Wrote the report, an HTML page, to {output}.")

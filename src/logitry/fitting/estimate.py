@@ -21,6 +21,8 @@ from logitry.solvers.starts import Extrapolation
 
 # A ridge zeroes nothing, so its grid starts where this much lasso would zero everything.
 LEAST_L1_RATIO = 1e-3
+# With this much log-odds for a typical value of a column, a start may leave no row any curvature.
+FAR_OUT = 30.0
 
 
 def estimate(
@@ -31,13 +33,18 @@ def estimate(
         return maximize_likelihood(dataset, settings, names, start)
     objective = settings.objective(dataset)
     objective = replace(objective, penalty=unit_penalty(objective, settings).times(settings.alpha))
-    theta = None
-    if start is not None:
-        theta = objective.project(objective.scaling.theta(objective.family.compact(start)))
-    solution = minimize(objective, settings, theta)
-    if theta is not None and solution.status == "stalled":  # A start must not change the answer.
-        solution = minimize(objective, settings)
+    solution = minimize(objective, settings, None if start is None else _start(objective, start))
     return conclude(objective, settings, solution, has_no_optimum(objective))
+
+
+def _start(objective: Objective, coefficients: Array) -> Array | None:
+    """Return them as θ, unless they lie so far out that a solver would do better without."""
+    theta = objective.project(objective.scaling.theta(objective.family.compact(coefficients)))
+    allowed = objective.penalty.nearest(theta)
+    if np.abs(allowed).max() < FAR_OUT:
+        return theta
+    origin = objective.penalty.nearest(objective.origin())
+    return theta if objective.evaluate(allowed).value < objective.evaluate(origin).value else None
 
 
 def unit_penalty(objective: Objective, settings: Settings) -> Penalty:

@@ -116,8 +116,9 @@ class _Workspace(Solver):
         if self.last and start is self.last[1].theta:
             self.path.add(self.last[0].penalty, self.last[1])
             return objective.repriced(*self.last)
-        if objective.penalty.limits:
-            start = _allowed_start(objective, start)
+        wished = objective.origin() if start is None else start
+        if ((allowed := objective.penalty.nearest(wished)) != wished).any():
+            start = allowed
         point, sample = first_point(objective, start, CoordinateDescent())
         if sample:
             self.working = WorkingSet(np.arange(objective.shape[0]), objective, sample)
@@ -159,14 +160,3 @@ class _Workspace(Solver):
         working = self.working
         working.objective = working.objective.with_penalty(penalty.rows(working.rows))
         return working, len(working.rows) >= n_urgent
-
-
-def _allowed_start(objective: Objective, start: Array | None) -> Array | None:
-    origin, nearest = objective.origin(), objective.penalty.nearest
-    wished = origin if start is None else start
-    if (nearest(wished) == wished).all():
-        return start
-    if start is None:
-        return nearest(origin)
-    # Limits can move a good start so far out that no row has any curvature.
-    return min(nearest(start), nearest(origin), key=lambda theta: objective.evaluate(theta).value)
