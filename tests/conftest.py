@@ -3,12 +3,23 @@ from importlib.metadata import version
 
 import numpy as np
 import pytest
+import scipy.linalg  # noqa: F401  It brings a BLAS of its own, which the limit below must find.
+from threadpoolctl import threadpool_limits
 
 from logitry.core import library
 
 # With array-api-compat installed, this release cannot import its own estimator checks otherwise.
 if version("scikit-learn").startswith("1.6."):
     os.environ.setdefault("SCIPY_ARRAY_API", "1")
+
+# The tests run side by side, where BLAS's spinning threads would nearly double their time.
+threadpool_limits(1, "blas")
+
+
+@pytest.fixture
+def threaded_blas():
+    with threadpool_limits(2, "blas"):
+        yield
 
 
 @pytest.fixture(params=library.usable_instruction_sets())

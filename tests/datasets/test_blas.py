@@ -12,6 +12,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from logitry.datasets import ONE_THREAD
 from logitry.datasets.blas import BlasLimit
 
+pytestmark = pytest.mark.usefixtures("threaded_blas")
+
 
 class Library:
     """A stand-in for a controller, with one setting or with one for each thread."""

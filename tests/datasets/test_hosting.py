@@ -29,6 +29,7 @@ X = rng.normal(size=(60_000, 12))
 y = X[:, 0] + rng.logistic(size=len(X)) > 0
 fit = lambda **options: logitry.LogisticRegression(**options).fit(X, y).coef_
 """
+pytestmark = pytest.mark.usefixtures("threaded_blas")
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
 
