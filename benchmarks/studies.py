@@ -23,6 +23,7 @@ STREAMING_LIMIT_MB = 50
 def warm_runs(entrant, problem):
     """The seconds of the fastest run, and the last run, whose memory holds no imports."""
     with Worker(entrant, problem) as worker:
+        worker.run()  # A slow first run would otherwise be the only one.
         runs = repeat(worker.run)
     return min(run.seconds for run in runs), runs[-1]
 
