@@ -28,6 +28,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.setenv("MPLBACKEND", "agg")
     namespace = {"__name__": "example"}
     for language, text in EXAMPLE.findall(page.read_text("utf-8")):
+        if "import onnxruntime" in text:  # It is late to each new Python.
+            pytest.importorskip("onnxruntime")
         if language == "python":
             exec(compile(text, page.name, "exec"), namespace)
             if "matplotlib.pyplot" in sys.modules:

@@ -59,8 +59,8 @@ class Runtime:
 
     def __call__(self, model, frame, **options):
         import onnx
-        import onnxruntime
 
+        onnxruntime = pytest.importorskip("onnxruntime")
         exported, feed = model.to_onnx(**options), {}
         onnx.checker.check_model(exported, full_check=True)
         settings = onnxruntime.SessionOptions()
