@@ -112,7 +112,7 @@ def lasso(a):
 
 def dual(a):
     (X, scaling), outcomes = rows(a), (a.labels, a.weights, a.offset)
-    problem = DualProblem([X], a.width, outcomes, a.weights, np.append(0.1, a.unit))
+    problem = DualProblem([X], a.width, outcomes, a.weights, np.append([0.1], a.unit))
     state, theta = np.zeros((a.n, max(problem.step, 2))), np.zeros((1 + a.p, problem.step))
     return problem.sweep(scaling, a.visits, state, theta), theta
 

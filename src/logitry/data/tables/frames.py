@@ -296,7 +296,7 @@ def _from_categories(name: str, codes: np.ndarray, levels: Any, ordered: bool) -
     """`levels` is an index or a series. Converting a million of them must not delay one row."""
     declared, codes = None, codes.astype(np.int32)
     if len(levels) > len(codes) + _FEW_LEVELS:
-        used = np.unique(np.append(0, codes.clip(0)))  # The first shows the kind, if no row does.
+        used = np.union1d([0], codes.clip(0))  # The first shows the kind, if no row does.
         codes = np.where(codes < 0, codes, used.searchsorted(codes).astype(np.int32))
         declared, levels = levels if ordered else None, levels[used]
     column = from_codes(name, codes, levels.to_list(), declared=True)
