@@ -73,6 +73,17 @@ def test_a_fit_is_the_optimum_or_says_how_far_off_it_is(seed, case, tmp_path):
         check_signs(truth, model)
 
 
+@pytest.mark.parametrize("draw", range(136, 150))
+@pytest.mark.parametrize("solver", ["auto", "lbfgs"])
+def test_uncentred_columns_hide_no_soft_direction(solver, draw, tmp_path):
+    """L-BFGS may run out of steps on such columns, but must not claim to have converged."""
+    axes = f"binary no_intercept ridge free model float64 memory fit {solver} wide loose shifted"
+    study = Study((18, draw), dict(zip(cases.AXES, axes.split(), strict=True)))
+    model = fitted(study, tmp_path)
+    assert model.report.status == "converged" or solver == "lbfgs"
+    check_optimum(study, Reference(study, model.terms), model, is_limited=False)
+
+
 def is_excused(study, message):
     """Whether the rows, and not the options, explain a refusal."""
     is_redundant = study.data in ("wide", "redundant")

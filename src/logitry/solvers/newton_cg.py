@@ -127,7 +127,7 @@ class NewtonCG(Solver):
             if distance > tol:  # Solve roughly while far away, and at last only as well as needed.
                 share = min(0.1, max(distance**0.5, 0.3 * tol / distance))
             else:  # The careful estimate has found something that this one missed.
-                share, common_at, built_at = _careful_share(objective), np.inf, np.inf
+                share, common_at, built_at = _careful_share(curvature), np.inf, np.inf
                 is_rough = False
                 schur_at = np.inf if schur else schur_at
             times = partial(curvature.product, rough=is_rough)
@@ -170,12 +170,11 @@ def estimate_gap(
     curvature: Curvature, preconditioner: Preconditioner, point: Point, tol: float
 ) -> Gap:
     """Estimate the gap by solving for a Newton step, as far as is needed to trust the result."""
-    objective = curvature.objective
     bound, allowed = _ridge_bound(curvature, point), 30 * tol * point.value
     if bound <= tol * point.value:
         return Gap(bound)
     # Rough steps can miss a soft direction, but under a ridge only so much can hide there.
-    share = min(max(allowed / bound, _careful_share(objective)), 0.3)
+    share = _careful_share(curvature, min(allowed / bound, 0.3))
     solved = conjugate_gradients(curvature.product, preconditioner.solve, point.gradient, share)
     direction = solved.direction
     if not preconditioner.holds_at(point.theta + LOOK_AHEAD * direction):
@@ -194,6 +193,19 @@ def _ridge_bound(curvature: Curvature, point: Point) -> float:
     return float(np.sum((gradient - sums * shift)[1:] ** 2 / l2[1:]) / 2 + gradient[0] @ shift)
 
 
-def _careful_share(objective: Objective) -> float:
+def _careful_share(curvature: Curvature, enough: float = 0.0) -> float:
     """Products on small data are cheap enough to look for very soft directions."""
-    return THOROUGH if objective.costs.one_pass < objective.plan.quick_product else CAREFUL
+    objective = curvature.objective
+    least = THOROUGH if objective.costs.one_pass < objective.plan.quick_product else CAREFUL
+    return max(max(enough, least) * _uncentred_softness(curvature), THOROUGH)
+
+
+def _uncentred_softness(curvature: Curvature) -> float:
+    """With no intercept to centre them, the difference of two nearly constant columns is soft."""
+    free = curvature.objective.free
+    if free is None or free[0].any():
+        return 1.0
+    sums = curvature.intercept_row
+    wholes = sums[0] * curvature.diagonal[1:]
+    spreads = 1 - np.divide(sums[1:] ** 2, wholes, np.zeros(wholes.shape), where=wholes > 0)
+    return float(np.sort(spreads, axis=0)[:2].sum(axis=0).min(initial=1))
