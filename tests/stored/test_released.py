@@ -4,24 +4,18 @@ import json
 import pickle
 from pathlib import Path
 
+import numpy as np
 import pytest
-import scipy
+from scipy.interpolate import make_interp_spline
 from stored import samples
 
 import logitry
-
-# This pickle holds a spline of SciPy's own, which later releases of SciPy cannot open.
-TIED_TO_SCIPY = samples.HERE / "0.1.0" / "curves.pickle"
-NEEDS_ITS_SCIPY = pytest.mark.skipif(
-    tuple(map(int, scipy.__version__.split(".")[:2])) >= (1, 18), reason="needs SciPy before 1.18"
-)
 
 
 def stored(*patterns):
     paths = sorted(path for each in patterns for path in samples.HERE.glob(f"*/{each}"))
     assert paths
-    cases = [pytest.param(p, marks=[NEEDS_ITS_SCIPY] * (p == TIED_TO_SCIPY)) for p in paths]
-    return pytest.mark.parametrize("path", cases, ids=lambda p: f"{p.parent.name}/{p.stem}")
+    return pytest.mark.parametrize("path", paths, ids=lambda p: f"{p.parent.name}/{p.stem}")
 
 
 def known(path, name=None):
@@ -64,6 +58,13 @@ def test_a_pickle_opens_whole(path):
     opened, (data, _) = pickle.loads(path.read_bytes()), samples.PICKLES[path.stem]
     for each in (opened, pickle.loads(pickle.dumps(opened))):
         assert_tells(samples.answers(each, data), known(path))
+
+
+def test_opening_an_old_spline_leaves_other_pickles_of_scipy_as_they_were():
+    pickle.loads((samples.HERE / "0.1.0" / "curves.pickle").read_bytes())
+    x = np.arange(6.0)
+    spline = pickle.loads(pickle.dumps(make_interp_spline(x, [x, x**3], axis=1)))
+    assert spline(2.5) == pytest.approx([2.5, 2.5**3])
 
 
 def test_a_pickled_evaluation_and_summary_open():

@@ -7,7 +7,7 @@ new rows get the same curves.
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ import numpy as np
 from logitry.caching import cached_property
 from logitry.data.formulas.calls import Mention
 from logitry.errors import InputError
+from logitry.moved import admit_old_splines
 
 MAX_DEGREE = 20
 MAX_KNOTS = 1_000
@@ -134,6 +135,14 @@ class Spline:
     knots: tuple[float, ...]
     boundary: tuple[float, float]
     natural: bool
+
+    def __new__(cls, *fields: Any, **named: Any) -> Spline:
+        if not (fields or named):  # Only a pickle of 0.1.0, and it holds SciPy's curves too.
+            admit_old_splines()
+        return super().__new__(cls)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spline, astuple(self)
 
     def __post_init__(self) -> None:
         _whole("degree", self.degree, *((3, 3) if self.natural else (1, MAX_DEGREE)))
