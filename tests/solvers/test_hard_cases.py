@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from truth import STORAGE, draw
 
+import logitry
+
 
 def wild_units(base):
     return base.but(X=base.X * [1e-8, 1e-3, 1e4, 1e9], alpha=0), base.but(alpha=0)
@@ -106,3 +108,27 @@ def test_the_optimum_is_reached(kind, n_classes, solver):
         excess = problem.value(fitted.coefficients) / optimum - 1
         assert fitted.report.status == "converged", name
         assert excess < (1e-8 if fitted.report.certified else 1e-6), name
+
+
+@pytest.mark.filterwarnings("ignore:The outcome does not vary")
+@pytest.mark.parametrize("group_lasso", [False, True])
+@pytest.mark.parametrize(
+    ("cuts", "family"),
+    [
+        ([0], {}),
+        ([-1, 1], {}),
+        ([-1, 1], {"family": "ordinal"}),
+        ([0], {"family": "conditional", "within": "set"}),
+    ],
+)
+def test_a_lasso_as_faint_as_rounding_is_proven_optimal(cuts, family, group_lasso):
+    """On a column of such numbers, the penalty is as good as none."""
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(2, 200))
+    y = np.digitize(a - b + rng.logistic(size=200), cuts)
+    data = {"y": y, "a": a, "b": b, "set": np.arange(200) // 4}
+    options = family | {"alpha": 1e-3, "l1_ratio": 1, "group_lasso": group_lasso}
+    found = logitry.fit(data | {"a": a * 1e13}, "y ~ a + b", standardize=False, **options)
+    wanted = logitry.fit(data, "y ~ a + b", standardize=False, penalty_factor={"a": 0}, **options)
+    assert found.report.status == "converged"
+    assert found.report.objective == pytest.approx(wanted.report.objective, rel=1e-12)

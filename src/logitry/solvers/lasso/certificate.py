@@ -53,7 +53,9 @@ def rough_gap(penalty: Penalty, point: Point) -> float:
     """Return the gap without the first change to q, which needs no pass and is only an estimate."""
     gradient, rows = point.gradient.copy(), penalty.exempt
     gradient[rows] = 0
-    leftover = float(np.abs(_uncancelled(penalty, point.theta, point.gradient)).sum())
+    # An unpenalised row owes its gradient, less what its limits withstand.
+    left = penalty.subgradient(point.theta, point.gradient) if penalty.limits else point.gradient
+    leftover = float(np.abs(left[rows]).sum())
     still = point.theta, gradient, np.zeros(penalty.l2.shape)
     return leftover + _gap(penalty, point, *still, 0, USUAL_PEARSON)
 
@@ -71,24 +73,17 @@ def certified_gap(
     from `mean_pearson`, can sharpen the bound.
     """
     penalty, rows, gradient = objective.penalty, dual.movable, point.gradient.copy()
-    theta = point.theta.copy()
-    theta[rows], gradient[rows], decrement = dual.step(
-        penalty.rows(rows), theta[rows], gradient[rows]
-    )
-    left = _uncancelled(penalty, theta, gradient)
-    is_cancelled = np.abs(left) <= CANCELLED * column_sizes[penalty.exempt]
-    if not (np.isfinite(decrement) and is_cancelled.all()):
+    theta, own = point.theta.copy(), penalty.rows(rows)
+    theta[rows], gradient[rows], decrement = dual.step(own, theta[rows], gradient[rows])
+    left = own.subgradient(theta[rows], gradient[rows])
+    is_cancelled = np.abs(left) <= CANCELLED * column_sizes[rows]
+    if not (np.isfinite(decrement) and is_cancelled[own.exempt].all()):
         return np.inf
-    gradient[penalty.exempt] -= left  # What was left is rounding.
+    # On a column of huge numbers, rounding may be as strong as the penalty.
+    gradient[rows] -= left * is_cancelled
     slack = column_sizes * np.sqrt(decrement * objective.family.most_curvature)
     slack[rows] = 0
     return _gap(penalty, point, theta, gradient, slack, decrement, pearson)
-
-
-def _uncancelled(penalty: Penalty, theta: Array, gradient: Array) -> Array:
-    """Return the gradient of the unpenalised rows, less what their limits withstand."""
-    left = penalty.subgradient(theta, gradient) if penalty.limits else gradient
-    return left[penalty.exempt]
 
 
 class DualPoint:
