@@ -197,3 +197,13 @@ def test_another_covariance_needs_only_its_meat():
     centred = np.vstack([totals[k::2] - totals[k::2].mean(axis=0) for k in (0, 1)])
     factor = found.inference.covariance_factor[:, 0]
     assert factor @ factor.T == pytest.approx(bread @ centred.T @ centred @ bread * 20 / 19)
+
+
+def test_a_robust_error_of_zero_is_null_and_named():
+    """The one row of b is of class 3, so no residual tells the other classes apart."""
+    data = {"y": [2, 3, 0, 1, 2, 3], "g": list("abcccc")}
+    with pytest.warns(logitry.DataWarning, match=r"no standard error for .*g\[b\]"):
+        model = logitry.fit(data, "y ~ C(g) - 1", firth=True, cov="HC0")
+    table = model.coefficients().filter(term="g[b]")
+    assert table["std_error"].is_null().to_list() == [True, True, False]
+    assert "no standard error for" in str(model.summary())

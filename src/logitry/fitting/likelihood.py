@@ -90,7 +90,7 @@ def maximize_likelihood(
         class_weighted=class_weighted,
         n_strata=cov.n_strata,
     )
-    _warn_of_few_clusters(basis, inference, names)
+    _warn_of_rough_errors(basis, inference, names)
     if not basis.objective.costs.allows_inference:
         warn(wording.too_large(basis.objective.costs.n_estimable), LogitryWarning)
     report = replace(fit.solution, passes=basis.objective.dataset.passes.count).report
@@ -98,13 +98,13 @@ def maximize_likelihood(
     return Estimate(coefficients, report, log_likelihood, inference)
 
 
-def _warn_of_few_clusters(basis: Basis, inference: Inference, names: Names) -> None:
+def _warn_of_rough_errors(basis: Basis, inference: Inference, names: Names) -> None:
     if inference.has_few_clusters:
         warn(wording.few_clusters(inference), DataWarning)
     if inference.has_small_design:
         warn(wording.small_design(inference), DataWarning)
     factor = inference.covariance_factor
-    if inference.n_strata and factor is not None and not inference.separation:
+    if factor is not None and inference.names_lost_errors:
         is_lost = (basis.free[: len(factor)] & ~factor.any(axis=2)).any(axis=1)
         if is_lost.any():
             warn(wording.without_error(names.terms, np.flatnonzero(is_lost).tolist()), DataWarning)

@@ -25,7 +25,7 @@ from logitry.inference.collinearity import Basis
 from logitry.matrices import Array, Scaling, to_numpy
 from logitry.objective import Cholesky, Objective, WholeHessian
 
-# A clustered error under this share of the model's own is only what the solver left undone.
+# A sandwich's error under this share of the model's own is only what the solver left undone.
 VANISHED = 1e-4
 # A count that was computed, or stored in float32, may be this share away from a whole number.
 ROUNDING = 1e-6
@@ -63,7 +63,7 @@ class Sandwich(Covariance):
     ) -> tuple[Array, int | None]:
         squares = at.dataset.reduce(partial(self._squares, at.family, at.scaling, theta, bread))
         flat = bread.reshape(theta.size, -1)
-        return basis.coefficients(_around(bread, flat.T @ squares @ flat)), None
+        return _sandwich(basis, at, bread, flat.T @ squares @ flat), None
 
     def _squares(
         self, family: Family, scaling: Scaling, theta: Array, bread: Array, block: Block
@@ -140,12 +140,7 @@ class Clustered(Covariance):
         if not bread.size:  # Complete separation may leave no rows to count the clusters by.
             at, theta = basis.objective, basis.objective.origin()
         meat, n_clusters = self.meat(at, theta, bread)
-        factor, own = basis.coefficients(_around(bread, meat)), basis.coefficients(bread)
-        # A coefficient that fits its clusters exactly has no error, since no score varies. Only
-        # the model's own error depends on the scale of the weights.
-        least = VANISHED * np.sqrt(min(at.total_weight / at.totals.n_rows, 1))
-        varies = np.abs(factor).max(axis=2, initial=0) > least * np.abs(own).max(axis=2, initial=0)
-        return factor * varies[:, :, None], n_clusters
+        return _sandwich(basis, at, bread, meat), n_clusters
 
     def meat(self, at: Objective, theta: Array, bread: Array) -> tuple[Array, int]:
         """Return the variance of the summed scores times the bread, and the number of clusters."""
@@ -179,9 +174,14 @@ def _hat_blocks(family: Family, block: Block, coefficients: Array, factor: Array
     return np.stack([curved.times(each) for each in variances], axis=2)
 
 
-def _around(bread: Array, meat: Array) -> Array:
+def _sandwich(basis: Basis, at: Objective, bread: Array, meat: Array) -> Array:
+    """A coefficient that fits its rows or clusters exactly has no error, since no score varies."""
     values, vectors = np.linalg.eigh(meat)
-    return np.tensordot(bread, vectors * np.sqrt(values.clip(0)), 1)
+    factor = basis.coefficients(np.tensordot(bread, vectors * np.sqrt(values.clip(0)), 1))
+    sizes, own = (np.abs(f).max(axis=2, initial=0) for f in (factor, basis.coefficients(bread)))
+    # Only the model's own error depends on the scale of the weights.
+    least = VANISHED * np.sqrt(min(at.total_weight / at.totals.n_rows, 1))
+    return factor * (sizes > least * own)[:, :, None]
 
 
 def score_squares(family: Family, scaling: Scaling, theta: Array, block: Block) -> Array:

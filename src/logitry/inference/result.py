@@ -82,6 +82,12 @@ class Inference:
         return self.cluster_df if self.n_strata else None
 
     @property
+    def names_lost_errors(self) -> bool:
+        """Whether a sandwich may have left a term without an error that no other note explains."""
+        is_explained = self.separation or self.has_few_clusters or self.covariance_factor is None
+        return self.cov != "model" and not is_explained
+
+    @property
     def has_few_clusters(self) -> bool:
         """A survey's t tests allow for that."""
         return not self.n_strata and (self.n_clusters or FEW_CLUSTERS) < FEW_CLUSTERS

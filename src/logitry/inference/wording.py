@@ -115,8 +115,8 @@ def small_design(inference: Inference) -> str:
 def without_error(terms: Sequence[str], rows: Sequence[int]) -> str:
     names = some([_term(row, terms) for row in rows[:MOST_NAMED]], MOST_NAMED, len(rows))
     return (
-        f"There is no standard error for {names}. Such a term fits its clusters exactly, as a "
-        "level that lies in one cluster does. Merge levels, or choose another reference level."
+        f"There is no standard error for {names}. Such a term fits its rows or clusters exactly, "
+        "as a level that lies in one cluster does. Merge levels, or choose another reference level."
     )
 
 

@@ -232,7 +232,7 @@ def caveats(model: Fitted) -> list[str]:
         notes.append(reason)
     if inference.has_small_design:
         notes.append(wording.small_design(inference))
-    if inference.n_strata and inference.covariance_factor is not None and not inference.separation:
+    if inference.names_lost_errors:
         (estimates, errors), places = estimates_of(model), places_of(model)
         estimates[1:][np.isin(model.terms, model.at_limit or ())] = np.nan
         if (is_lost := np.isfinite(estimates[places]) & np.isnan(errors[places])).any():
