@@ -92,6 +92,7 @@ def test_cooks_distance_is_one_newton_step_without_the_row(n_classes):
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.filterwarnings("ignore:The fit predicts far worse")
 def test_a_row_that_is_all_but_ruled_out_has_a_distance(n_classes):
     data = make(n_classes)
     data.loc[0, ["y", "shift"]] = 0, 1500

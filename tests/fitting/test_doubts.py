@@ -227,3 +227,14 @@ def test_the_notation_of_other_packages_gets_advice_that_fits(formula, advice):
 def test_swapped_arguments(function, data):
     with pytest.raises(InputError, match=r"data comes first.*'y ~ x'"):
         function("y ~ x", data)
+
+
+@pytest.mark.parametrize("options", [{}, {"alpha": 0.01}, {"family": "ordinal"}])
+def test_an_offset_or_a_limit_in_the_wrong_units_is_named(options):
+    data = table(days=whole(1, 365), log_days=np.log(whole(1, 365)))
+    (notice,) = notices(data, "y ~ x", offset="days", **options)
+    assert "far worse than guessing" in notice and "the offset 'days'" in notice
+    (notice,) = notices(data, "y ~ x + days", limits={"x": (0, 1), "days": (1, 2)}, **options)
+    assert "the limits on 'days' are in log-odds" in notice
+    assert not notices(data, "y ~ x", offset="log_days", **options)
+    assert not notices(data, "y ~ x + days", limits={"days": (1 / 365, 2 / 365)}, **options)

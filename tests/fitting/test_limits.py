@@ -278,6 +278,7 @@ def test_nearly_collinear_terms_beside_a_limit_keep_their_digits(rows):
     assert_allclose(model.coef[0, 1:], fixed.coef[0], rtol=1e-6)
 
 
+@pytest.mark.filterwarnings("ignore:The fit predicts far worse")
 def test_a_fit_that_is_cut_short_says_so(rows):
     with pytest.warns(logitry.ConvergenceWarning, match="max_iter"):
         model = logitry.fit(rows, "y ~ x + age", limits={"age": (1, 2)}, max_iter=0)

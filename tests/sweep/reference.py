@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg, optimize, special
 
 # This share of the barrier's strength is a ridge, which gives every point of the path a minimum.
-FAINT = 1e-3
+FAINT = 1e-5
 
 
 @dataclass
@@ -206,9 +206,9 @@ def covariance(kind, likelihood, v, span, counts, importance, clusters, strata):
     weights, roots = counts * importance, roots @ span
     # Whitening first keeps the digits that a sum of squares would lose.
     weighted = (roots * np.sqrt(weights)[:, None, None]).reshape(-1, span.shape[1])
-    white = linalg.inv(np.linalg.qr(weighted, mode="r"))
-    bread, scores, roots = span @ white, scores @ span @ white, roots @ white
     identity = np.eye(span.shape[1])
+    white = linalg.solve_triangular(np.linalg.qr(weighted, mode="r"), identity)
+    bread, scores, roots = span @ white, scores @ span @ white, roots @ white
     if kind == "HC3":  # The Newton step that leaving a row out would bring.
         own = np.einsum("n,nai,naj->nij", np.minimum(counts, 1) * importance, roots, roots)
         scores = np.linalg.solve(identity - own, scores[:, :, None])[:, :, 0]

@@ -58,10 +58,11 @@ def test_a_fit_is_the_optimum_or_says_how_far_off_it_is(seed, case, tmp_path):
     is_short = any("solver stopped" in notice for notice in model.notices)
     assert is_short or report.status in ("converged", "separated")
     is_limited = study.stop == "early" or study.solver in ("gd", "sgd")
-    assert is_limited or not is_short, model.notices
+    is_absurd = any("far worse than guessing" in notice for notice in model.notices)
+    assert is_limited or is_absurd or not is_short, model.notices
     if study.penalty != "firth":
         check_optimum(study, truth, model, is_limited)
-    if study.alpha or is_short:
+    if study.alpha or is_short or is_absurd:
         return
     places, _, is_estimable = listed(truth, model)
     program.free[places[~is_estimable]] = False
@@ -87,10 +88,13 @@ def test_uncentred_columns_hide_no_soft_direction(solver, draw, tmp_path):
 def is_excused(study, message):
     """Whether the rows, and not the options, explain a refusal."""
     is_redundant = study.data in ("wide", "redundant")
+    n_varied = sum(np.ptp(study.y[study.unit == each]) > 0 for each in set(study.unit))
+    n_terms = study.X.shape[1] + sum(map(max, study.factors.values()))
+    is_few = study.data == "wide" or (study.in_sets and n_varied <= n_terms)
     reasons = {
         "this process's memory": study.source in ("stream", "dask") or study.storage == "device",
         "exact combination": is_redundant and study.shape != "free",
-        "more rows than coefficients": study.data == "wide" and study.cov == "HC1",
+        "more rows than coefficients": is_few and study.cov == "HC1",
         "less the leverage": study.data in ("wide", "separated", "outlier") and study.cov == "HC3",
     }
     return any(reasons[words] for words in reasons if words in message)

@@ -1,13 +1,15 @@
-"""Signs that the model about to be fitted is not the one that was meant.
+"""Signs that a model is not the one that was meant.
 
-Each is read off the census, so it is the same wherever the rows live. None changes the fit, and a
-column that the user has declared categorical is taken at their word.
+Each is read off the census or the fit's loss, so it is the same wherever the rows live. None
+changes the fit, and a column that the user has declared categorical is taken at their word.
 """
 
+import math
 import re
 from collections.abc import Iterator
 from typing import cast
 
+from logitry.data.encoding.schema import Schema
 from logitry.data.formulas import foreign
 from logitry.data.formulas.expressions import Expression
 from logitry.data.learning.census import Census
@@ -16,9 +18,11 @@ from logitry.data.learning.extents import CODES
 from logitry.data.learning.profiles import reads_as_list
 from logitry.data.learning.request import Request, with_option
 from logitry.data.tables.columns import Label
+from logitry.datasets import Dataset
 from logitry.errors import DataWarning, counted, listing, some, warn
 from logitry.fitting.notices import MOST_NAMED
 from logitry.fitting.options import Options
+from logitry.matrices import Array
 
 # Grades and ratings seldom pass 0 to 10, or 0 to 4 with hardly anyone at the top.
 _MOST_GRADES, _MOST_THIN_GRADES = 11, 5
@@ -32,6 +36,8 @@ _LEAST_TOP_SHARE = 0.5
 _FEWEST_UNIQUE_LABELS = 20
 # With this many levels of under so many rows, the bias of their coefficients spoils the others.
 _MANY_LEVELS, _TINY = 20, 12
+# No optimum has this many times the log-loss of guessing, unless it is forced to.
+_ABSURD = 2
 _FRACTION = re.compile(r"(\d+) ?(?:/|of) ?(\d+)")
 
 
@@ -44,6 +50,26 @@ def warn_of_doubts(census: Census, request: Request, options: Options) -> None:
     ]
     for doubt in filter(None, doubts):
         warn(doubt, DataWarning)
+
+
+def warn_if_forced(
+    schema: Schema, limits: Array | None, dataset: Dataset, log_likelihood: float
+) -> None:
+    """An offset or a limit in the wrong units spoils a fit, and may well stall its solver too."""
+    causes = []
+    if schema.offset:
+        causes.append(f"the offset {listing(schema.offset)} is in log-odds, or the log of a ratio")
+    if limits is not None and (is_forced := (limits[:, 0] > 0) | (limits[:, 1] < 0)).any():
+        terms = [schema.design.terms[j] for j in is_forced.nonzero()[0]]
+        causes.append(
+            f"the limits on {listing(terms, MOST_NAMED)} are in log-odds for one unit of the column"
+        )
+    if not causes:
+        return
+    guessing = dataset.totals.class_weights.sum() * math.log(len(schema.classes))
+    if -log_likelihood > _ABSURD * guessing:
+        advice = ", and that ".join(causes)
+        warn(f"The fit predicts far worse than guessing. Check that {advice}.", DataWarning)
 
 
 def _about_outcome(census: Census, request: Request, options: Options) -> str | None:

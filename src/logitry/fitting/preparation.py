@@ -28,7 +28,7 @@ from logitry.errors import DataWarning, InputError, recorded_warnings, warn
 from logitry.fitted.fitted import fitted_in
 from logitry.fitted.sets import dataset_of, sets_in
 from logitry.fitting.class_weights import class_factors, weighted
-from logitry.fitting.doubts import warn_of_doubts
+from logitry.fitting.doubts import warn_if_forced, warn_of_doubts
 from logitry.fitting.models import as_model, term_means
 from logitry.fitting.notices import (
     counted_sets,
@@ -126,6 +126,7 @@ class Problem:
         return term_means(self.given)
 
     def model(self, result: Estimate, settings: Settings, **facts: Any) -> Model:
+        warn_if_forced(self.schema, settings.limits, self.dataset, result.log_likelihood)
         notices = tuple(dict.fromkeys(self.notices))
         facts["term_means"] = self._term_means
         return as_model(
