@@ -368,3 +368,12 @@ def test_what_would_ignore_the_limits_is_refused(rows):
     with pytest.warns(logitry.DataWarning, match="not chi-squared"):
         tests = logitry.compare([logitry.fit(rows, f"y ~ {t}") for t in ("1", "age")] + [model])
     assert tests["p_value"].is_null().to_list() == [True, False, True]
+
+
+@pytest.mark.parametrize("l1_ratio", [0, 0.5])
+def test_a_factor_that_is_tied_throughout_has_no_effect(l1_ratio):
+    rng = np.random.default_rng(2)
+    g, x = rng.integers(0, 4, 500), rng.normal(size=500)
+    data = {"y": x - g / 2 + rng.logistic(size=500) > 0, "x": x, "g": g}
+    model = logitry.fit(data, "y ~ x + C(g)", monotone={"g": 1}, alpha=0.01, l1_ratio=l1_ratio)
+    assert str(model.coef[0, 1:]) == "[0. 0. 0. 0.]"

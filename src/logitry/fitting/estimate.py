@@ -23,6 +23,8 @@ from logitry.solvers.starts import Extrapolation
 LEAST_L1_RATIO = 1e-3
 # With this much log-odds for a typical value of a column, a start may leave no row any curvature.
 FAR_OUT = 30.0
+# Log-odds this small are rounding.
+NO_EFFECT = 1e-12
 
 
 def estimate(
@@ -84,8 +86,11 @@ def conclude(
     if is_separated:
         solution = replace(solution, is_separated=True)
         warn(wording.UNPENALISED_SEPARATION, SeparationWarning)
-    theta = objective.penalty.nearest(solution.point.theta)  # Even to the last bit.
-    coefficients = objective.scaling.coefficients(theta).copy()
+    theta = solution.point.theta.copy()
+    for chain in settings.rising:  # A ridge leaves a factor that is tied throughout at zero.
+        theta[1 + chain] *= np.abs(theta[1 + chain]).max(axis=0) > NO_EFFECT
+    theta = objective.penalty.nearest(theta)  # Even to the last bit.
+    coefficients = objective.scaling.coefficients(theta) + 0.0  # No zero has a sign.
     coefficients = objective.family.widened(coefficients)
     if objective.balanced[0]:
         coefficients[0] -= coefficients[0].mean()
