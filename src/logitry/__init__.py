@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from logitry.report.tables import table
     from logitry.solvers import LBFGS, SGD, CoordinateDescent, GradientDescent, Newton, NewtonCG
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "LBFGS",
