@@ -234,3 +234,10 @@ def test_products_of_many_rows_of_several_variables(sizes):
     V, R, X = rng.normal(size=(matrix.shape[1], 2)), rng.normal(size=(n, 2)), matrix.to_sparse()
     np.testing.assert_allclose(matrix.dot(V), X @ V, atol=1e-12)
     np.testing.assert_allclose(matrix.tdot(R), X.T @ R, atol=1e-10)
+
+
+@pytest.mark.parametrize("period", [2, 3, 4, 7, 12])
+def test_rows_that_repeat_in_a_pattern_do_not_fool_the_scaling(period):
+    for n_rows in range(60, 3000, 21):
+        column = 1e6 * (np.arange(n_rows) % period > 0)
+        assert Dense(column[:, None]).scaling().unit == 2.0**-20

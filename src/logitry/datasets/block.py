@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from logitry.matrices import Array, Dense, Matrix, Rows, namespace, take_rows, to_numpy
+from logitry.matrices import Array, Dense, Matrix, Rows, namespace, spread_rows, take_rows, to_numpy
 
 
 @dataclass(frozen=True)
@@ -53,9 +53,9 @@ class Block:
     def spread(self, most: int) -> "Block":
         """Return rows from all over the block. Those of no weight may hold anything, so none is."""
         if self.weights is None:
-            return self.rows(slice(None, None, -(-len(self) // most))) if len(self) > most else self
+            return self.rows(spread_rows(len(self), most)) if len(self) > most else self
         present = np.flatnonzero(to_numpy(self.weights))
-        return self.rows(present[:: -(-len(present) // most) or 1])
+        return self.rows(present[spread_rows(len(present), most)])
 
     def on_host(self) -> "Block":
         if self.X.storage:

@@ -1,6 +1,13 @@
 """How one block of rows is stored: dense, sparse, as category codes, or on a device."""
 
-from logitry.matrices.arrays import is_device_array, is_finite, namespace, take_rows, to_numpy
+from logitry.matrices.arrays import (
+    is_device_array,
+    is_finite,
+    namespace,
+    spread_rows,
+    take_rows,
+    to_numpy,
+)
 from logitry.matrices.base import Array, Matrix, Rows, Scaling
 from logitry.matrices.codes import Codes
 from logitry.matrices.convert import as_matrix, for_fitting

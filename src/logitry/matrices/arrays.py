@@ -7,6 +7,8 @@ import numpy as np
 from logitry.core.library import Array
 from logitry.errors import import_extra
 
+_GOLDEN = (5**0.5 - 1) / 2
+
 
 def is_device_array(X: Any) -> bool:
     """Say whether X is an array of PyTorch, CuPy or another array-API library than NumPy."""
@@ -47,3 +49,15 @@ def take_rows(array: Any, rows: slice | Array) -> Array:
         return array[rows]
     xp = namespace(array)
     return xp.take(array, xp.asarray(rows, device=array.device), axis=0)
+
+
+def spread_rows(n_rows: int, most: int) -> slice | Array:
+    """Pick one row from each of `most` runs, at places that follow the golden ratio.
+
+    A fixed stride would meet only one member of each matched pair, or one wave of a panel.
+    """
+    if n_rows <= most:
+        return slice(None)
+    runs = np.arange(most + 1)
+    edges = runs * n_rows // most
+    return edges[:-1] + (runs[:-1] * _GOLDEN % 1 * (edges[1:] - edges[:-1])).astype(np.intp)

@@ -6,6 +6,7 @@ import numpy as np
 import scipy
 
 from logitry.core.storage import DensePart, in_lines
+from logitry.matrices.arrays import spread_rows
 from logitry.matrices.base import Array, Matrix, Rows, Scaling
 from logitry.matrices.hosted import OneKind
 
@@ -58,7 +59,7 @@ class Dense(OneKind):
         """Judge by a few rows whether a sparse copy would soon repay its making."""
         if self.n_cells < _WORTH_COPYING or self.shape[1] < 1 / _MOSTLY_ZEROS:
             return False
-        sample = self.values[:: -(-self.shape[0] // SCALING_ROWS)]
+        sample = self.values[spread_rows(self.shape[0], SCALING_ROWS)]
         return int(np.count_nonzero(sample)) < _MOSTLY_ZEROS * sample.size
 
     def join(self, below: list[Matrix]) -> "Dense":
@@ -67,7 +68,7 @@ class Dense(OneKind):
 
     def scaling(self) -> Scaling:
         """Take medians and powers of two from a few rows: outliers and rounding move neither."""
-        return robust_scaling(self.values[:: -(-self.shape[0] // SCALING_ROWS)])
+        return robust_scaling(self.values[spread_rows(self.shape[0], SCALING_ROWS)])
 
 
 def robust_scaling(sample: Array) -> Scaling:

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 
 from logitry.caching import cached_property
 from logitry.errors import InputError
-from logitry.matrices.arrays import namespace, take_rows, to_numpy
+from logitry.matrices.arrays import namespace, spread_rows, take_rows, to_numpy
 from logitry.matrices.base import Array, Matrix, Rows, Scaling
 from logitry.matrices.dense import SCALING_ROWS, robust_scaling
 
@@ -92,8 +92,7 @@ class Device(Matrix):
     def _own_scaling(self) -> Scaling:
         if not self.shape[0]:
             return Scaling.identity(self.shape[1])
-        step = -(-self.shape[0] // SCALING_ROWS)
-        return robust_scaling(self.rows(slice(0, None, step)).to_dense())
+        return robust_scaling(self.rows(spread_rows(self.shape[0], SCALING_ROWS)).to_dense())
 
     def _like_values(self, array: Array) -> Array:
         return self.xp.astype(self.to_device(array), self.values.dtype)
