@@ -110,25 +110,48 @@ def test_the_optimum_is_reached(kind, n_classes, solver):
         assert excess < (1e-8 if fitted.report.certified else 1e-6), name
 
 
+FAMILIES = [
+    ([0], {}),
+    ([-1, 1], {}),
+    ([-1, 1], {"family": "ordinal"}),
+    ([0], {"family": "conditional", "within": "set"}),
+]
+
+
+def in_sets(cuts):
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(2, 250))
+    y = np.digitize(a - b + rng.logistic(size=250), cuts)
+    return {"y": y, "a": a, "b": b, "set": np.arange(250) // 4}
+
+
 @pytest.mark.filterwarnings("ignore:The outcome does not vary")
 @pytest.mark.parametrize("group_lasso", [False, True])
-@pytest.mark.parametrize(
-    ("cuts", "family"),
-    [
-        ([0], {}),
-        ([-1, 1], {}),
-        ([-1, 1], {"family": "ordinal"}),
-        ([0], {"family": "conditional", "within": "set"}),
-    ],
-)
+@pytest.mark.parametrize(("cuts", "family"), FAMILIES)
 def test_a_lasso_as_faint_as_rounding_is_proven_optimal(cuts, family, group_lasso):
     """On a column of such numbers, the penalty is as good as none."""
-    rng = np.random.default_rng(0)
-    a, b = rng.normal(size=(2, 200))
-    y = np.digitize(a - b + rng.logistic(size=200), cuts)
-    data = {"y": y, "a": a, "b": b, "set": np.arange(200) // 4}
+    data = in_sets(cuts)
     options = family | {"alpha": 1e-3, "l1_ratio": 1, "group_lasso": group_lasso}
-    found = logitry.fit(data | {"a": a * 1e13}, "y ~ a + b", standardize=False, **options)
+    found = logitry.fit(data | {"a": data["a"] * 1e13}, "y ~ a + b", standardize=False, **options)
     wanted = logitry.fit(data, "y ~ a + b", standardize=False, penalty_factor={"a": 0}, **options)
     assert found.report.status == "converged"
     assert found.report.objective == pytest.approx(wanted.report.objective, rel=1e-12)
+
+
+@pytest.mark.filterwarnings("ignore:The outcome does not vary")
+@pytest.mark.parametrize(
+    ("terms", "options"),
+    [
+        ("a + b", {"offset": "far"}),
+        ("a + b", {"offset": "far", "alpha": 1e-24}),
+        ("a + b", {"offset": "far", "alpha": 1e-18, "l1_ratio": 1}),
+        ("a + b + far", {"limits": {"far": (1, 1)}, "alpha": 1e-18, "l1_ratio": 1}),
+    ],
+)
+@pytest.mark.parametrize(("cuts", "family"), FAMILIES[:1] + FAMILIES[2:])
+def test_huge_forced_log_odds_that_a_term_can_undo_change_nothing(cuts, family, terms, options):
+    data = in_sets(cuts)
+    found = logitry.fit(data | {"far": 1e5 * data["a"]}, f"y ~ {terms}", **family, **options)
+    wanted = logitry.fit(data, "y ~ a + b", **family)
+    assert found.report.status == "converged"
+    assert found.log_likelihood == pytest.approx(wanted.log_likelihood, rel=1e-8)

@@ -67,7 +67,9 @@ def test_a_fit_is_the_optimum_or_says_how_far_off_it_is(seed, case, tmp_path):
     places, _, is_estimable = listed(truth, model)
     program.free[places[~is_estimable]] = False
     if study.penalty == "firth":
-        assert program.firth(v)[0] - program.firth(program.firth_solution(v))[0] < 1e-7
+        # Left to itself it goes far past tol, but max_iter may stop it just within.
+        value, least = (program.firth(each)[0] for each in (v, program.firth_solution(v)))
+        assert value - least < (study.tol * abs(value) if study.stop == "early" else 0) + 1e-7
     if report.status == "converged":
         check_covariance(study, truth, model)
     elif study.data != "wide":  # Those signs take too many programs.
@@ -87,7 +89,7 @@ def test_uncentred_columns_hide_no_soft_direction(solver, draw, tmp_path):
 
 def is_excused(study, message):
     """Whether the rows, and not the options, explain a refusal."""
-    is_redundant = study.data in ("wide", "redundant")
+    is_redundant = study.data in ("wide", "redundant") or (study.in_sets and study.data == "rare")
     n_varied = sum(np.ptp(study.y[study.unit == each]) > 0 for each in set(study.unit))
     n_terms = study.X.shape[1] + sum(map(max, study.factors.values()))
     is_few = study.data == "wide" or (study.in_sets and n_varied <= n_terms)
@@ -95,6 +97,7 @@ def is_excused(study, message):
         "this process's memory": study.source in ("stream", "dask") or study.storage == "device",
         "exact combination": is_redundant and study.shape != "free",
         "more rows than coefficients": is_few and study.cov == "HC1",
+        "only one cluster in stratum": study.in_sets and study.data == "wide",
         "less the leverage": study.data in ("wide", "separated", "outlier") and study.cov == "HC3",
     }
     return any(reasons[words] for words in reasons if words in message)

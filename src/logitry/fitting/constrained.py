@@ -25,6 +25,7 @@ from logitry.matrices import Array
 from logitry.objective import Objective
 from logitry.penalties import StructuredNet
 from logitry.solvers import Solution, choose_solver, solve
+from logitry.solvers.tempering import tempered
 
 # The search for the limits that bind runs under this ridge, in case the classes are separated.
 FAINT_RIDGE = 1e-9
@@ -121,7 +122,7 @@ class Box:
         theta = (
             None if start is None else against_reference(self.basis.theta(start)) * self.basis.free
         )
-        watch = watcher(settings, solver)
+        watch, theta = watcher(settings, solver), tempered(objective, theta)
         return solve(objective, solver, settings.tol, settings.max_iter, theta, watch, verify=False)
 
     def settle(self, theta: Array, tol: float) -> tuple[Face, Maximum]:

@@ -18,11 +18,10 @@ from logitry.penalties import ElasticNet, Penalty
 from logitry.penalties.elastic_net import LARGEST_UNIT
 from logitry.solvers import Solution, choose_solver, solve
 from logitry.solvers.starts import Extrapolation
+from logitry.solvers.tempering import FAR_OUT, tempered
 
 # A ridge zeroes nothing, so its grid starts where this much lasso would zero everything.
 LEAST_L1_RATIO = 1e-3
-# With this much log-odds for a typical value of a column, a start may leave no row any curvature.
-FAR_OUT = 30.0
 # Log-odds this small are rounding.
 NO_EFFECT = 1e-12
 
@@ -74,7 +73,7 @@ def unit_penalty(objective: Objective, settings: Settings) -> Penalty:
 
 def minimize(objective: Objective, settings: Settings, start: Array | None = None) -> Solution:
     solver = choose_solver(settings.solver, objective)
-    watch = watcher(settings, solver)
+    watch, start = watcher(settings, solver), tempered(objective, start)
     return solve(objective, solver, settings.tol, settings.max_iter, start, watch)
 
 

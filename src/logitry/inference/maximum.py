@@ -11,6 +11,7 @@ from logitry.inference.separation.limit import Maximum, find_limit
 from logitry.matrices import Array
 from logitry.objective import Objective, Point
 from logitry.solvers import Iterate, Solution, Solver, choose_solver, solve
+from logitry.solvers.tempering import tempered
 
 # A run that is still going after this many iterations is handed over to exact Newton steps.
 HANDOVER = 60
@@ -42,7 +43,7 @@ def approach(
     # One more cheap pass can spare a second Hessian. Past 1e-13, rounding would stall the run.
     aim = max(min(tol, 1e-8) / 100, 1e-13) if is_exact else min(tol, NEGLIGIBLE)
     # The solver's word is taken for its gap, since the exact Newton step that follows is the check.
-    return solve(objective, solver, aim, max_iter, start, watch, verify=False)
+    return solve(objective, solver, aim, max_iter, tempered(objective, start), watch, verify=False)
 
 
 def anchor(basis: Basis, point: Point) -> tuple[Objective, Point]:

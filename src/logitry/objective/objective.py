@@ -43,6 +43,7 @@ class Objective:
     usual_offset: Array | float = 0.0  # What the intercept must undo, at the start.
     plan: Plan = PLAN
     given: Dataset | None = None  # The rows as they were, if the family has arranged them.
+    offset_size: float = 0.0  # The mean of its absolute value, roughly.
 
     @classmethod
     def of(
@@ -71,7 +72,10 @@ class Objective:
         if head.weights is not None or head.offset is not None:
             head = head.spread(SCALING_ROWS) or head
         scaling, free = head.X.scaling(), None
-        usual_offset = 0.0 if head.offset is None else np.median(to_numpy(head.offset), axis=0)
+        offsets: dict[str, Any] = {}
+        if head.offset is not None:
+            offset = to_numpy(head.offset)
+            offsets = {"usual_offset": np.median(offset, axis=0), "offset_size": abs(offset).mean()}
         size = 1 + len(scaling.unit)
         if family.n_own:  # The family reads its own parameters straight from θ.
             scaling.center[-family.n_own :], scaling.unit[-family.n_own :] = 0, 1
@@ -81,7 +85,7 @@ class Objective:
             free = np.ones((size, family.width), dtype=bool)
             free[0] = False
         penalty = ridge(np.zeros((size, 1)))
-        return cls(dataset, dataset.totals, scaling, penalty, family, free, usual_offset, plan)
+        return cls(dataset, dataset.totals, scaling, penalty, family, free, plan=plan, **offsets)
 
     @property
     def shape(self) -> tuple[int, int]:

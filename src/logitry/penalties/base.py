@@ -72,6 +72,10 @@ class Penalty(ABC):
         """Return the nearest θ that is not forbidden. The other methods are asked of no other."""
         return theta
 
+    def narrowed(self, share: float) -> Self:
+        """Return the penalty with this share of each limit."""
+        return self
+
     def whole(self, rows: Array) -> Array:
         """Widen a mask of rows to all that must be solved for together with them."""
         return rows

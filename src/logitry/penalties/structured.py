@@ -44,6 +44,9 @@ class StructuredNet(Penalty):
         vars(other).update(_layout=self._layout, _is_open=self._is_open)
         return other
 
+    def narrowed(self, share: float) -> "StructuredNet":
+        return replace(self, low=share * self.low, high=share * self.high)
+
     def rows(self, indices: Array) -> "StructuredNet":
         if len(indices) == len(self.l2) and (indices[1:] > indices[:-1]).all():
             return self
