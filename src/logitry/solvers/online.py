@@ -82,7 +82,11 @@ class OnlineSGD:
         return report_update(SGD.name, self.n_updates, passes, before.value, after.value)
 
     def _first_state(self, objective: Objective) -> "_State":
-        scaling, start = objective.scaling, self.start
+        # The steps depend on the scaling, and a pickle of 0.1.0 expects that of evenly spaced rows.
+        head, start = objective.dataset.head(), self.start
+        present = np.flatnonzero(head.frequencies)
+        few = head.rows(present[:: -(-len(present) // SCALING_ROWS) or 1]) or head
+        scaling = objective.anew(objective.dataset.holding([few]), self.fit_intercept).scaling
         theta = np.zeros(objective.shape) if start is None else scaling.theta(start)
         steps = self.earlier_rows / batch_size(self.solver, objective)
         return _State(scaling, Walk.at(objective.project(theta)), steps=steps)
