@@ -76,6 +76,14 @@ def test_a_fit_is_the_optimum_or_says_how_far_off_it_is(seed, case, tmp_path):
         check_signs(truth, model)
 
 
+def test_a_damped_step_can_take_an_outlier_far_out(tmp_path):
+    axes = "softmax zero_weights lasso limits model float32 memory estimator cd wide loose outlier"
+    study = Study((147, 53), dict(zip(cases.AXES, axes.split(), strict=True)))
+    model = fitted(study, tmp_path)
+    assert model.report.status == "converged" and model.report.passes < 1000
+    check_optimum(study, Reference(study, model.terms), model, is_limited=False)
+
+
 @pytest.mark.parametrize("draw", range(136, 150))
 @pytest.mark.parametrize("solver", ["auto", "lbfgs"])
 def test_uncentred_columns_hide_no_soft_direction(solver, draw, tmp_path):

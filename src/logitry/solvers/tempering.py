@@ -24,13 +24,13 @@ GROWTH, MAX_STEPS = 4.0, 20
 
 def tempered(objective: Objective, start: Array | None) -> Array | None:
     """Return the start, unless the problem needs a better one."""
-    penalty = objective.penalty
-    force = objective.offset_size
+    penalty, force = objective.penalty, objective.offset_size
     if penalty.limits:
         force += np.abs(penalty.nearest(np.zeros(objective.shape))).max()
     if force < FAR_OUT:
         return start
-    if start is not None and objective.evaluate(penalty.nearest(start)).loss < FAR_OUT:
+    first = penalty.nearest(objective.origin() if start is None else start)
+    if objective.evaluate(first).loss < FAR_OUT:
         return start
     theta = None
     for share in GROWTH ** np.arange(-int(np.emath.logn(GROWTH, force)), 0):

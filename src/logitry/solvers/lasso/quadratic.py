@@ -25,8 +25,9 @@ from logitry.solvers.lasso.elimination import Pattern, SparseFactor
 from logitry.solvers.newton_cg import conjugate_gradients
 from logitry.solvers.starts import Forecast
 
-# No coefficient, on its own, should move an activation further than this in one step.
-LONGEST_MOVE = 4
+# No coefficient, on its own, should move an activation further than this in one step, or else than
+# this share of what it adds already, which for an outlier may be millions.
+LONGEST_MOVE, LONGEST_SHARE = 4, 0.25
 # A gradient this close to its limit is on it, to rounding.
 TIE = 1e-10
 # A solve that leaves more than this share of the violation is rough, and sweeps do it more cheaply.
@@ -199,7 +200,8 @@ def damping(penalty: Penalty, point: Point, diagonal: Array, peaks: Array) -> Ar
     A rare column whose rows are confidently wrong has almost none, and would be flung.
     """
     pulls = np.abs(penalty.subgradient(point.theta, point.gradient))
-    return np.maximum(pulls * peaks / LONGEST_MOVE - diagonal, 0)
+    longest = np.maximum(LONGEST_MOVE, LONGEST_SHARE * np.abs(point.theta) * peaks)
+    return np.maximum(pulls * peaks / longest - diagonal, 0)
 
 
 def damped(objective: Objective, point: Point, peaks: Array) -> Curvature:
