@@ -100,6 +100,17 @@ def test_thresholds(make_rows):
         fitted.fit(*make_rows(3)).predict(X, 0.8)
 
 
+@pytest.mark.parametrize("storage", [np.array, sparse.csr_array])
+@pytest.mark.parametrize("cuts", [[0], [-1, 1]])
+def test_a_warm_lasso_drops_a_column_that_is_now_empty(cuts, storage):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 3)) * (rng.random((400, 3)) < 0.5)
+    y = np.digitize(X @ [1, -1, 3] + rng.logistic(size=400), cuts)
+    warm = LogisticRegression(l1_ratio=1, warm_start=True).fit(storage(X), y)
+    assert warm.coef_[:, 2].any()
+    assert not warm.fit(storage(X * [1, 1, 0]), y).coef_[:, 2].any()
+
+
 def test_warm_start_needs_no_further_steps(make_rows):
     X, y = make_rows(3)
     estimator = LogisticRegression(warm_start=True).fit(X, y)

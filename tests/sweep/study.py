@@ -92,8 +92,8 @@ class Study(SimpleNamespace):
             scores[:, rng.integers(K)] -= 4
         draws = (scores + rng.gumbel(size=(4, n, K))).argmax(axis=2)
         draws[:, : 2 * K] = np.where(self.data == "separated", draws[:, : 2 * K], [*range(K)] * 2)
-        for k in set(range(K)) - set(draws[0]):
-            draws[:, k] = k
+        while absent := list(set(range(K)) - set(draws[0])):
+            draws[:, absent] = absent
         self.y, self.counts = draws[0], np.eye(K)[draws[0]]
         if self.rows == "counts":
             self.counts += (np.eye(K)[draws[1:]] * rng.integers(2, size=(3, n, 1))).sum(axis=0)

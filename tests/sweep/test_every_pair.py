@@ -77,7 +77,7 @@ def test_a_fit_is_the_optimum_or_says_how_far_off_it_is(seed, case, tmp_path):
 
 
 def test_a_damped_step_can_take_an_outlier_far_out(tmp_path):
-    axes = "softmax zero_weights lasso limits model float32 memory estimator cd wide loose outlier"
+    axes = "softmax zero_weights lasso limits model float32 dask estimator cd wide loose outlier"
     study = Study((147, 53), dict(zip(cases.AXES, axes.split(), strict=True)))
     model = fitted(study, tmp_path)
     assert model.report.status == "converged" and model.report.passes < 1000

@@ -41,6 +41,8 @@ def estimate(
 def _start(objective: Objective, coefficients: Array) -> Array | None:
     """Return them as θ, unless they lie so far out that a solver would do better without."""
     theta = objective.project(objective.scaling.theta(objective.family.compact(coefficients)))
+    if objective.penalty.l1.any():  # An empty column gives a lasso no curvature to move by.
+        theta[1:][objective.column_moments()[1] == 0] = 0
     allowed = objective.penalty.nearest(theta)
     if np.abs(allowed).max() < FAR_OUT:
         return theta
