@@ -377,3 +377,14 @@ def test_a_factor_that_is_tied_throughout_has_no_effect(l1_ratio):
     data = {"y": x - g / 2 + rng.logistic(size=500) > 0, "x": x, "g": g}
     model = logitry.fit(data, "y ~ x + C(g)", monotone={"g": 1}, alpha=0.01, l1_ratio=l1_ratio)
     assert str(model.coef[0, 1:]) == "[0. 0. 0. 0.]"
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_start_at_the_wrong_limits_does_not_change_the_answer(seed):
+    rng = np.random.default_rng(seed)
+    a, b, c = rng.normal(size=(3, 300))
+    data = {"y": np.digitize(a - b + c + rng.logistic(size=300), [-1, 1]), "a": a, "b": b, "c": c}
+    poor = logitry.fit(data | {"a": -a, "b": -b, "c": c + 100}, "y ~ a + b + c")
+    limits = {"a": (-0.1, 0.2), "b": (-0.1, 0.2)}
+    found, wanted = (logitry.fit(data, "y ~ .", limits=limits, start=s) for s in (poor, None))
+    assert_allclose(found.coef, wanted.coef, rtol=1e-6)

@@ -33,6 +33,7 @@ class Study(SimpleNamespace):
 
     def __init__(self, seed, case):
         super().__init__(**case)
+        self.seed, self.case = seed, case
         rng = self.rng = np.random.default_rng(seed)
         # The later seeds of a long sweep have taller tables.
         self.n = {"wide": 36, "tall": 600 * 2 ** (seed[0] % 6)}.get(
@@ -198,8 +199,20 @@ class Study(SimpleNamespace):
             return logitry.fit_path(*data, alphas=alphas, **options)[-1]
         if self.call == "start":
             kept = {name: options[name] for name in ("family", "within") if name in options}
-            options["start"] = logitry.fit(*data, alpha=1e-3, **kept)
+            if self.seed[1] % 2:
+                options["start"] = logitry.fit(*data, alpha=1e-3, **kept)
+            else:
+                other = self._stranger()
+                columns = other._predictors(int) | other._roles()
+                options["start"] = logitry.fit(columns, other._formula(), alpha=1e-5, **kept)
         return logitry.fit(*data, alpha=self.alpha, **options)
+
+    def _stranger(self):
+        """Return other rows of the same classes, whose model is a poor start."""
+        kinds = ["separated", "easy", "scaled", "shifted"][: 2 if self.storage == "codes" else 4]
+        case = self.case | {"data": kinds[self.seed[1] // 2 % len(kinds)]}
+        others = (Study((self.seed[0], self.seed[1], k), case) for k in range(1, 100))
+        return next(each for each in others if each.n_classes == self.n_classes)
 
     def _formula(self):
         terms = [f"C({name})" if name in self.factors else name for name in self.variables]

@@ -101,12 +101,16 @@ def is_excused(study, message):
     n_varied = sum(np.ptp(study.y[study.unit == each]) > 0 for each in set(study.unit))
     n_terms = study.X.shape[1] + sum(map(max, study.factors.values()))
     is_few = study.data == "wide" or (study.in_sets and n_varied <= n_terms)
+    # A fit that is cut short near a poor start has rows that are all but certain.
+    is_wild = study.call == "start" and (study.stop == "early" or study.solver in ("gd", "sgd"))
+    has_lever = is_wild or study.data in ("wide", "separated", "outlier")
     reasons = {
         "this process's memory": study.source in ("stream", "dask") or study.storage == "device",
         "exact combination": is_redundant and study.shape != "free",
         "more rows than coefficients": is_few and study.cov == "HC1",
         "only one cluster in stratum": study.in_sets and study.data == "wide",
-        "less the leverage": study.data in ("wide", "separated", "outlier") and study.cov == "HC3",
+        "finite estimate share one": study.in_sets and study.data in ("rare", "separated", "wide"),
+        "less the leverage": has_lever and study.cov == "HC3",
     }
     return any(reasons[words] for words in reasons if words in message)
 

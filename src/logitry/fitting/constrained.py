@@ -148,9 +148,10 @@ class Box:
             pulls = np.maximum(gradient * (theta > self.low), -gradient * (theta < self.high))
             pulls *= is_held / self.basis.sizes[:, None]
             # To come back to a face is to have gained nothing but rounding by leaving it.
-            if pulls.max() <= NO_PULL or is_held.tobytes() in tried:
+            sides = (is_held * (1 + (theta > self.low))).tobytes()
+            if pulls.max() <= NO_PULL or sides in tried:
                 return self._released(theta, face, best) if best.separation else (face, best)
-            tried.add(is_held.tobytes())
+            tried.add(sides)
             is_held.flat[pulls.argmax()] = False
 
     def _far_limit(self, heading: Array) -> tuple[tuple[int, int], float] | None:

@@ -34,7 +34,10 @@ def estimate(
         return maximize_likelihood(dataset, settings, names, start)
     objective = settings.objective(dataset)
     objective = replace(objective, penalty=unit_penalty(objective, settings).times(settings.alpha))
-    solution = minimize(objective, settings, None if start is None else _start(objective, start))
+    theta = None if start is None else _start(objective, start)
+    solution = minimize(objective, settings, theta)
+    if theta is not None and solution.status == "stalled":  # The start may be to blame.
+        solution = min(solution, minimize(objective, settings), key=lambda each: each.point.value)
     return conclude(objective, settings, solution, has_no_optimum(objective))
 
 

@@ -179,7 +179,8 @@ def _cut_short(basis: Basis, solution: Solution, found: Separation | None) -> _F
     solution.warn_if_short()
     (objective, point), hessian = anchor(basis, solution.point), None
     if not found and objective.costs.allows_inference and np.isfinite(point.value):
-        hessian = Step.at(objective, point, basis.sizes).hessian
+        with np.errstate(all="ignore"):  # Far from the optimum, the step may overflow.
+            hessian = Step.at(objective, point, basis.sizes).hessian
     theta, solution = against_reference(point.theta), replace(solution, is_separated=bool(found))
     return _Fit(theta, solution, point.loss, objective, theta, hessian, found)
 

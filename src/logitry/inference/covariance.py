@@ -150,7 +150,10 @@ class Clustered(Covariance):
             partial(ClusterScores.of, at.family, at.scaling.coefficients(theta))
         )
         if (count := len(found.clusters)) < 2:
-            raise InputError("cov='cluster' needs at least two clusters, and all rows share one.")
+            raise InputError(
+                "cov='cluster' needs at least two clusters, and all rows that bear on a finite "
+                "estimate share one. Drop it, or use smaller clusters."
+            )
         return found.squares(by_class(at.scaling, bread)) * count / (count - 1), count
 
 
