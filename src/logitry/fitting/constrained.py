@@ -25,6 +25,7 @@ from logitry.matrices import Array
 from logitry.objective import Objective
 from logitry.penalties import StructuredNet
 from logitry.solvers import Solution, choose_solver, solve
+from logitry.solvers.starts import beats_origin
 from logitry.solvers.tempering import tempered
 
 # The search for the limits that bind runs under this ridge, in case the classes are separated.
@@ -119,9 +120,10 @@ class Box:
         penalty = StructuredNet(ridge, 0 * ridge, self.low, self.high, np.arange(size), (), False)
         objective = objective.with_penalty(penalty)
         solver = choose_solver(settings.solver, objective)
-        theta = (
-            None if start is None else against_reference(self.basis.theta(start)) * self.basis.free
-        )
+        theta = None
+        if start is not None:
+            given = against_reference(self.basis.theta(start)) * self.basis.free
+            theta = given if beats_origin(objective, given) else None
         watch, theta = watcher(settings, solver), tempered(objective, theta)
         return solve(objective, solver, settings.tol, settings.max_iter, theta, watch, verify=False)
 

@@ -17,7 +17,7 @@ from logitry.objective import Objective
 from logitry.penalties import ElasticNet, Penalty
 from logitry.penalties.elastic_net import LARGEST_UNIT
 from logitry.solvers import Solution, choose_solver, solve
-from logitry.solvers.starts import Extrapolation
+from logitry.solvers.starts import Extrapolation, beats_origin
 from logitry.solvers.tempering import FAR_OUT, tempered
 
 # A ridge zeroes nothing, so its grid starts where this much lasso would zero everything.
@@ -37,7 +37,9 @@ def estimate(
     theta = None if start is None else _start(objective, start)
     solution = minimize(objective, settings, theta)
     if theta is not None and solution.status == "stalled":  # The start may be to blame.
-        solution = min(solution, minimize(objective, settings), key=lambda each: each.point.value)
+        afresh = minimize(objective, settings)
+        if afresh.status == "converged" or afresh.point.value < solution.point.value:
+            solution = afresh
     return conclude(objective, settings, solution, has_no_optimum(objective))
 
 
@@ -46,11 +48,8 @@ def _start(objective: Objective, coefficients: Array) -> Array | None:
     theta = objective.project(objective.scaling.theta(objective.family.compact(coefficients)))
     if objective.penalty.l1.any():  # An empty column gives a lasso no curvature to move by.
         theta[1:][objective.column_moments()[1] == 0] = 0
-    allowed = objective.penalty.nearest(theta)
-    if np.abs(allowed).max() < FAR_OUT:
-        return theta
-    origin = objective.penalty.nearest(objective.origin())
-    return theta if objective.evaluate(allowed).value < objective.evaluate(origin).value else None
+    is_near = np.abs(objective.penalty.nearest(theta)).max() < FAR_OUT
+    return theta if is_near or beats_origin(objective, theta) else None
 
 
 def unit_penalty(objective: Objective, settings: Settings) -> Penalty:

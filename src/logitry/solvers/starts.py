@@ -66,6 +66,11 @@ def _place(penalty: Penalty) -> float:
     return math.log(penalty.strength or 1)
 
 
+def beats_origin(objective: Objective, theta: Array) -> bool:
+    own, origin = (objective.penalty.nearest(each) for each in (theta, objective.origin()))
+    return objective.evaluate(own).value < objective.evaluate(origin).value
+
+
 def first_point(
     objective: Objective, start: Array | None, solver: Solver
 ) -> tuple[Point, Objective | None]:
