@@ -62,14 +62,12 @@ def test_a_fit_is_the_optimum_or_says_how_far_off_it_is(seed, case, tmp_path):
     assert is_limited or is_absurd or not is_short, model.notices
     if study.penalty != "firth":
         check_optimum(study, truth, model, is_limited)
-    if study.alpha or is_short or is_absurd:
+    if study.alpha or is_short:
         return
     places, _, is_estimable = listed(truth, model)
     program.free[places[~is_estimable]] = False
     if study.penalty == "firth":
-        # Left to itself it goes far past tol, but max_iter may stop it just within.
-        value, least = (program.firth(each)[0] for each in (v, program.firth_solution(v)))
-        assert value - least < (study.tol * abs(value) if study.stop == "early" else 0) + 1e-7
+        assert program.firth(v)[0] - program.firth(program.firth_solution(v))[0] < 1e-7
     if report.status == "converged":
         check_covariance(study, truth, model)
     elif study.data != "wide":  # Those signs take too many programs.
@@ -101,16 +99,13 @@ def is_excused(study, message):
     n_varied = sum(np.ptp(study.y[study.unit == each]) > 0 for each in set(study.unit))
     n_terms = study.X.shape[1] + sum(map(max, study.factors.values()))
     is_few = study.data == "wide" or (study.in_sets and n_varied <= n_terms)
-    # A fit that is cut short near a poor start has rows that are all but certain.
-    is_wild = study.call == "start" and (study.stop == "early" or study.solver in ("gd", "sgd"))
-    has_lever = is_wild or study.data in ("wide", "separated", "outlier")
     reasons = {
         "this process's memory": study.source in ("stream", "dask") or study.storage == "device",
         "exact combination": is_redundant and study.shape != "free",
         "more rows than coefficients": is_few and study.cov == "HC1",
         "only one cluster in stratum": study.in_sets and study.data == "wide",
         "finite estimate share one": study.in_sets and study.data in ("rare", "separated", "wide"),
-        "less the leverage": has_lever and study.cov == "HC3",
+        "less the leverage": study.data in ("wide", "separated", "outlier") and study.cov == "HC3",
     }
     return any(reasons[words] for words in reasons if words in message)
 
