@@ -93,6 +93,21 @@ def test_uncentred_columns_hide_no_soft_direction(solver, draw, tmp_path):
     check_optimum(study, Reference(study, model.terms), model, is_limited=False)
 
 
+@pytest.mark.parametrize(
+    ("draw", "axes"),
+    [
+        ((213, 90), "polars fit dual tall loose collinear"),
+        ((347, 143), "dask estimator dual wide tight redundant"),
+    ],
+)
+def test_a_small_residual_hides_no_soft_direction(draw, axes, tmp_path):
+    axes = f"binary zero_weights ridge free model float64 {axes}"
+    study = Study(draw, dict(zip(cases.AXES, axes.split(), strict=True)))
+    model = fitted(study, tmp_path)
+    assert model.report.status == "converged"
+    check_optimum(study, Reference(study, model.terms), model, is_limited=False)
+
+
 def is_excused(study, message):
     """Whether the rows, and not the options, explain a refusal."""
     is_redundant = study.data in ("wide", "redundant") or (study.in_sets and study.data == "rare")

@@ -34,6 +34,8 @@ LOOK_AHEAD = 10
 WILD_MOVE = 3
 # The share of the squared residual that a careful solve leaves, with quick products and with dear.
 THOROUGH, CAREFUL = 1e-14, 1e-4
+# The multiple of tol that may stay hidden in that residual, if a ridge can vouch for it.
+HIDDEN = 8
 
 
 class Solved(NamedTuple):
@@ -61,8 +63,10 @@ def conjugate_gradients(
     gradient: Array,
     share: float,
     max_products: int = 500,
+    is_negligible: Callable[[Array], bool] = lambda residual: False,
 ) -> Solved:
-    """Solve H Δ = -g until the squared preconditioned residual falls to a share of its start."""
+    """Solve H Δ = -g until the squared preconditioned residual falls to a share of its start, or
+    the caller finds the residual negligible."""
     step, residual = np.zeros(gradient.shape), -gradient
     search = precondition(residual)
     size = first_size = float(np.vdot(residual, search))
@@ -79,6 +83,8 @@ def conjugate_gradients(
         solved = precondition(residual)
         previous, size = size, float(np.vdot(residual, solved))
         ratios.append(max(size / previous, 0.0))
+        if is_negligible(residual):
+            break
         blas.daxpy(search.ravel(), solved.ravel(), a=ratios[-1])
         search = solved
     return Solved(step if lengths else search, lengths, ratios)
@@ -170,21 +176,25 @@ def estimate_gap(
     curvature: Curvature, preconditioner: Preconditioner, point: Point, tol: float
 ) -> Gap:
     """Estimate the gap by solving for a Newton step, as far as is needed to trust the result."""
-    bound, allowed = _ridge_bound(curvature, point), 30 * tol * point.value
-    if bound <= tol * point.value:
+    bound, allowed = _ridge_bound(curvature, point.gradient), tol * point.value
+    if bound <= allowed:
         return Gap(bound)
-    # Rough steps can miss a soft direction, but under a ridge only so much can hide there.
-    share = _careful_share(curvature, min(allowed / bound, 0.3))
-    solved = conjugate_gradients(curvature.product, preconditioner.solve, point.gradient, share)
-    direction = solved.direction
+    # The gap is what the steps gain plus that of their residual, where a soft direction can hide.
+    direction = conjugate_gradients(
+        curvature.product,
+        preconditioner.solve,
+        point.gradient,
+        _careful_share(curvature),
+        is_negligible=lambda residual: _ridge_bound(curvature, residual) <= HIDDEN * allowed,
+    ).direction
     if not preconditioner.holds_at(point.theta + LOOK_AHEAD * direction):
         return Gap(np.inf)
     return Gap(0.75 * abs(float(np.vdot(point.gradient, direction))))
 
 
-def _ridge_bound(curvature: Curvature, point: Point) -> float:
+def _ridge_bound(curvature: Curvature, gradient: Array) -> float:
     """Return the gap if the ridge were the slopes' only curvature, which overstates it."""
-    l2, sums, gradient = curvature.objective.penalty.l2, curvature.intercept_row, point.gradient
+    l2, sums = curvature.objective.penalty.l2, curvature.intercept_row
     if not l2[1:].all():
         return np.inf
     shift = np.divide(gradient[0], sums[0], np.zeros(sums.shape[1]), where=sums[0] > 0)
@@ -193,11 +203,11 @@ def _ridge_bound(curvature: Curvature, point: Point) -> float:
     return float(np.sum((gradient - sums * shift)[1:] ** 2 / l2[1:]) / 2 + gradient[0] @ shift)
 
 
-def _careful_share(curvature: Curvature, enough: float = 0.0) -> float:
+def _careful_share(curvature: Curvature) -> float:
     """Products on small data are cheap enough to look for very soft directions."""
     objective = curvature.objective
     least = THOROUGH if objective.costs.one_pass < objective.plan.quick_product else CAREFUL
-    return max(max(enough, least) * _uncentred_softness(curvature), THOROUGH)
+    return max(least * _uncentred_softness(curvature), THOROUGH)
 
 
 def _uncentred_softness(curvature: Curvature) -> float:
