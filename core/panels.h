@@ -27,6 +27,9 @@ struct Padded {
     [[nodiscard]] Padded from(Index i, Index j) const { return {values + i * step + j, step}; }
 };
 
+template <class T>
+Padded(T*, Index) -> Padded<T>;
+
 constexpr Index kPanelVectors = 3;
 
 template <Index Height, Index Vectors, class S, class T>

@@ -14,8 +14,11 @@ class Coefficients {
         : X_(X),
           scaling_(scaling),
           copy_(X.order || scaling.units ? scratch.take(X.n_scattered(), width) : nullptr),
-          stored_{width, scratch.take(padded_width(width)),
-                  scratch.take(X.dense.n_columns, padded_width(width)), nullptr} {}
+          stored_{width,
+                  scratch.take(padded_width(width)),
+                  scratch.take(X.dense.n_columns, padded_width(width)),
+                  nullptr,
+                  {X.dense, width, scratch}} {}
 
     // `intercept` may be null. Scattered slopes that need no change are read where they lie.
     void set(const double* intercept, const double* slopes) {
@@ -30,6 +33,7 @@ class Coefficients {
             if (center != 0) add_scaled(stored_.intercept, -center, row, width);
         }
         if (intercept) add_scaled(stored_.intercept, 1, intercept, width);
+        stored_.lines.read({stored_.dense, padded_width(width)});
         stored_.scattered = copy_ ? copy_ : slopes + n_dense * width;
     }
 
@@ -52,9 +56,11 @@ class Sums {
         : X_(X),
           scaling_(scaling),
           result_(result),
-          stored_{width, scratch.take(padded_width(width)),
+          stored_{width,
+                  scratch.take(padded_width(width)),
                   scratch.take(X.dense.n_columns, padded_width(width)),
-                  X.order ? scratch.take(X.n_scattered(), width) : nullptr} {
+                  X.order ? scratch.take(X.n_scattered(), width) : nullptr,
+                  {X.dense, width, scratch}} {
         if (!X.order && result) stored_.scattered = result + (1 + X.dense.n_columns) * width;
     }
 
@@ -76,6 +82,7 @@ class Sums {
     void finish() {
         const Index width = stored_.width, n_dense = X_.dense.n_columns;
         copy(result_, stored_.intercept, width);
+        stored_.lines.write({stored_.dense, padded_width(width)});
         for (Index s = 0; s < (X_.order || scaling_.units ? X_.n_columns() : n_dense); ++s) {
             const Index j = X_.column(s);
             const double center = scaling_.center(j), unit = scaling_.unit(j);
@@ -91,6 +98,7 @@ class Sums {
     void reset() {
         clear(stored_.intercept, padded_width(stored_.width));
         clear(stored_.dense, X_.dense.n_columns * padded_width(stored_.width));
+        stored_.lines.reset();
         clear(stored_.scattered, X_.n_scattered() * stored_.width);
     }
 

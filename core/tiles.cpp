@@ -157,7 +157,11 @@ void backward(const Dense& X, Span rows, Padded<double> R, double* G) {
 void forward(const Matrix& X, Span rows, const Stored<const double>& V, double* A, Zeros zeros) {
     const Index width = V.width, step = padded_width(width);
     const double *sparse = V.scattered, *coded = sparse + X.sparse.n_columns * width;
-    forward(X.dense, rows, {V.dense, step}, A, zeros);
+    if (V.lines) {
+        V.lines.forward(X.dense, rows, {A, step});
+    } else {
+        forward(X.dense, rows, {V.dense, step}, A, zeros);
+    }
     if (width == 1) {
         if (X.sparse.n_columns) forward_narrow(X.sparse, rows, sparse, A);
         X.codes.for_cells(rows, [=](Index i, Index j, double x) { A[i] += x * coded[j]; });
@@ -175,7 +179,11 @@ void forward(const Matrix& X, Span rows, const Stored<const double>& V, double* 
 void backward(const Matrix& X, Span rows, double* R, const Stored<double>& G) {
     const Index width = G.width, step = padded_width(width);
     double *sparse = G.scattered, *coded = sparse + X.sparse.n_columns * width;
-    backward(X.dense, rows, {R, step}, G.dense);
+    if (G.lines) {
+        G.lines.backward(X.dense, rows, {R, step});
+    } else {
+        backward(X.dense, rows, {R, step}, G.dense);
+    }
     if (width == 1) {
         if (X.sparse.n_columns) backward_narrow(X.sparse, rows, R, sparse);
         X.codes.for_cells(rows, [=](Index i, Index j, double x) { coded[j] += x * R[i]; });

@@ -1,7 +1,7 @@
 // The two products of a tile of rows: forward, A += X V, and backward, G += Xᵀ R.
 #pragma once
 
-#include "matrix.h"
+#include "long_rows.h"
 
 // A row holds `width` activations. More than one are padded with zeros to whole vectors.
 constexpr Index padded_width(Index width) { return width == 1 ? 1 : round_up(width, kLanes); }
@@ -13,6 +13,7 @@ struct Stored {
     double* intercept;  // One padded row.
     double* dense;      // Padded rows.
     T* scattered;       // Rows that are not padded, since there may be millions.
+    ClassLines lines;   // If it holds anything, the products use it in place of `dense`.
 };
 
 // Whether a product may leave unread the lines that it multiplies by zero, and miss a NaN there.

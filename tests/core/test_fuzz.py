@@ -28,6 +28,7 @@ def sound(rng):
     """Arrays that fit each other, with sizes on both sides of a vector's and a tile's."""
     n, width = int(rng.choice([0, 1, 2, 7, 9, 65, 130, 300])), int(rng.choice([1, 1, 2, 3, 9]))
     n_dense, n_sparse, n_coded = map(int, rng.choice([0, 1, 3, 8, 13], 3))
+    n_dense += 40 * (rng.random() < 0.3)
     p, n_variables = n_dense + n_sparse + n_coded, rng.integers(3)
     shape, size = (1 + p, width), (1 + p) * width
     cells = rng.normal(size=(n, n_sparse)) * (rng.random((n, n_sparse)) < rng.random() ** 2)

@@ -105,6 +105,20 @@ def test_a_gram_of_any_width_and_precision(n_columns, order, dtype, error, instr
     assert_allclose(gram, Z.T @ (Z * weights[:, None]), rtol=0, atol=error * weights.sum())
 
 
+@pytest.mark.parametrize("n_columns", [47, 48, 49, 55, 64, 71])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_products_of_long_rows_with_any_number_of_classes(n_columns, dtype, instruction_set):
+    rng = np.random.default_rng(n_columns)
+    values = rng.normal(size=(131, n_columns + 2)).astype(dtype)
+    values[:, [0, -1]] = np.nan  # Beside the rows, where no vector may reach.
+    X, plain = Dense(values[:, 1:-1]), values[:, 1:-1].astype(float)
+    for width in range(2, 14):
+        V, R = rng.normal(size=(n_columns, width)), rng.normal(size=(131, width))
+        assert_allclose(X.dot(V), plain @ V, atol=1e-13)
+        assert_allclose(X.tdot(R), plain.T @ R, atol=1e-13)
+        assert (X.rows(slice(6, 7)).dot(V) == X.dot(V)[6]).all()
+
+
 def test_subsets(pair):
     matrix, X = pair
     rows, columns = np.array([7, 3, 3, 300]), np.arange(X.shape[1])[::-2]

@@ -22,8 +22,8 @@ _ABSENT_SHARE = 1e-3
 # The products of pairs of probabilities are formed for this many cells at a time.
 _PAIR_CELLS = 1 << 19
 _TILE_ROWS, _NEGLIGIBLE = 1024, 1e-20
-# From this many classes, a float32 product repays a copy of the rows.
-_REPAYS_COPY = 16
+# From this many classes, a float32 product repays a copy of the rows, and beats the core on any.
+_MANY_CLASSES = 16
 
 
 class CurvedLogit(CurvedBlock):
@@ -65,7 +65,7 @@ class CurvedSoftmax(CurvedLogit):
         if not isinstance(self.X, Dense):
             return self.product(scaling, direction)
         in_place = self.X.values.dtype == np.float32 and scaling.is_mild
-        if not in_place and direction.shape[1] < _REPAYS_COPY:
+        if direction.shape[1] < _MANY_CLASSES and (self.X.by_rows or not in_place):
             return self.product(scaling, direction)
         V = scaling.coefficients(direction) if in_place else direction
         size = np.abs(V).max() or 1.0  # Whatever its size, float32 must be able to hold it.

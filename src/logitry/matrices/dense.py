@@ -29,8 +29,12 @@ class Dense(OneKind):
     def n_cells(self) -> int:
         return self.values.size
 
+    @property
+    def by_rows(self) -> bool:
+        return self.values.strides[1] == self.values.itemsize
+
     def rows(self, rows: Rows) -> "Dense":
-        if isinstance(rows, slice) or self.values.strides[1] == self.values.itemsize:
+        if isinstance(rows, slice) or self.by_rows:
             return Dense(self.values[rows])
         return Dense(self.values.T[:, rows].T)
 
@@ -42,8 +46,7 @@ class Dense(OneKind):
 
     def to_sparse(self) -> Any:
         """A few lines at a time, from a mask, in which NumPy finds cells far faster."""
-        by_rows = self.values.strides[1] == self.values.itemsize
-        lines, cells, places = self.values if by_rows else self.values.T, [], []
+        lines, cells, places = self.values if self.by_rows else self.values.T, [], []
         step = 1 + _MASK_CELLS // (1 + lines.shape[1])
         for first in range(0, max(len(lines), 1), step):
             part = lines[first : first + step]
@@ -53,7 +56,7 @@ class Dense(OneKind):
         line, place = np.divmod(np.concatenate(places), max(lines.shape[1], 1))
         parts = np.concatenate(cells), place, line.searchsorted(np.arange(len(lines) + 1))
         matrix = scipy.sparse.csr_array(parts, lines.shape)
-        return matrix if by_rows else matrix.T.tocsr()
+        return matrix if self.by_rows else matrix.T.tocsr()
 
     def is_mostly_zeros(self) -> bool:
         """Judge by a few rows whether a sparse copy would soon repay its making."""
