@@ -257,8 +257,12 @@ class Grams {
         }
         for (Index i = 0; i < size_; ++i) {
             for (Index j = packed_; j <= i; ++j) G[i][j] += G[j][i];
-            for (Index j = 0; j < i; ++j) G[j][i] = G[i][j];
         }
+        for_tiles({0, size_}, kCacheLine / sizeof(double), [&](Span few) {
+            for (Index j = 0; j < few.end(); ++j) {
+                for (Index i = max(few.first, j + 1); i < few.end(); ++i) G[j][i] = G[i][j];
+            }
+        });
         for (Index s = X_.dense.n_columns, one = slots_[0]; s < size_ - 1; ++s) {
             const Index j = X_.column(s), slot = slots_[1 + j];
             const double center = scaling_.center(j), unit = scaling_.unit(j);

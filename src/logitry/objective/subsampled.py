@@ -20,7 +20,7 @@ from logitry.families import CurvedBlock
 from logitry.matrices import Array, Matrix, Scaling, to_numpy
 
 # Pieces are joined until this many rows make an efficient product, and no further.
-_PRODUCT_ROWS = 500
+_PRODUCT_ROWS = 1500
 # A block's matrix, and for each class the rows drawn and their weighted curvature.
 _Drawn = tuple[Matrix, list[tuple[Array, Array]]]
 
