@@ -1,5 +1,6 @@
 """Arrays on any device, reached through the array API."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,7 @@ def take_rows(array: Any, rows: slice | Array) -> Array:
     return xp.take(array, xp.asarray(rows, device=array.device), axis=0)
 
 
+@lru_cache(maxsize=4)  # A small fit asks several times, and would notice the cost.
 def spread_rows(n_rows: int, most: int) -> slice | Array:
     """Pick one row from each of `most` runs, at places that follow the golden ratio.
 
