@@ -92,6 +92,16 @@ def test_a_start_in_other_units_leaves_the_answer(rows, outcome, unit, options):
     assert_allclose(started.predict_proba(rescaled), fresh.predict_proba(rescaled), atol=1e-6)
 
 
+@pytest.mark.parametrize("outcome", ["y", "k"])
+@pytest.mark.parametrize("solver", ["gd", "sgd"])
+def test_a_start_in_other_units_stalls_no_first_order_method(rows, outcome, solver):
+    formula = f"{outcome} ~ x + town"
+    earlier, rescaled = logitry.fit(rows, formula), rows.with_columns(pl.col("x") * -1e6)
+    started = logitry.fit(rescaled, formula, start=earlier, solver=solver)
+    assert started.report.status == "converged"
+    assert started.report.objective == pytest.approx(earlier.report.objective, rel=1e-7)
+
+
 def test_a_start_may_have_another_reference_class(rows):
     earlier = logitry.fit(rows, "y ~ x", reference="good")
     model = logitry.fit(rows, "y ~ x", start=earlier)

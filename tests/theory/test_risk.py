@@ -89,6 +89,16 @@ def test_a_start_with_a_common_shift_still_reaches_the_ridge_optimum():
     assert_allclose(risk.gradient(theory.minimize(risk, start=np.ones(9)).v), 0, atol=1e-7)
 
 
+@pytest.mark.parametrize("n_classes", [2, 3])
+@pytest.mark.parametrize("size", [300, 3e5])
+def test_a_line_search_descends_from_where_every_row_is_certain(n_classes, size):
+    risk = theory.Risk(*examples(n_classes))
+    best = theory.minimize(risk).v
+    start = size * np.random.default_rng(0).normal(size=best.shape)
+    found = theory.minimize(risk, "gd", start=start).v
+    assert risk.value(found) == pytest.approx(risk.value(best), rel=1e-7)
+
+
 def test_squared_loss_is_least_squares_and_decides_at_a_half():
     X, y = examples(2)
     risk = theory.Risk(X, y, "squared")

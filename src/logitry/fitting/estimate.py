@@ -17,8 +17,8 @@ from logitry.objective import Objective
 from logitry.penalties import ElasticNet, Penalty
 from logitry.penalties.elastic_net import LARGEST_UNIT
 from logitry.solvers import Solution, choose_solver, solve
-from logitry.solvers.starts import Extrapolation, beats_origin
-from logitry.solvers.tempering import FAR_OUT, tempered
+from logitry.solvers.starts import Extrapolation
+from logitry.solvers.tempering import tempered, unless_wild
 
 # A ridge zeroes nothing, so its grid starts where this much lasso would zero everything.
 LEAST_L1_RATIO = 1e-3
@@ -44,12 +44,10 @@ def estimate(
 
 
 def _start(objective: Objective, coefficients: Array) -> Array | None:
-    """Return them as θ, unless they lie so far out that a solver would do better without."""
     theta = objective.project(objective.scaling.theta(objective.family.compact(coefficients)))
     if objective.penalty.l1.any():  # An empty column gives a lasso no curvature to move by.
         theta[1:][objective.column_moments()[1] == 0] = 0
-    is_near = np.abs(objective.penalty.nearest(theta)).max() < FAR_OUT
-    return theta if is_near or beats_origin(objective, theta) else None
+    return unless_wild(objective, theta)
 
 
 def unit_penalty(objective: Objective, settings: Settings) -> Penalty:

@@ -30,6 +30,7 @@ from logitry.matrices import Array
 from logitry.objective import Objective, WholeHessian
 from logitry.solvers import SGD, Gap, GradientDescent, Solution, choose_solver, solve
 from logitry.solvers.driver import ROUNDING
+from logitry.solvers.tempering import unless_wild
 
 
 class _Fit(NamedTuple):
@@ -131,6 +132,7 @@ def _check(objective: Objective, settings: Settings) -> None:
 
 def _plainly(basis: Basis, settings: Settings, start: Array | None) -> _Fit:
     solver = choose_solver(settings.solver, basis.objective)
+    start = None if start is None else unless_wild(basis.objective, start)
     # Whoever asks for a first-order method wants to see how far it gets by itself.
     alone = isinstance(solver, GradientDescent | SGD)
     arguments = solver, settings.tol, settings.max_iter, start, watcher(settings, solver)

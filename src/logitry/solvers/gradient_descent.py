@@ -57,10 +57,13 @@ class GradientDescent(Solver):
         standardize = rate is None if self.standardize is None else self.standardize
         stepper = _Search(objective) if rate is None else _FixedRate(objective, rate, point.value)
         plain = Metric.of_data_units(objective)
+        origin = point if start is None or rate else objective.evaluate(objective.origin())
         for iteration in count():
             # Curvature changes fastest at first. A fixed rate needs a fixed metric.
             if iteration == 0 or (rate is None and iteration.bit_count() == 1 and iteration > 2):
-                scaled = Metric.standardizing(objective.curvature(point.theta))
+                # A point that is worse than no fit may leave the rows no curvature to scale by.
+                usual = point if point.value <= origin.value else origin
+                scaled = Metric.standardizing(objective.curvature(usual.theta))
             yield gauge.iterate(point, scaled)
             following = stepper.step(point, scaled if standardize else plain)
             if following is None:
@@ -101,9 +104,10 @@ class _Search:
     def _learn(self, point: Point, lower: Point, direction: Array, metric: Metric) -> None:
         step, change = lower.theta - point.theta, lower.gradient - point.gradient
         curving = np.vdot(step, change)
-        if not curving > 0:
-            return
         taken = np.vdot(step, point.gradient) / np.vdot(direction, point.gradient)
+        if not curving > 0:  # Far out, the loss is a straight line.
+            self.length = float(2 * taken)
+            return
         long = -taken * np.vdot(step, point.gradient) / curving
         short = curving / np.vdot(change, metric.solve(change))
         self.short_lengths.append(short)

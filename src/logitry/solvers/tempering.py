@@ -15,11 +15,18 @@ from logitry.matrices import Array
 from logitry.objective import Objective
 from logitry.solvers.choice import choose_solver
 from logitry.solvers.driver import solve
+from logitry.solvers.starts import beats_origin
 
 # With this much log-odds in a typical row, a start may leave no row any curvature.
 FAR_OUT = 30.0
 # From one stage to the next the share grows by this factor. Each takes at most so many steps.
 GROWTH, MAX_STEPS = 4.0, 20
+
+
+def unless_wild(objective: Objective, start: Array) -> Array | None:
+    """Return the start, unless it lies so far out that a solver would do better without."""
+    is_near = np.abs(objective.penalty.nearest(start)).max() < FAR_OUT
+    return start if is_near or beats_origin(objective, start) else None
 
 
 def tempered(objective: Objective, start: Array | None) -> Array | None:
