@@ -108,6 +108,16 @@ def test_a_small_residual_hides_no_soft_direction(draw, axes, tmp_path):
     check_optimum(study, Reference(study, model.terms), model, is_limited=False)
 
 
+def test_a_far_row_between_two_classes_keeps_the_digits_of_its_leverage(tmp_path):
+    axes = "softmax no_intercept firth free HC3 float64 csv fit auto small loose outlier"
+    study = Study((511, 32), dict(zip(cases.AXES, axes.split(), strict=True)))
+    model = fitted(study, tmp_path)
+    found = np.sqrt(model.covariance().diagonal())
+    # The definition, worked to fifty digits at these coefficients. One leverage is 1 - 1e-6.
+    exact = [4.983969, 8.161945, 0.3420126, 55.88000, 8.910108, 6.869396, 0.7094869, 59.02485]
+    assert_allclose(found, exact, 1e-3)
+
+
 def is_excused(study, message):
     """Whether the rows, and not the options, explain a refusal."""
     is_redundant = study.data in ("wide", "redundant") or (study.in_sets and study.data == "rare")

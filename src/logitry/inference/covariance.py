@@ -173,6 +173,8 @@ def _hat_blocks(family: Family, block: Block, coefficients: Array, factor: Array
     """Return each row's (width, width) block W X V Xᵀ of the hat matrix, where V = F Fᵀ."""
     curved = family.curvature(block.activations(coefficients), block)
     spread = block.X.mapped(factor)
+    if family.shift_invariant:  # What the likely classes share cancels, and would cost digits.
+        spread -= np.einsum("nk,nkr->nr", curved.values, spread)[:, None]
     variances = np.einsum("nkr,nlr->lnk", spread, spread, optimize=family.width > 1)
     return np.stack([curved.times(each) for each in variances], axis=2)
 
