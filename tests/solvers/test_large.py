@@ -245,7 +245,7 @@ def test_a_faint_lasso_on_two_factors_of_tiny_levels_takes_few_passes(n_classes)
     assert largest_violation(X, problem.y, fitted.coefficients, 1e-6, 1.0) < 1e-3
 
 
-@pytest.mark.parametrize(("n_classes", "order"), [(5, "F"), (17, "C")])
+@pytest.mark.parametrize(("n_classes", "order"), [(5, "C"), (5, "F"), (17, "C")])
 @pytest.mark.parametrize("shift", [0.5, 1e4])
 def test_float32_products_are_close_and_the_answer_is_exact(n_classes, order, shift):
     weights = np.random.default_rng(0).integers(1, 4, 1500).astype(float)

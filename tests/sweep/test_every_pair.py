@@ -118,6 +118,20 @@ def test_a_far_row_between_two_classes_keeps_the_digits_of_its_leverage(tmp_path
     assert_allclose(found, exact, 1e-3)
 
 
+@pytest.mark.parametrize(
+    ("draw", "axes"),
+    [
+        ((628, 6), "offset none free survey stacked stream start gd tall tight outlier"),
+        ((656, 129), "weights none free HC0 float64 dask fit gd tall tight outlier"),
+        ((646, 138), "zero_weights none free HC0 stacked memory fit newton small tight separated"),
+        ((646, 138), "zero_weights none free HC3 stacked dask fit newton tall tight separated"),
+    ],
+)
+def test_a_robust_error_far_under_the_models_own_keeps_its_digits(draw, axes, tmp_path):
+    case = dict(zip(cases.AXES, f"softmax {axes}".split(), strict=True))
+    test_a_fit_is_the_optimum_or_says_how_far_off_it_is(draw, case, tmp_path)
+
+
 def is_excused(study, message):
     """Whether the rows, and not the options, explain a refusal."""
     is_redundant = study.data in ("wide", "redundant") or (study.in_sets and study.data == "rare")
@@ -201,6 +215,6 @@ def check_covariance(study, truth, model):
     assert ((has_error == moves) | (fits_clusters & ~has_error)).all()
     found, wanted = (each[np.ix_(has_error, has_error)] for each in (found, wanted))
     errors = np.sqrt(wanted.diagonal())
-    # On many rows the Hessian is that from before the last step, which changes it by under 1e-3.
-    slack = 1e-5 if study.plan == "small" and study.data != "tall" else 2e-3
+    # On many rows the model's own is from before the last step, which changes it by under 1e-3.
+    slack = 1e-5 if kind != "model" or (study.plan == "small" and study.data != "tall") else 2e-3
     assert_allclose(found / np.outer(errors, errors), wanted / np.outer(errors, errors), 0, slack)

@@ -72,8 +72,12 @@ def maximize_likelihood(
 
     wanted = "HC0" if class_weighted and settings.cov == "model" else settings.cov
     cov, factor, n_clusters = COVARIANCES[wanted] if isinstance(wanted, str) else wanted, None, None
-    if fit.hessian and fit.hessian.cholesky.smallest_pivot > 0:
-        bread = inverse_factor(fit.hessian.cholesky, fit.objective.shape)
+    hessian = fit.hessian
+    # It may predate the last step, and a sandwich would magnify the difference.
+    if hessian and cov.name != "model" and not fit.objective.costs.repeats_hessian:
+        hessian = WholeHessian(fit.objective.curvature(fit.center))
+    if hessian and hessian.cholesky.smallest_pivot > 0:
+        bread = inverse_factor(hessian.cholesky, fit.objective.shape)
         bread /= np.sqrt(fit.objective.total_weight)
         factor, n_clusters = cov.estimate(basis, fit.objective, fit.center, bread)
     counts_rows = head.weights is not None and cov.weights_are_counts and not settings.proportional

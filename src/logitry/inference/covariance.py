@@ -23,10 +23,12 @@ from logitry.families import Family
 from logitry.inference import rows
 from logitry.inference.collinearity import Basis
 from logitry.matrices import Array, Scaling, to_numpy
-from logitry.objective import Cholesky, Objective, WholeHessian
+from logitry.objective import Cholesky, Objective
 
 # A sandwich's error under this share of the model's own is only what the solver left undone.
 VANISHED = 1e-4
+# A sum under this share of its terms has kept only some six digits.
+CANCELLED = 1e-10
 # A count that was computed, or stored in float32, may be this share away from a whole number.
 ROUNDING = 1e-6
 # A leverage this close to 1 is 1.
@@ -61,14 +63,44 @@ class Sandwich(Covariance):
     def estimate(
         self, basis: Basis, at: Objective, theta: Array, bread: Array
     ) -> tuple[Array, int | None]:
-        squares = at.dataset.reduce(partial(self._squares, at.family, at.scaling, theta, bread))
-        flat = bread.reshape(theta.size, -1)
-        return _sandwich(basis, at, bread, flat.T @ squares @ flat), None
+        return _sandwich(basis, at, bread, self.meat(at.dataset, at, theta, bread)), None
+
+    def meat(self, data: Dataset, at: Objective, theta: Array, bread: Array) -> Array:
+        """Add up the outer products of the scores times the bread, by row or else by set."""
+        fit, flat = (at.family, at.scaling, theta, bread), bread.reshape(theta.size, -1)
+        squares = data.reduce(partial(self._squares, *fit))
+        meat = flat.T @ squares @ flat
+        # Where the reference class is all but absent, the scores of the others cancel.
+        terms = (np.sqrt(np.abs(squares.diagonal())) @ np.abs(flat)) ** 2
+        if at.family.shift_invariant and (meat.diagonal() < CANCELLED * terms).any():
+            return data.reduce(partial(self._whitened_squares, *fit))
+        return meat
+
+    def _residuals(
+        self, family: Family, scaling: Scaling, theta: Array, bread: Array, block: Block
+    ) -> Array:
+        return family.residuals(block, scaling.coefficients(theta))
 
     def _squares(
         self, family: Family, scaling: Scaling, theta: Array, bread: Array, block: Block
     ) -> Array:
-        return score_squares(family, scaling, theta, block)
+        if block.sets is not None:
+            return _set_squares(family, scaling, theta, block)
+        residuals = self._residuals(family, scaling, theta, bread, block)
+        return _row_squares(family, scaling, residuals, block)
+
+    def _whitened_squares(
+        self, family: Family, scaling: Scaling, theta: Array, bread: Array, block: Block
+    ) -> Array:
+        """Multiply each score by the bread before it is squared: slower, but it keeps digits."""
+        block, factor = block.on_host(), scaling.coefficients(bread)
+        residuals = self._residuals(family, scaling, theta, bread, block)
+        residuals = residuals * np.sqrt(_square_weights(block))[:, None]
+        scores = (
+            np.einsum("nk,nkr->nr", residuals[tile], block.X.rows(tile).mapped(factor))
+            for tile in rows.tiles(len(block), factor[0].size)
+        )
+        return merge_all(each.T @ each for each in scores)
 
 
 class ScaledSandwich(Sandwich):
@@ -99,16 +131,7 @@ class Jackknife(Sandwich):
 
     name = "HC3"
 
-    def estimate(
-        self, basis: Basis, at: Objective, theta: Array, bread: Array
-    ) -> tuple[Array, int | None]:
-        # The bread may predate the last step, and a leverage near 1 would magnify the difference.
-        if not at.costs.repeats_hessian:
-            cholesky = WholeHessian(at.curvature(theta)).cholesky
-            bread = inverse_factor(cholesky, at.shape) / np.sqrt(at.total_weight)
-        return super().estimate(basis, at, theta, bread)
-
-    def _squares(
+    def _residuals(
         self, family: Family, scaling: Scaling, theta: Array, bread: Array, block: Block
     ) -> Array:
         block = block.on_host()
@@ -125,7 +148,7 @@ class Jackknife(Sandwich):
                     "determines a coefficient. Merge rare levels, or use cov='HC1'."
                 )
             residuals[tile] = np.linalg.solve(rest, residuals[tile, :, None])[:, :, 0]
-        return _row_squares(family, scaling, residuals, block)
+        return residuals
 
 
 class Clustered(Covariance):
@@ -189,11 +212,8 @@ def _sandwich(basis: Basis, at: Objective, bread: Array, meat: Array) -> Array:
     return factor * (sizes > least * own)[:, :, None]
 
 
-def score_squares(family: Family, scaling: Scaling, theta: Array, block: Block) -> Array:
-    """Add up the outer products of the scores in θ of the rows, or else of their sets."""
+def _set_squares(family: Family, scaling: Scaling, theta: Array, block: Block) -> Array:
     coefficients = scaling.coefficients(theta)
-    if block.sets is None:
-        return _row_squares(family, scaling, family.residuals(block, coefficients), block)
     by_set = replace(block, clusters=block.sets, weights=np.sqrt(_square_weights(block)))
     axes = np.eye(theta.size).reshape(*theta.shape, -1)
     return ClusterScores.of(family, coefficients, by_set).squares(by_class(scaling, axes))

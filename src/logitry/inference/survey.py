@@ -12,7 +12,7 @@ from functools import partial
 import numpy as np
 
 from logitry.datasets import Block
-from logitry.inference.covariance import Clustered, ClusterScores, by_class, score_squares
+from logitry.inference.covariance import Clustered, ClusterScores, Sandwich, by_class
 from logitry.matrices import Array
 from logitry.objective import Objective
 
@@ -33,13 +33,11 @@ class Linearised(Clustered):
     def meat(self, at: Objective, theta: Array, bread: Array) -> tuple[Array, int]:
         rows = at.dataset.transform(partial(_inflated, np.sqrt(self.sizes / (self.sizes - 1))))
         scores = partial(ClusterScores.of, at.family, at.scaling.coefficients(theta))
-        slices, flat = by_class(at.scaling, bread), bread.reshape(theta.size, -1)
+        slices = by_class(at.scaling, bread)
         if rows.head().clusters is not None:
             squares = rows.reduce(scores).squares(slices)
         else:
-            squares = (
-                flat.T @ rows.reduce(partial(score_squares, at.family, at.scaling, theta)) @ flat
-            )
+            squares = Sandwich().meat(rows, at, theta, bread)
         strata = rows.reduce(partial(_by_stratum, scores))
         return squares - strata.squares(slices, 1 / self.sizes[strata.clusters]), self.n_clusters
 
