@@ -90,12 +90,12 @@ def test_a_start_with_a_common_shift_still_reaches_the_ridge_optimum():
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
-@pytest.mark.parametrize("size", [300, 3e5])
-def test_a_line_search_descends_from_where_every_row_is_certain(n_classes, size):
+@pytest.mark.parametrize(("solver", "size"), [("gd", 300), ("gd", 3e5), ("sgd", 300)])
+def test_a_line_search_descends_from_where_every_row_is_certain(n_classes, solver, size):
     risk = theory.Risk(*examples(n_classes))
     best = theory.minimize(risk).v
     start = size * np.random.default_rng(0).normal(size=best.shape)
-    found = theory.minimize(risk, "gd", start=start).v
+    found = theory.minimize(risk, solver, start=start).v
     assert risk.value(found) == pytest.approx(risk.value(best), rel=1e-7)
 
 

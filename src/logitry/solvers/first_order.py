@@ -94,6 +94,11 @@ class Gauge:
         return self.objective.sampled(n_rows) if n_rows else self.objective
 
 
+def where_to_scale(point: Point, origin: Point) -> Array:
+    """A point that is worse than no fit may leave the rows no curvature to scale by."""
+    return point.theta if point.value <= origin.value else origin.theta
+
+
 def check_rate(rate: Any) -> None:
     if rate is not None:
         what = "a positive number or None"

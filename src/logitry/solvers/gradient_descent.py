@@ -24,6 +24,7 @@ from logitry.solvers.first_order import (
     check_rate,
     check_switch,
     divergence,
+    where_to_scale,
 )
 from logitry.solvers.line_search import BLUR, line_search
 
@@ -61,9 +62,7 @@ class GradientDescent(Solver):
         for iteration in count():
             # Curvature changes fastest at first. A fixed rate needs a fixed metric.
             if iteration == 0 or (rate is None and iteration.bit_count() == 1 and iteration > 2):
-                # A point that is worse than no fit may leave the rows no curvature to scale by.
-                usual = point if point.value <= origin.value else origin
-                scaled = Metric.standardizing(objective.curvature(usual.theta))
+                scaled = Metric.standardizing(objective.curvature(where_to_scale(point, origin)))
             yield gauge.iterate(point, scaled)
             following = stepper.step(point, scaled if standardize else plain)
             if following is None:

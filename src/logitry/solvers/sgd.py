@@ -34,6 +34,7 @@ from logitry.solvers.first_order import (
     check_rate,
     check_switch,
     divergence,
+    where_to_scale,
 )
 from logitry.solvers.line_search import line_search
 
@@ -92,7 +93,8 @@ class SGD(Solver):
     def iterates(self, objective: Objective, start: Array | None, tol: float) -> Iterator[Iterate]:
         point = objective.evaluate(objective.origin() if start is None else start)
         if self.learning_rate is None:
-            return _tuned(self, objective, point)
+            origin = point if start is None else objective.evaluate(objective.origin())
+            return _tuned(self, objective, point, origin)
         return _textbook(self, objective, point, self.learning_rate)
 
 
@@ -200,7 +202,7 @@ def _noise_floor(rate: float) -> str:
     )
 
 
-def _tuned(solver: SGD, objective: Objective, point: Point) -> Iterator[Iterate]:
+def _tuned(solver: SGD, objective: Objective, point: Point, origin: Point) -> Iterator[Iterate]:
     gauge, size, costs = Gauge(objective), batch_size(solver, objective), objective.costs
     # The error left by an iteration is about the coefficients per row, so more rows would be waste.
     share = min(1.0, (200 * costs.n_coefficients + 10_000) / costs.n_rows)
@@ -210,7 +212,7 @@ def _tuned(solver: SGD, objective: Objective, point: Point) -> Iterator[Iterate]
     for epoch in count():
         walk, metric, taken = Walk.at(point.theta), None, 0
         for block in shuffled(objective.dataset, objective.totals, share, (solver.seed, epoch)):
-            metric = metric or _metric(objective, block, point.theta)
+            metric = metric or _metric(objective, block, where_to_scale(point, origin))
             steps = plan_steps(solver, len(block), size, rate, taken)
             walk.advance(objective, block, steps, metric, float(solver.momentum), point)
             taken += len(steps.rates)
