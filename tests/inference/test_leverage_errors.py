@@ -86,3 +86,14 @@ def test_a_leverage_near_one_keeps_its_digits_among_many_rows():
     steps = Z @ V * ((y - p) / (1 - leverages))[:, None]
     assert leverages[0] > 0.9999
     assert plain.column(model, "std_error") == approx(np.linalg.norm(steps, axis=0), rel=1e-6)
+
+
+@pytest.mark.parametrize("seed", [1, 3, 5])
+def test_a_row_far_out_in_two_columns_does_not_swamp_the_others(seed):
+    rng = default_rng(seed)
+    X = rng.normal(size=(200, 3))
+    y = (X[:, 2] + rng.logistic(size=200) > 0) * 1
+    X[0, :2] = 1e5
+    model = plain.fit(X, y, firth=True, cov="HC3")[0]
+    wanted = leaving_out(plain.with_ones(X), y, plain.column(model, "estimate"))
+    assert model.covariance().diagonal() == approx(wanted.diagonal(), rel=1e-4)

@@ -27,8 +27,8 @@ from logitry.objective import Cholesky, Objective
 
 # A sandwich's error under this share of the model's own is only what the solver left undone.
 VANISHED = 1e-4
-# A sum under this share of its terms has kept only some six digits.
-CANCELLED = 1e-10
+# A sum under this share of its terms has kept fewer than eight digits.
+CANCELLED = 1e-8
 # A count that was computed, or stored in float32, may be this share away from a whole number.
 ROUNDING = 1e-6
 # A leverage this close to 1 is 1.
@@ -68,11 +68,13 @@ class Sandwich(Covariance):
     def meat(self, data: Dataset, at: Objective, theta: Array, bread: Array) -> Array:
         """Add up the outer products of the scores times the bread, by row or else by set."""
         fit, flat = (at.family, at.scaling, theta, bread), bread.reshape(theta.size, -1)
+        if data.head().sets is not None:
+            return data.reduce(partial(_set_squares, *fit))
         squares = data.reduce(partial(self._squares, *fit))
         meat = flat.T @ squares @ flat
-        # Where the reference class is all but absent, the scores of the others cancel.
+        # The terms cancel where one far row outweighs the rest, or the reference class is absent.
         terms = (np.sqrt(np.abs(squares.diagonal())) @ np.abs(flat)) ** 2
-        if at.family.shift_invariant and (meat.diagonal() < CANCELLED * terms).any():
+        if (meat.diagonal() < CANCELLED * terms).any():
             return data.reduce(partial(self._whitened_squares, *fit))
         return meat
 
@@ -84,8 +86,6 @@ class Sandwich(Covariance):
     def _squares(
         self, family: Family, scaling: Scaling, theta: Array, bread: Array, block: Block
     ) -> Array:
-        if block.sets is not None:
-            return _set_squares(family, scaling, theta, block)
         residuals = self._residuals(family, scaling, theta, bread, block)
         return _row_squares(family, scaling, residuals, block)
 
@@ -145,7 +145,9 @@ class Jackknife(Sandwich):
             if (np.linalg.det(rest) < FULL_LEVERAGE).any():
                 raise InputError(
                     "cov='HC3' divides by one less the leverage, which is 1 for a row that alone "
-                    "determines a coefficient. Merge rare levels, or use cov='HC1'."
+                    "determines a coefficient. It may be in a rare level, an outlier, or one of "
+                    "the few left in doubt where limits, an offset or max_iter keep the fit far "
+                    "out. Mend that, or use cov='HC1'."
                 )
             residuals[tile] = np.linalg.solve(rest, residuals[tile, :, None])[:, :, 0]
         return residuals
@@ -212,11 +214,12 @@ def _sandwich(basis: Basis, at: Objective, bread: Array, meat: Array) -> Array:
     return factor * (sizes > least * own)[:, :, None]
 
 
-def _set_squares(family: Family, scaling: Scaling, theta: Array, block: Block) -> Array:
+def _set_squares(
+    family: Family, scaling: Scaling, theta: Array, bread: Array, block: Block
+) -> Array:
     coefficients = scaling.coefficients(theta)
     by_set = replace(block, clusters=block.sets, weights=np.sqrt(_square_weights(block)))
-    axes = np.eye(theta.size).reshape(*theta.shape, -1)
-    return ClusterScores.of(family, coefficients, by_set).squares(by_class(scaling, axes))
+    return ClusterScores.of(family, coefficients, by_set).squares(by_class(scaling, bread))
 
 
 def _square_weights(block: Block) -> Array:
