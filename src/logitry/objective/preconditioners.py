@@ -19,6 +19,9 @@ _NO_CURVATURE, _NO_SLOPE = 1e-300, 1e-12
 _STRIDE = 100
 # No class counts as having less than this share of the mean curvature.
 _LEAST_SHARE = 1e-12
+# A column counts as varying by this share of its mean square, so that a constant one costs no more
+# than ten digits.
+_LEAST_SPREAD = 1e-10
 # A preconditioner holds while every column keeps this share of its curvature.
 _LEAST_KEPT = 0.1
 
@@ -180,9 +183,36 @@ def solve_centred(
     return step
 
 
+class MeansAndDiagonal(Preconditioner):
+    """With no intercept to centre them, the columns' means are one stiff direction, which no
+    diagonal evens out. It is added to the centred diagonal by Sherman and Morrison's formula."""
+
+    def __init__(self, curvature: Curvature) -> None:
+        super().__init__(curvature, curvature.diagonal)
+        sums = curvature.intercept_row
+        whole = sums[0].clip(_NO_CURVATURE)
+        spread = np.maximum(self.diagonal - sums / whole * sums, _LEAST_SPREAD * self.diagonal)
+        usable = (spread > _NO_CURVATURE) & self.objective.free
+        self.inverse = np.divide(1, spread, np.zeros(spread.shape), where=usable)
+        self.line = self.inverse * sums
+        self.pivots = whole + np.einsum("jk,jk->k", self.line, sums)
+
+    def _solve(self, gradient: Array) -> Array:
+        shares = np.einsum("jk,jk->k", self.line, gradient) / self.pivots
+        return self.inverse * gradient - self.line * shares
+
+
+def diagonal_preconditioner(curvature: Curvature, common: SomeRows | None = None) -> Preconditioner:
+    objective = curvature.objective
+    is_centred = objective.free is None or objective.free[0].any() or objective.family.in_sets
+    if is_centred or common:
+        return CentredDiagonal(curvature, common)
+    return MeansAndDiagonal(curvature)
+
+
 def build_preconditioner(curvature: Curvature, build: Build) -> Preconditioner:
     if build.kind == "whole":
         return WholeHessian(curvature, rough=True, n_rows=build.n_rows)
     if build.kind == "blocks":
         return ClassBlocks(curvature, build.n_rows)
-    return SharedCovariance(curvature) if build.kind == "shared" else CentredDiagonal(curvature)
+    return (SharedCovariance if build.kind == "shared" else diagonal_preconditioner)(curvature)

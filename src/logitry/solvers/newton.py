@@ -16,14 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from logitry.matrices import Array
-from logitry.objective import (
-    CentredDiagonal,
-    Curvature,
-    Objective,
-    Point,
-    Preconditioner,
-    WholeHessian,
-)
+from logitry.objective import Curvature, Objective, Point, Preconditioner, WholeHessian
+from logitry.objective.preconditioners import diagonal_preconditioner
 from logitry.solvers.driver import Gap, Iterate, Solver
 from logitry.solvers.line_search import NEWTON_WOLFE, line_search
 from logitry.solvers.newton_cg import conjugate_gradients
@@ -50,7 +44,7 @@ class NewtonStep(NamedTuple):
             inverse: Preconditioner = WholeHessian(curvature)
             direction = -inverse.solve(point.gradient)
         else:
-            inverse = CentredDiagonal(curvature)
+            inverse = diagonal_preconditioner(curvature)
             solved = conjugate_gradients(curvature.product, inverse.solve, point.gradient, share)
             direction = solved.direction
         return cls(curvature, inverse, direction, abs(float(np.vdot(point.gradient, direction))))

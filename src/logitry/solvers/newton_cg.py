@@ -13,8 +13,8 @@ import numpy as np
 from scipy.linalg import blas, eigvalsh_tridiagonal
 
 from logitry.matrices import Array
-from logitry.objective import CentredDiagonal, Curvature, Objective, Point, Preconditioner
-from logitry.objective.preconditioners import SharedCovariance
+from logitry.objective import Curvature, Objective, Point, Preconditioner
+from logitry.objective.preconditioners import SharedCovariance, diagonal_preconditioner
 from logitry.objective.sparse_preconditioners import CommonColumns, SchurComplement
 from logitry.solvers.driver import Gap, Iterate, Solver
 from logitry.solvers.line_search import NEWTON_WOLFE, line_search
@@ -122,7 +122,7 @@ class NewtonCG(Solver):
                 preconditioner = (
                     SharedCovariance(curvature)
                     if is_shared
-                    else schur or CentredDiagonal(curvature, common)
+                    else schur or diagonal_preconditioner(curvature, common)
                 )
                 built_at = point.value
             # g·H⁻¹g / 2 is at most this, if no direction is softer than those seen so far.
@@ -206,16 +206,4 @@ def _ridge_bound(curvature: Curvature, gradient: Array) -> float:
 def _careful_share(curvature: Curvature) -> float:
     """Products on small data are cheap enough to look for very soft directions."""
     objective = curvature.objective
-    least = THOROUGH if objective.costs.one_pass < objective.plan.quick_product else CAREFUL
-    return max(least * _uncentred_softness(curvature), THOROUGH)
-
-
-def _uncentred_softness(curvature: Curvature) -> float:
-    """With no intercept to centre them, the difference of two nearly constant columns is soft."""
-    free = curvature.objective.free
-    if free is None or free[0].any():
-        return 1.0
-    sums = curvature.intercept_row
-    wholes = sums[0] * curvature.diagonal[1:]
-    spreads = 1 - np.divide(sums[1:] ** 2, wholes, np.zeros(wholes.shape), where=wholes > 0)
-    return float(np.sort(spreads, axis=0)[:2].sum(axis=0).min(initial=1))
+    return THOROUGH if objective.costs.one_pass < objective.plan.quick_product else CAREFUL
