@@ -72,7 +72,7 @@ class FaceModel(ABC):
 
         least, face = penalty.subgradient(theta, slope), penalty.face(theta, self.free)
         left, is_inside, is_stuck = size(least), True, False
-        target = max(share * left, ROUNDING * size(face.tilt))
+        target = max(share * left, ROUNDING * size(face.tilt * face.support))
         for count in range(self.most_rounds):
             if left <= target:
                 break
