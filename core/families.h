@@ -150,7 +150,7 @@ struct Softmax {
             const double mean = dot(p, tile.A[i], tile.width), w = weight(weights, tile, i);
             if (w > 0 && !is_finite(mean)) return kInfinity;
             for (Index k = 0; k < tile.width; ++k) {
-                most = max(most, w * p[k] > 0 ? mean - tile.A[i][k] : 0);
+                most = max(most, w * p[k] > 0 ? magnitude(mean - tile.A[i][k]) : 0);
             }
         }
         return most;

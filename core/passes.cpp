@@ -62,7 +62,7 @@ EXPORT Status hessian_product(const Matrix* X, const Scaling* scaling, const dou
     return Status::kDone;
 }
 
-// The largest share by which a step shrinks any row's linearised probability.
+// The largest share by which a step changes any row's linearised probability.
 EXPORT Status reach(const Matrix* X, const Scaling* scaling, const double* values,
                     const double* weights, Index width, const double* step, double* most) {
     Scratch scratch;

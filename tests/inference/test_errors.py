@@ -12,7 +12,9 @@ import logitry
 from logitry.datasets import ONE_THREAD, Block, MemoryDataset
 from logitry.fitting.estimate import estimate
 from logitry.fitting.settings import Names, Settings
+from logitry.inference.collinearity import Basis
 from logitry.inference.covariance import Clustered, ClusterScores, by_class
+from logitry.inference.maximum import settle
 from logitry.matrices import as_matrix
 
 
@@ -171,6 +173,23 @@ def test_a_wild_start_still_ends_at_the_optimum():
     dataset, start = MemoryDataset.of(Block(as_matrix(X), y), 2), np.array([[8e5], [7e5], [-3e5]])
     found = estimate(dataset, Settings(), Names("ab", "xy"), start)
     assert found.coefficients[:, 0] == approx(plain.newton(plain.with_ones(X), y))
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_the_last_steps_do_not_go_through_a_certain_row(n_classes):
+    """It holds at zero a slope that the others would raise, but has no curvature to show for it."""
+    rng = default_rng(0)
+    X, y = plain.draw(rng, 4000, 1, n_classes)
+    X = np.c_[X, rng.normal(size=4000) + 0.03 * (y > 0)]
+    X[0, 1], y[0] = 1e11, 0
+    v = plain.newton(Z := plain.with_ones(X[1:, :1]), y[1:])
+    start = np.c_[v.reshape(-1, 2), np.full(n_classes - 1, -1e-7)].T
+    start = start if n_classes == 2 else np.c_[np.zeros(3), start]
+    objective = Settings().objective(MemoryDataset.of(Block(as_matrix(X), y), n_classes))
+    basis = Basis.of(objective, "ab")
+    best = settle(basis, basis.objective.evaluate(basis.theta(start)))
+    assert best.step.proves_existence
+    assert best.log_likelihood == approx(plain.log_likelihood(Z, y[1:], v), abs=1e-6)
 
 
 def test_another_covariance_needs_only_its_meat():

@@ -84,12 +84,12 @@ def test_a_damped_step_can_take_an_outlier_far_out(tmp_path):
 
 @pytest.mark.parametrize("draw", range(136, 150))
 @pytest.mark.parametrize("solver", ["auto", "lbfgs"])
-def test_uncentred_columns_hide_no_soft_direction(solver, draw, tmp_path):
-    """L-BFGS may run out of steps on such columns, but must not claim to have converged."""
-    axes = f"binary no_intercept ridge free model float64 memory fit {solver} wide loose shifted"
+@pytest.mark.parametrize("family", ["binary", "softmax"])
+def test_uncentred_columns_hide_no_soft_direction(family, solver, draw, tmp_path):
+    axes = f"{family} no_intercept ridge free model float64 memory fit {solver} wide loose shifted"
     study = Study((18, draw), dict(zip(cases.AXES, axes.split(), strict=True)))
     model = fitted(study, tmp_path)
-    assert model.report.status == "converged" or solver == "lbfgs"
+    assert model.report.status == "converged" and model.report.passes < 200
     check_optimum(study, Reference(study, model.terms), model, is_limited=False)
 
 
@@ -132,19 +132,35 @@ def test_a_robust_error_far_under_the_models_own_keeps_its_digits(draw, axes, tm
     test_a_fit_is_the_optimum_or_says_how_far_off_it_is(draw, case, tmp_path)
 
 
+def test_a_coefficient_held_at_a_huge_limit_does_not_stall_the_proof(tmp_path):
+    axes = "ordinal zero_weights group_lasso limits model stacked stream path cd tall tight scaled"
+    case = dict(zip(cases.AXES, axes.split(), strict=True))
+    model = fitted(study := Study((718, 0), case), tmp_path)
+    assert model.report.status == "converged"
+    check_optimum(study, Reference(study, model.terms), model, is_limited=False)
+
+
+def test_the_last_step_sees_a_far_row_gain_curvature(tmp_path):
+    axes = "softmax no_intercept none monotone HC0 float64 csv fit cd tall loose outlier"
+    case = dict(zip(cases.AXES, axes.split(), strict=True))
+    test_a_fit_is_the_optimum_or_says_how_far_off_it_is((712, 74), case, tmp_path)
+
+
 def is_excused(study, message):
     """Whether the rows, and not the options, explain a refusal."""
     is_redundant = study.data in ("wide", "redundant") or (study.in_sets and study.data == "rare")
     n_varied = sum(np.ptp(study.y[study.unit == each]) > 0 for each in set(study.unit))
     n_terms = study.X.shape[1] + sum(map(max, study.factors.values()))
     is_few = study.data == "wide" or (study.in_sets and n_varied <= n_terms)
+    is_forced = study.data == "scaled" and study.shape == "limits" and study.storage == "list"
+    is_far_out = is_forced or study.data in ("wide", "separated", "outlier")
     reasons = {
         "this process's memory": study.source in ("stream", "dask") or study.storage == "device",
         "exact combination": is_redundant and study.shape != "free",
         "more rows than coefficients": is_few and study.cov == "HC1",
         "only one cluster in stratum": study.in_sets and study.data == "wide",
         "finite estimate share one": study.in_sets and study.data in ("rare", "separated", "wide"),
-        "less the leverage": study.data in ("wide", "separated", "outlier") and study.cov == "HC3",
+        "less the leverage": is_far_out and study.cov == "HC3",
     }
     return any(reasons[words] for words in reasons if words in message)
 
@@ -197,6 +213,9 @@ def check_covariance(study, truth, model):
     span = linalg.null_space(held) if len(held) else np.eye(len(v))
     if not span.size:
         assert np.isnan(model.covariance()).all()
+        return
+    if model.inference.covariance_factor is None:  # Limits far out can leave the likelihood flat.
+        assert np.linalg.cond(span.T @ program.information(v) @ span) > 1e14
         return
     kind = "HC0" if study.rows == "class_weight" and study.cov == "model" else study.cov
     _, firsts, clusters = np.unique(study.cluster, return_index=True, return_inverse=True)

@@ -90,7 +90,7 @@ def hessian_product(
 
 
 def reach(X: Storage, scaling: Scaling, values: Array, weights: MaybeArray, step: Array) -> float:
-    """Return the largest share by which a step shrinks any row's linearised probability."""
+    """Return the largest share by which a step changes any row's linearised probability."""
     most = np.zeros(1)
     call("reach", *_along(X, scaling, values, weights, step), most)
     return most.item()

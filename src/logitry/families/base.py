@@ -26,7 +26,7 @@ class CurvedBlock:
     """A block's rows, with the second derivative of their loss in their activations.
 
     Here that is diagonal, and `values` holds it. Where activations pull on each other, within a
-    row or a set of rows, a subclass says how in `diagonal`, `times`, `hessian` and `shrinkage`.
+    row or a set of rows, a subclass says how in `diagonal`, `times`, `hessian` and `swing`.
     """
 
     X: Matrix
@@ -46,8 +46,8 @@ class CurvedBlock:
         grams = self.X.grams(self.diagonal(), scaling, dtype)
         return np.einsum("kij,kl->ikjl", grams, np.eye(len(grams)), order="C")
 
-    def shrinkage(self, D: Array) -> Array:
-        """Bound the share by which a change in activations lowers each linearised probability."""
+    def swing(self, D: Array) -> Array:
+        """Bound the share by which a change in activations moves each linearised probability."""
         return namespace(D).abs(D)
 
     def product(self, scaling: Scaling, direction: Array) -> Array:
@@ -59,11 +59,8 @@ class CurvedBlock:
         return self.product(scaling, direction)
 
     def reach(self, scaling: Scaling, step: Array) -> float:
-        """Return a step's largest `shrinkage` among the activations that still matter."""
-        xp, moves = (
-            namespace(self.values),
-            self.shrinkage(self.X.affine(scaling.coefficients(step))),
-        )
+        """Return a step's largest `swing` among the activations that still matter."""
+        xp, moves = namespace(self.values), self.swing(self.X.affine(scaling.coefficients(step)))
         matters = weigh(self.values, self.weights) > 0
         return float(xp.max(xp.where(matters, moves, 0 * self.values))) if moves.shape[0] else 0
 

@@ -55,10 +55,13 @@ class CurvedSoftmax(CurvedLogit):
         return weigh(self.values * (1 - self.values), self.weights)
 
     def times(self, D: Array) -> Array:
-        return weigh(self.values * -self.shrinkage(D), self.weights)
+        return weigh(self.values * self._centred(D), self.weights)
 
-    def shrinkage(self, D: Array) -> Array:
-        return namespace(D).sum(self.values * D, axis=1, keepdims=True) - D
+    def swing(self, D: Array) -> Array:
+        return super().swing(self._centred(D))
+
+    def _centred(self, D: Array) -> Array:
+        return D - namespace(D).sum(self.values * D, axis=1, keepdims=True)
 
     def rough_product(self, scaling: Scaling, direction: Array) -> Array:
         """With many classes this is two large products, which BLAS forms fastest, in float32."""

@@ -45,7 +45,11 @@ class Step:
             objective, point, None if objective.costs.allows_inference else CG_SHARE
         )
         direction, decrement, hessian = step.direction, step.decrement, step.hessian
-        reach = step.curvature.reach(direction)
+        reach, is_any_certain = step.curvature.reach_and_certainty(direction)
+        # A certain row has no curvature to warn of it, and a far one may cross to the wrong side.
+        if is_any_certain and reach < SAFE_REACH:
+            rise = objective.evaluate(point.theta + direction).value - point.value
+            reach = reach if rise + decrement / 4 <= NEGLIGIBLE * point.value else np.inf
         # Where every row is certain and some are wrong, there is a slope but no curvature.
         if not step.smallest_pivot:
             is_flat = (hessian.cholesky.unit if hessian else step.inverse.diagonal) == 0

@@ -15,7 +15,7 @@ from logitry.datasets import Block, Dataset, Totals
 from logitry.datasets.sampling import stratified
 from logitry.errors import InputError
 from logitry.families import CurvedBlock, Family, logit
-from logitry.matrices import SCALING_ROWS, Array, Scaling, to_numpy
+from logitry.matrices import SCALING_ROWS, Array, Scaling, namespace, to_numpy
 from logitry.objective.plan import PLAN, Costs, Plan
 from logitry.objective.subsampled import Importance
 from logitry.penalties import Penalty, ridge
@@ -305,12 +305,18 @@ class Curvature:
         return other
 
     def reach(self, step: Array) -> float:
-        """Return the largest share by which a step shrinks any row's linearised probability.
+        """Return the largest share by which a step changes any row's linearised probability.
 
         Below one, those probabilities are all still positive. After an exact Newton step they
         are then dual feasible, which proves that the gap is at most the Newton decrement.
+        A rise counts too, since a far row can gain much curvature in one small step.
         """
         return float(self.blocks.largest(methodcaller("reach", self.objective.scaling, step)))
+
+    def reach_and_certainty(self, step: Array) -> tuple[float, bool]:
+        """Also say, in the same pass, whether any row is certain, and so left out of the reach."""
+        both = self.blocks.largest(partial(_reach_and_certainty, self.objective.scaling, step))
+        return float(both[0]), bool(both[1])
 
     def excess_over(self, other: "Curvature") -> float:
         """Bound the ratio of any probability here to the other's. Both must be in memory."""
@@ -330,6 +336,11 @@ class Curvature:
 
 def _moments(scaling: Scaling, block: Block) -> Array:
     return block.X.column_moments(block.X.to_device(block.frequencies[:, None]), scaling)
+
+
+def _reach_and_certainty(scaling: Scaling, step: Array, block: CurvedBlock) -> Array:
+    is_uncertain = bool(namespace(block.values).all(block.values))
+    return np.array([block.reach(scaling, step), not is_uncertain])
 
 
 def _summed(rows: tuple[Block, Array]) -> Array:
