@@ -184,6 +184,16 @@ def test_terms_that_a_penalty_leaves_out_may_separate(options):
     assert "separated" in str(model.summary())
 
 
+@pytest.mark.parametrize("solver", ["newton", "lbfgs", "newton-cg", "cd"])
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_constant_column_without_a_penalty_is_held_at_zero(n_classes, solver):
+    X, y = plain.draw(default_rng(0), 200, 3, n_classes)
+    options = {"alpha": 0.01, "solver": solver}
+    found, warned = plain.fit(np.c_[X, np.full(200, 3)], y, penalty_factor={"x3": 0}, **options)
+    assert warned == [logitry.CollinearityWarning] and not found.coef[:, 3].any()
+    assert found.coef[:, :3] == approx(plain.fit(X, y, **options)[0].coef, abs=1e-6)
+
+
 def test_a_path_whose_free_terms_separate_never_seems_to_converge():
     with pytest.warns(logitry.SeparationWarning):
         path = logitry.fit_path(

@@ -131,6 +131,9 @@ class Study(SimpleNamespace):
         self.penalty_factor, self.limits, self.monotone = {}, {}, {}
         if self.shape == "penalty_factor":
             self.penalty_factor = dict(zip(some, [0, 3, 0.2][-len(some) :], strict=True))
+            if self.data in ("redundant", "separated", "rare") and self.seed[1] % 2:
+                free = [*self.numbers[:3], "f0", "f2"]  # These may have no one optimum.
+                self.penalty_factor |= {name: 0 for name in free if name in self.variables}
         elif self.shape == "limits":
             for name in some:
                 scale = self.scales[int(name[1:] or 0)] if name[0] == "x" else 1

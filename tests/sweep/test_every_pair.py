@@ -146,6 +146,26 @@ def test_the_last_step_sees_a_far_row_gain_curvature(tmp_path):
     test_a_fit_is_the_optimum_or_says_how_far_off_it_is((712, 74), case, tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("draw", "axes"),
+    [
+        ((206, 62), "binary zero_weights ridge codes path dual small separated"),
+        ((18, 17), "softmax plain lasso codes path cd wide separated"),
+        ((18, 7), "ordinal plain lasso codes path cd wide separated"),
+        ((18, 1), "binary plain ridge codes fit newton-cg small redundant"),
+        ((18, 3), "softmax plain ridge stacked fit newton-cg small redundant"),
+    ],
+)
+def test_unpenalised_terms_with_no_one_optimum_do_not_run_away(draw, axes, tmp_path):
+    names = "family", "rows", "penalty", "storage", "call", "solver", "plan", "data"
+    case = {"shape": "penalty_factor", "cov": "model", "source": "memory", "stop": "tight"}
+    study = Study(draw, case | dict(zip(names, axes.split(), strict=True)))
+    model = fitted(study, tmp_path)
+    assert np.abs(model.coef).max() < 1000
+    assert not any("solver stopped" in notice for notice in model.notices)
+    check_optimum(study, Reference(study, model.terms), model, is_limited=False)
+
+
 def is_excused(study, message):
     """Whether the rows, and not the options, explain a refusal."""
     is_redundant = study.data in ("wide", "redundant") or (study.in_sets and study.data == "rare")

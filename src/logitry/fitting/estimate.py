@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from logitry.datasets import Dataset
-from logitry.errors import InputError, SeparationWarning, warn
+from logitry.errors import CollinearityWarning, InputError, SeparationWarning, warn
 from logitry.fitting.constrained import structured_net
 from logitry.fitting.likelihood import maximize_likelihood
+from logitry.fitting.posing import Posed
 from logitry.fitting.settings import Estimate, Names, Settings, watcher
 from logitry.inference import wording
-from logitry.inference.refits import has_no_optimum
 from logitry.matrices import Array
 from logitry.objective import Objective
 from logitry.penalties import ElasticNet, Penalty
@@ -34,13 +34,14 @@ def estimate(
         return maximize_likelihood(dataset, settings, names, start)
     objective = settings.objective(dataset)
     objective = replace(objective, penalty=unit_penalty(objective, settings).times(settings.alpha))
-    theta = None if start is None else _start(objective, start)
-    solution = minimize(objective, settings, theta)
+    posed = Posed.of(objective)
+    theta = None if start is None else _start(posed.objective, start)
+    solution = minimize(posed.objective, settings, theta)
     if theta is not None and solution.status == "stalled":  # The start may be to blame.
-        afresh = minimize(objective, settings)
+        afresh = minimize(posed.objective, settings)
         if afresh.status == "converged" or afresh.point.value < solution.point.value:
             solution = afresh
-    return conclude(objective, settings, solution, has_no_optimum(objective))
+    return conclude(posed, settings, solution)
 
 
 def _start(objective: Objective, coefficients: Array) -> Array | None:
@@ -79,15 +80,15 @@ def minimize(objective: Objective, settings: Settings, start: Array | None = Non
     return solve(objective, solver, settings.tol, settings.max_iter, start, watch)
 
 
-def conclude(
-    objective: Objective, settings: Settings, solution: Solution, is_separated: bool
-) -> Estimate:
-    if not is_separated or solution.report.iterations == settings.max_iter:
-        solution.warn_if_short()
-    if is_separated:
+def conclude(posed: Posed, settings: Settings, solution: Solution, tells: bool = True) -> Estimate:
+    """Unless it `tells`, nothing is said of what the unpenalised terms do."""
+    solution.warn_if_short()
+    if tells and posed.has_redundant:
+        warn(wording.UNPENALISED_REDUNDANCY, CollinearityWarning)
+    if tells and posed.direction:
         solution = replace(solution, is_separated=True)
         warn(wording.UNPENALISED_SEPARATION, SeparationWarning)
-    theta = solution.point.theta.copy()
+    objective, theta = posed.original, posed.finite(solution.point.theta)
     for chain in settings.rising:  # A ridge leaves a factor that is tied throughout at zero.
         theta[1 + chain] *= np.abs(theta[1 + chain]).max(axis=0) > NO_EFFECT
     theta = objective.penalty.nearest(theta)  # Even to the last bit.
@@ -126,13 +127,14 @@ def estimate_path(
     """Yield the estimate at each positive alpha. `settings.alpha` is not used.
 
     Fits that will only be scored need no `polish`: a cheap step or two beyond `tol`, a proof of
-    every gap, and the verdict on separation.
+    every gap, and word of separation or redundancy.
     """
     objective = settings.objective(dataset)
     penalty, path = unit_penalty(objective, settings), Extrapolation()
-    solver = choose_solver(settings.solver, replace(objective, penalty=penalty)).for_path(polish)
+    posed = Posed.of(objective.with_penalty(penalty))
+    objective, theta = posed.objective, None
+    solver = choose_solver(settings.solver, objective).for_path(polish)
     settings = replace(settings, solver=solver)
-    theta, is_separated = None, polish and has_no_optimum(objective.with_penalty(penalty))
     for alpha in alphas:
         objective = objective.with_penalty(penalty.times(float(alpha)))
         if forecast := path.forecast(objective.penalty):
@@ -141,4 +143,4 @@ def estimate_path(
         theta, objective.dataset.passes.count = solution.point.theta, 0
         if not solver.handles_corners:  # A lasso solver extrapolates for itself, past the kinks.
             path.add(objective.penalty, solution.point)
-        yield conclude(objective, settings, solution, is_separated)
+        yield conclude(posed, settings, solution, polish)

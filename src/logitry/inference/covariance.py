@@ -68,7 +68,7 @@ class Sandwich(Covariance):
     def meat(self, data: Dataset, at: Objective, theta: Array, bread: Array) -> Array:
         """Add up the outer products of the scores times the bread, by row or else by set."""
         fit, flat = (at.family, at.scaling, theta, bread), bread.reshape(theta.size, -1)
-        if data.head().sets is not None:
+        if at.family.in_sets or data.head().sets is not None:  # Separation may leave no set.
             return data.reduce(partial(_set_squares, *fit))
         squares = data.reduce(partial(self._squares, *fit))
         meat = flat.T @ squares @ flat

@@ -10,8 +10,8 @@ import numpy as np
 
 from logitry.caching import cached_property
 from logitry.datasets import Block
-from logitry.errors import ConvergenceWarning, LogitryError, warn
-from logitry.inference.collinearity import Basis, has_intercept
+from logitry.errors import ConvergenceWarning, warn
+from logitry.inference.collinearity import Basis
 from logitry.inference.firth import SECANTS, Firth, Summits
 from logitry.inference.maximum import maximize
 from logitry.inference.scoring import Scoring, precision
@@ -43,23 +43,11 @@ def null_log_likelihood(objective: Objective, fit_intercept: bool) -> float:
 
 def reduced_fit(objective: Objective, columns: Array, fit_intercept: bool) -> tuple[float, int]:
     """Return the supremum of the log-likelihood on some columns, and the number of parameters."""
-    basis = _reduced(objective, columns, fit_intercept)
+    basis = reduced_basis(objective, columns, fit_intercept)
     return maximize(basis).log_likelihood, int(basis.free.sum())
 
 
-def has_no_optimum(objective: Objective) -> bool:
-    """Say whether the columns that a penalty leaves quite free separate the classes."""
-    penalty = objective.penalty
-    columns = np.flatnonzero((penalty.exempt & penalty.smooth_rows[:, 0])[1:])
-    if len(columns) <= objective.family.n_own:
-        return False
-    try:
-        return bool(maximize(_reduced(objective, columns, has_intercept(objective))).separation)
-    except LogitryError:  # It cannot be told, which is no reason to refuse a penalised fit.
-        return False
-
-
-def _reduced(objective: Objective, columns: Array, fit_intercept: bool) -> Basis:
+def reduced_basis(objective: Objective, columns: Array, fit_intercept: bool) -> Basis:
     """The columns are screened afresh, since one that was redundant may now be needed."""
     family, n_columns = objective.family, objective.shape[0] - 1
     columns = np.union1d(columns, np.arange(n_columns - family.n_own, n_columns))

@@ -26,6 +26,10 @@ SURVEY = (
     "A survey's rows are not independent and equally likely, so the fit has no true likelihood: "
     "it has no log-likelihood, deviance, AIC, BIC, likelihood-ratio tests or profile intervals."
 )
+UNPENALISED_REDUNDANCY = (
+    "Some terms without a penalty are constant, or exact combinations of earlier ones, so their "
+    "coefficients are held at zero. Remove them, or give them a penalty_factor above 0."
+)
 UNPENALISED_SEPARATION = (
     "The terms without a penalty separate the classes, so some of them have no finite estimate, "
     "and their coefficients are only large. Give them a penalty_factor above 0."

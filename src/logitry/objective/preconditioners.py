@@ -129,7 +129,7 @@ class SharedCovariance(Preconditioner):
         l2, self.objective = objective.penalty.l2[:, 0], objective
         # In a basis where G + ridge is the identity, the ridge alone can be diagonal too.
         total = gram[0] / (objective.total_weight * len(masses)) + np.diag(l2)
-        cholesky = Cholesky(total, None if objective.free is None else objective.free.min(axis=1))
+        cholesky = Cholesky(total, None if objective.free is None else objective.free.max(axis=1))
         self._flat = (cholesky.unit == 0)[:, None]
         root = cholesky.inverse_root()
         shares, rotation = np.linalg.eigh((root * l2) @ root.T)

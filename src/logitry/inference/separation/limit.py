@@ -17,8 +17,8 @@ from logitry.inference.existence import Step, finish
 from logitry.inference.result import Separation
 from logitry.inference.separation import pairs
 from logitry.inference.separation.cone import Cone
-from logitry.inference.separation.pairs import TIE
-from logitry.inference.separation.wide import separation_without_hessian
+from logitry.inference.separation.pairs import TIE, Direction
+from logitry.inference.separation.wide import separating_direction, separation_along
 from logitry.matrices import Array
 from logitry.objective import Objective
 
@@ -35,9 +35,9 @@ class Maximum:
     objective: Objective  # Under separation, that of the pairs which overlap.
     step: Step  # The last Newton step on it.
     separation: Separation | None = None
-    heading: Array | None = (
-        None  # The signs of a separating θ that moves all that any of them moves.
-    )
+    direction: Direction | None = None  # It closes the other pairs.
+    # The signs of a separating θ that moves all that any of them moves.
+    heading: Array | None = None
 
     @property
     def log_likelihood(self) -> float:
@@ -47,12 +47,10 @@ class Maximum:
 def find_limit(basis: Basis, step: Step, tol: float, check_signs: bool) -> Maximum | Array:
     """Return the limit or, if the optimum is finite after all, a θ from which to look for it."""
     if step.hessian is None:
-        found = separation_without_hessian(basis, step)
-        return (
-            Maximum(against_reference(step.theta), basis.objective, step, found)
-            if found
-            else step.theta
-        )
+        if not (direction := separating_direction(basis, step)):
+            return step.theta
+        found = separation_along(basis, step, direction)
+        return Maximum(against_reference(step.theta), basis.objective, step, found, direction)
     objective, sizes = basis.anchored, basis.sizes
     softmax = pairs.as_softmax(objective)
     span, theta = _overlap(softmax, step, sizes, tol)
@@ -69,7 +67,7 @@ def find_limit(basis: Basis, step: Step, tol: float, check_signs: bool) -> Maxim
 
     separation = Separation(*_infinite(basis, cone, theta, check_signs), perfect, partial_rows)
     heading = np.sign(np.where(direction.theta, direction.theta, cone.drift.theta))
-    return Maximum(theta, limit, step, separation, heading)
+    return Maximum(theta, limit, step, separation, direction, heading)
 
 
 def within_limits(

@@ -25,9 +25,7 @@ MAX_ROUNDS = 12
 UNMOVED, CLEAR = 1e-4, 1.0
 
 
-def separation_without_hessian(basis: Basis, step: Step) -> Separation | None:
-    if not (direction := _separating_direction(basis, step)):
-        return None
+def separation_along(basis: Basis, step: Step, direction: Direction) -> Separation:
     _, perfect, partial_rows = pairs.survey(basis.objective, direction, step.theta)
     theta = against_reference(_trimmed(basis, direction).theta)
     theta = theta * (np.abs(theta) * basis.sizes[:, None] > 10 * UNMOVED)
@@ -38,7 +36,7 @@ def separation_without_hessian(basis: Basis, step: Step) -> Separation | None:
     return Separation(signs, signs != 0, False, drift, perfect, partial_rows)
 
 
-def _separating_direction(basis: Basis, step: Step) -> Direction | None:
+def separating_direction(basis: Basis, step: Step) -> Direction | None:
     objective = basis.objective
     direction = Direction(step.theta, objective.scaling, UNMOVED)
     for round_ in range(MAX_ROUNDS):
