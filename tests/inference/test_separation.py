@@ -184,6 +184,25 @@ def test_terms_that_a_penalty_leaves_out_may_separate(options):
     assert "separated" in str(model.summary())
 
 
+@pytest.mark.filterwarnings("ignore::logitry.SeparationWarning")
+@pytest.mark.parametrize(
+    ("shape", "status"),
+    [
+        ({"limits": {"site": (0, None)}}, "separated"),
+        ({"monotone": {"site": 1}}, "separated"),
+        ({"limits": {"site": (None, 3)}}, "converged"),
+        ({"monotone": {"site": -1}}, "converged"),
+    ],
+)
+def test_a_term_without_a_penalty_separates_if_its_limits_let_it(shape, status):
+    data = SITES | {"site": [1] * 8 + [2] * 2}
+    model = logitry.fit(
+        data, "cured ~ dose + C(site)", alpha=0.01, penalty_factor={"site": 0}, **shape
+    )
+    assert model.report.status == status
+    assert (model.predict_proba(data)[8:, 0] < 1e-10).all() == (status == "separated")
+
+
 @pytest.mark.parametrize("solver", ["newton", "lbfgs", "newton-cg", "cd"])
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_a_constant_column_without_a_penalty_is_held_at_zero(n_classes, solver):

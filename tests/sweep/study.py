@@ -140,6 +140,9 @@ class Study(SimpleNamespace):
                 self.limits[name] = tuple(np.divide(LIMITS[rng.integers(5)], scale))
         elif self.shape == "monotone":
             self.monotone = {name: int(rng.choice([-1, 1])) for name in [*some, *self.factors]}
+        if self.alpha and (self.limits or self.monotone) and self.seed[1] % 5 == 4:
+            free = [*some[1:2], *self.factors][self.seed[1] % 2 :]
+            self.penalty_factor = dict.fromkeys(free, 0)
 
     # The call.
 

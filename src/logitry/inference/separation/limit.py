@@ -77,17 +77,26 @@ def within_limits(
 
     θ has closed every pair that the limits let it. It is returned clear of those it can leave.
     """
-    softmax, free = pairs.as_softmax(basis.anchored), basis.free.ravel()
-    even = pairs.even_curvature(pairs.without_certain_pairs(softmax, theta), basis.sizes)
-    cone = Cone(softmax, basis.sizes, gram_null_space(even.matrix(), free, LEAST_PIVOT))
-    axes = np.eye(len(free))
-    cone.confine(np.r_[axes[np.isfinite(low).ravel()], -axes[np.isfinite(high).ravel()]])
-    if not cone.explore(np.zeros(theta.shape)):
+    axes = np.eye(theta.size)
+    walls = np.r_[axes[np.isfinite(low).ravel()], -axes[np.isfinite(high).ravel()]]
+    if not (cone := confined(basis, theta, walls)):
         return theta, found
     theta = np.clip(theta + cone.direction(cone.inside).theta, low, high)
     return theta, Separation(
         *_infinite(basis, cone, theta, True), found.perfect_rows, found.partial_rows
     )
+
+
+def confined(basis: Basis, theta: Array, walls: Array) -> Cone | None:
+    """Return the separating directions that make no row of `walls` negative, if there are any.
+
+    θ makes certain every pair that they could close.
+    """
+    softmax, free = pairs.as_softmax(basis.anchored), basis.free.ravel()
+    even = pairs.even_curvature(pairs.without_certain_pairs(softmax, theta), basis.sizes)
+    cone = Cone(softmax, basis.sizes, gram_null_space(even.matrix(), free, LEAST_PIVOT))
+    cone.confine(walls)
+    return cone if cone.explore(np.zeros(theta.shape)) else None
 
 
 def _infinite(
