@@ -146,6 +146,14 @@ def test_the_last_step_sees_a_far_row_gain_curvature(tmp_path):
     test_a_fit_is_the_optimum_or_says_how_far_off_it_is((712, 74), case, tmp_path)
 
 
+def test_a_tie_that_bears_no_load_hides_no_separation(tmp_path):
+    axes = "softmax weights none monotone model stacked memory fit auto small tight separated"
+    study = Study((1035, 118), dict(zip(cases.AXES, axes.split(), strict=True)))
+    model = fitted(study, tmp_path)
+    assert model.report.status == "separated"
+    check_signs(Reference(study, model.terms), model)
+
+
 @pytest.mark.parametrize(
     ("draw", "axes"),
     [

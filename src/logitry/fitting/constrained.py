@@ -130,11 +130,14 @@ class Box:
     def settle(self, theta: Array, tol: float) -> tuple[Face, Maximum]:
         """From near the maximum, reach it or else its limit."""
         is_held, tried = self.reached(theta), set[bytes]()
+        finite: tuple[Face, Maximum] | None = None
         while True:
             face = self.face(theta, is_held)
             start = face.basis.objective.evaluate(theta - face.held)
             best = settle(face.basis, start, tol)
             target = face.held + best.theta
+            if best.direction:
+                target = self._carried_in(target, best.direction.theta)
             stops = np.minimum(np.maximum(target, self.low), self.high)
             if (is_out := stops != target).any():
                 shares = (stops - theta)[is_out] / (target - theta)[is_out]
@@ -151,10 +154,26 @@ class Box:
             pulls *= is_held / self.basis.sizes[:, None]
             # To come back to a face is to have gained nothing but rounding by leaving it.
             sides = (is_held * (1 + (theta > self.low))).tobytes()
-            if pulls.max() <= NO_PULL or sides in tried:
-                return self._released(theta, face, best) if best.separation else (face, best)
+            is_new = sides not in tried
             tried.add(sides)
-            is_held.flat[pulls.argmax()] = False
+            if is_new and pulls.max() > NO_PULL:
+                is_held.flat[pulls.argmax()] = False
+                continue
+            if best.separation:
+                return self._released(theta, face, best)
+            # A limit that bears no load may yet bar the way to infinity, so it is let go on trial.
+            finite = finite or (face, best)
+            is_idle = np.abs(gradient) <= NO_PULL * self.basis.sizes[:, None]
+            is_idle &= is_held & (self.low < self.high)
+            if not (is_new and is_idle.any()):
+                return finite
+            is_held &= ~is_idle
+
+    def _carried_in(self, theta: Array, direction: Array) -> Array:
+        """Going on along a separating direction costs nothing, and may bring θ within limits."""
+        short = np.clip(theta, self.low, self.high) - theta
+        distances = np.divide(short, direction, np.zeros(theta.shape), where=direction != 0)
+        return theta + 2 * distances.max(initial=0) * direction
 
     def _far_limit(self, heading: Array) -> tuple[tuple[int, int], float] | None:
         """Return a coefficient that is on its way to infinity, and the limit that will stop it."""

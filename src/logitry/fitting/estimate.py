@@ -16,7 +16,7 @@ from logitry.matrices import Array
 from logitry.objective import Objective
 from logitry.penalties import ElasticNet, Penalty
 from logitry.penalties.elastic_net import LARGEST_UNIT
-from logitry.solvers import Solution, choose_solver, solve
+from logitry.solvers import Gap, Solution, choose_solver, solve
 from logitry.solvers.starts import Extrapolation
 from logitry.solvers.tempering import tempered, unless_wild
 
@@ -82,6 +82,8 @@ def minimize(objective: Objective, settings: Settings, start: Array | None = Non
 
 def conclude(posed: Posed, settings: Settings, solution: Solution, tells: bool = True) -> Estimate:
     """Unless it `tells`, nothing is said of what the unpenalised terms do."""
+    if not solution.point.value:  # Separation has left nothing to fit.
+        solution = replace(solution, gap=Gap(0.0))
     solution.warn_if_short()
     if tells and posed.has_redundant:
         warn(wording.UNPENALISED_REDUNDANCY, CollinearityWarning)
