@@ -184,7 +184,7 @@ def test_terms_that_a_penalty_leaves_out_may_separate(options):
     assert "separated" in str(model.summary())
 
 
-@pytest.mark.filterwarnings("ignore::logitry.SeparationWarning")
+@pytest.mark.filterwarnings("ignore::logitry.LogitryWarning")
 @pytest.mark.parametrize(
     ("shape", "status"),
     [
@@ -200,7 +200,22 @@ def test_a_term_without_a_penalty_separates_if_its_limits_let_it(shape, status):
         data, "cured ~ dose + C(site)", alpha=0.01, penalty_factor={"site": 0}, **shape
     )
     assert model.report.status == status
-    assert (model.predict_proba(data)[8:, 0] < 1e-10).all() == (status == "separated")
+    assert (model.predict_proba(data)[8:, 0] < 1e-6).all() == (status == "separated")
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_limit_that_separation_leaves_behind_changes_no_prediction(n_classes, seed):
+    rng = default_rng(seed)
+    X, y = np.c_[rng.normal(size=100), rng.integers(4, size=100)], rng.integers(n_classes, size=100)
+    y = np.where(X[:, 1] == 1, y, X[:, 1] < 1)
+    options = {"alpha": 0.1, "penalty_factor": {"x1": 0}}
+    free, limited = (
+        plain.fit(X, y, **options, limits=each)[0] for each in (None, {"x1": (None, 0)})
+    )
+    assert free.report.status == limited.report.status == "separated"
+    assert limited.predict_proba(X) == approx(free.predict_proba(X), abs=1e-4)
+    assert free.predict_log_proba(X)[range(100), y].sum() == approx(free.log_likelihood, abs=1e-7)
 
 
 @pytest.mark.parametrize("solver", ["newton", "lbfgs", "newton-cg", "cd"])

@@ -59,7 +59,11 @@ def test_a_fit_is_the_optimum_or_says_how_far_off_it_is(seed, case, tmp_path):
     assert is_short or report.status in ("converged", "separated")
     is_limited = study.stop == "early" or study.solver in ("gd", "sgd")
     is_absurd = any("far worse than guessing" in notice for notice in model.notices)
-    assert is_limited or is_absurd or not is_short, model.notices
+    # A solver that follows a separating term within its limits cannot tell how far it has come.
+    is_adrift = (
+        study.penalty_factor and study.shape != "penalty_factor" and report.status == "separated"
+    )
+    assert is_limited or is_absurd or is_adrift or not is_short, model.notices
     if study.penalty != "firth":
         check_optimum(study, truth, model, is_limited)
     if study.alpha or is_short:

@@ -87,7 +87,7 @@ def conclude(posed: Posed, settings: Settings, solution: Solution, tells: bool =
     solution.warn_if_short()
     if tells and posed.has_redundant:
         warn(wording.UNPENALISED_REDUNDANCY, CollinearityWarning)
-    if tells and posed.direction:
+    if tells and posed.is_separated:
         solution = replace(solution, is_separated=True)
         warn(wording.UNPENALISED_SEPARATION, SeparationWarning)
     objective, theta = posed.original, posed.finite(solution.point.theta)

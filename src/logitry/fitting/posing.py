@@ -1,9 +1,9 @@
-"""A penalised problem, posed so that it has one optimum.
+"""A penalised problem, posed so that the terms which the penalty leaves out have one optimum.
 
-The terms that the penalty leaves free may be redundant, or separate the classes. Either gives a
-direction without curvature, along which only rounding would steer a solver, as far as 1e15. So they
-are first fitted by themselves. What is redundant is then held at zero, and the rows that they
-separate are taken to their limit.
+They may be redundant, or separate the classes. Either gives a direction without curvature, along
+which only rounding would steer a solver, as far as 1e15. So they are first fitted by themselves.
+What is redundant is then held at zero, and the rows that they separate are taken as certain.
+A term that has limits cannot be held so. It is left to the solver, and only counts in the verdict.
 """
 
 from contextlib import suppress
@@ -26,8 +26,9 @@ from logitry.penalties import StructuredNet
 class Posed(NamedTuple):
     objective: Objective
     original: Objective
-    direction: pairs.Direction | None = None  # That of any separation.
     has_redundant: bool = False
+    is_separated: bool = False
+    direction: pairs.Direction | None = None  # `objective` is the original's, far along this.
 
     @classmethod
     def of(cls, original: Objective) -> "Posed":
@@ -36,12 +37,28 @@ class Posed(NamedTuple):
         # What cannot be told is no reason to refuse a penalised fit.
         with suppress(LogitryError):
             if np.count_nonzero(is_open) > 1 + original.family.n_own:
-                posed = posed._with_open(np.flatnonzero(is_open))
-            if np.count_nonzero(penalty.exempt != is_open):
-                posed = posed._with_limited(np.flatnonzero(penalty.exempt))
-        if not posed.direction:
-            return posed
-        return posed._replace(objective=pairs.beyond(posed.objective, posed.direction))
+                posed = cls._for_rows(original, np.flatnonzero(is_open))
+            if np.count_nonzero(penalty.exempt != is_open) and not posed.is_separated:
+                posed = posed._replace(is_separated=_separates_within_limits(original))
+        return posed
+
+    @classmethod
+    def _for_rows(cls, original: Objective, rows: Array) -> "Posed":
+        """These rows of θ have neither a penalty nor limits."""
+        best, objective = maximize(basis := _basis(original, rows)), original
+        direction, scaling = best.direction, original.scaling
+        # What separation leaves undetermined can be held too, unless its columns were mixed.
+        own = best.objective if direction and basis.mixing is None else basis.objective
+        if own.free is not None:
+            free = np.ones(original.shape, dtype=bool)
+            free[rows] = own.free
+            objective = replace(objective, free=free)
+        if direction:
+            moves = np.zeros(original.shape)
+            moves[rows] = original.family.compact(basis.coefficients(direction.theta))
+            direction = replace(direction, theta=scaling.theta(moves), scaling=scaling)
+            objective = pairs.beyond(objective, direction)
+        return cls(objective, original, bool(basis.redundant), bool(direction), direction)
 
     def finite(self, theta: Array) -> Array:
         """Return the original's θ, just far enough out to make any separated rows certain."""
@@ -50,53 +67,27 @@ class Posed(NamedTuple):
         distance = pairs.survey(self.original, direction, theta)[0]
         return self.original.project(theta + distance * direction.theta)
 
-    def _with_open(self, rows: Array) -> "Posed":
-        """Take account of the rows of θ that have neither a penalty nor limits."""
-        best, posed = maximize(basis := self._basis(rows)), self
-        # The limit's pins are of use only if they name the same columns.
-        own = best.objective if best.direction and basis.mixing is None else basis.objective
-        if own.free is not None:
-            free = np.ones(self.original.shape, dtype=bool)
-            free[rows] = own.free
-            posed = self._replace(objective=replace(self.original, free=free))
-        if best.direction:
-            posed = posed._along(rows, _moves(basis, best.direction), best.direction.tie)
-        return posed._replace(has_redundant=bool(basis.redundant))
 
-    def _with_limited(self, rows: Array) -> "Posed":
-        """With those that have limits, more may be separated, by moves that cross no limit."""
-        basis, penalty = self._basis(rows), self.original.penalty.rows(rows)
-        if not (basis.objective.costs.allows_inference and (best := maximize(basis)).direction):
-            return self
-        assert isinstance(penalty, StructuredNet)
-        size, width = basis.objective.shape
-        has_low, has_high = np.isfinite(penalty.low), np.isfinite(penalty.high)
-        # A softmax meets a limit on one side only by shifting all classes.
-        shifts = self.original.family.shift_invariant & ~(has_low & has_high)[:, :1]
-        effects = np.zeros((size, width, size * width))
-        terms = basis.coefficients(np.eye(size * width).reshape(effects.shape))[:, :width]
-        effects[: len(terms)] = terms
-        rises = (
-            np.diff(effects[chain], axis=0).reshape(-1, size * width) for chain in penalty.chains
-        )
-        walls = np.vstack([effects[has_low & ~shifts], -effects[has_high & ~shifts], *rises])
-        if not (cone := confined(basis, best.theta, walls)):
-            return self
-        moves = _moves(basis, cone.direction(cone.inside))
-        moves -= (shifts & has_low) * moves.min(axis=1, keepdims=True)
-        moves -= (shifts & has_high) * moves.max(axis=1, keepdims=True)
-        return self._along(rows, moves)
-
-    def _basis(self, rows: Array) -> Basis:
-        return reduced_basis(self.original, rows[1:] - 1, has_intercept(self.original))
-
-    def _along(self, rows: Array, moves: Array, tie: float = 0.0) -> "Posed":
-        """Add a separating move of some coefficients, in the data's units."""
-        scaling, whole = self.original.scaling, np.zeros(self.original.shape)
-        whole[rows] = moves
-        theta = scaling.theta(whole) + (self.direction.theta if self.direction else 0)
-        return self._replace(direction=pairs.Direction(theta, scaling, tie))
+def _basis(objective: Objective, rows: Array) -> Basis:
+    return reduced_basis(objective, rows[1:] - 1, has_intercept(objective))
 
 
-def _moves(basis: Basis, direction: pairs.Direction) -> Array:
-    return basis.objective.family.compact(basis.coefficients(direction.theta))
+def _separates_within_limits(objective: Objective) -> bool:
+    """Say whether the unpenalised terms do so by a move that no limit or ordering stops."""
+    rows = np.flatnonzero(objective.penalty.exempt)
+    basis, penalty = _basis(objective, rows), objective.penalty.rows(rows)
+    if not (basis.objective.costs.allows_inference and (best := maximize(basis)).separation):
+        return False
+    assert isinstance(penalty, StructuredNet)
+    has_low, has_high = np.isfinite(penalty.low), np.isfinite(penalty.high)
+    if objective.family.shift_invariant:  # A shift of all classes meets a limit on one side.
+        binds = (has_low & has_high)[:, :1]
+        has_low, has_high = has_low & binds, has_high & binds
+    # How each term's coefficients move with each entry of the basis's θ.
+    size, width = basis.objective.shape
+    effects = np.zeros((size, width, size * width))
+    terms = basis.coefficients(np.eye(size * width).reshape(effects.shape))[:, :width]
+    effects[: len(terms)] = terms
+    rises = [np.diff(effects[chain], axis=0).reshape(-1, size * width) for chain in penalty.chains]
+    walls = np.vstack([effects[has_low], -effects[has_high], *rises])
+    return confined(basis, best.theta, walls) is not None

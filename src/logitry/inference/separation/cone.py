@@ -50,7 +50,7 @@ class Cone:
 
     def confine(self, walls: Array) -> None:
         """Allow only directions that make no row of `walls` negative, as if it were a pair."""
-        self.working = _distinct(product(walls, self.span, TIE))
+        self.working = _distinct(product(walls / self.sizes, self.span, TIE))
 
     def explore(self, guess: Array) -> bool:
         """Say whether the data is separated, trying first the direction of a diverging θ."""
