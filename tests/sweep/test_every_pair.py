@@ -150,6 +150,14 @@ def test_the_last_step_sees_a_far_row_gain_curvature(tmp_path):
     test_a_fit_is_the_optimum_or_says_how_far_off_it_is((712, 74), case, tmp_path)
 
 
+def test_a_redundant_level_may_be_the_one_that_separates_within_an_ordering(tmp_path):
+    axes = "ordinal offset lasso monotone model codes pandas fit cd tall loose wide"
+    study = Study((2033, 94), dict(zip(cases.AXES, axes.split(), strict=True)))
+    model = fitted(study, tmp_path)
+    assert model.report.status == "separated"
+    check_optimum(study, Reference(study, model.terms), model, is_limited=False)
+
+
 def test_a_tie_that_bears_no_load_hides_no_separation(tmp_path):
     axes = "softmax weights none monotone model stacked memory fit auto small tight separated"
     study = Study((1035, 118), dict(zip(cases.AXES, axes.split(), strict=True)))

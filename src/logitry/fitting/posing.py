@@ -90,4 +90,11 @@ def _separates_within_limits(objective: Objective) -> bool:
     effects[: len(terms)] = terms
     rises = [np.diff(effects[chain], axis=0).reshape(-1, size * width) for chain in penalty.chains]
     walls = np.vstack([effects[has_low], -effects[has_high], *rises])
-    return confined(basis, best.theta, walls) is not None
+    # A redundant term may make a move that the limits deny to the others, or one of no effect.
+    free = np.ones((size, width), dtype=bool)
+    free[0] = has_intercept(objective)
+    basis = replace(basis, objective=basis.objective.with_free(free))
+    if not (cone := confined(basis, best.theta, walls)):
+        return False
+    _, perfect, n_partial = pairs.survey(basis.anchored, cone.direction(cone.inside), best.theta)
+    return bool(sum(perfect) + n_partial)
