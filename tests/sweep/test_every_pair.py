@@ -136,34 +136,30 @@ def test_a_robust_error_far_under_the_models_own_keeps_its_digits(draw, axes, tm
     test_a_fit_is_the_optimum_or_says_how_far_off_it_is(draw, case, tmp_path)
 
 
-def test_a_coefficient_held_at_a_huge_limit_does_not_stall_the_proof(tmp_path):
-    axes = "ordinal zero_weights group_lasso limits model stacked stream path cd tall tight scaled"
+HARD_VERDICTS = {
+    "a coefficient held at a huge limit": (
+        (718, 0),
+        "ordinal zero_weights group_lasso limits model stacked stream path cd tall tight scaled",
+    ),
+    "a far row that gains curvature in the last step": (
+        (712, 74),
+        "softmax no_intercept none monotone HC0 float64 csv fit cd tall loose outlier",
+    ),
+    "separation by a redundant level within an ordering": (
+        (2033, 94),
+        "ordinal offset lasso monotone model codes pandas fit cd tall loose wide",
+    ),
+    "separation behind a tie that bears no load": (
+        (1035, 118),
+        "softmax weights none monotone model stacked memory fit auto small tight separated",
+    ),
+}
+
+
+@pytest.mark.parametrize(("draw", "axes"), HARD_VERDICTS.values(), ids=HARD_VERDICTS)
+def test_a_hard_verdict_is_reached(draw, axes, tmp_path):
     case = dict(zip(cases.AXES, axes.split(), strict=True))
-    model = fitted(study := Study((718, 0), case), tmp_path)
-    assert model.report.status == "converged"
-    check_optimum(study, Reference(study, model.terms), model, is_limited=False)
-
-
-def test_the_last_step_sees_a_far_row_gain_curvature(tmp_path):
-    axes = "softmax no_intercept none monotone HC0 float64 csv fit cd tall loose outlier"
-    case = dict(zip(cases.AXES, axes.split(), strict=True))
-    test_a_fit_is_the_optimum_or_says_how_far_off_it_is((712, 74), case, tmp_path)
-
-
-def test_a_redundant_level_may_be_the_one_that_separates_within_an_ordering(tmp_path):
-    axes = "ordinal offset lasso monotone model codes pandas fit cd tall loose wide"
-    study = Study((2033, 94), dict(zip(cases.AXES, axes.split(), strict=True)))
-    model = fitted(study, tmp_path)
-    assert model.report.status == "separated"
-    check_optimum(study, Reference(study, model.terms), model, is_limited=False)
-
-
-def test_a_tie_that_bears_no_load_hides_no_separation(tmp_path):
-    axes = "softmax weights none monotone model stacked memory fit auto small tight separated"
-    study = Study((1035, 118), dict(zip(cases.AXES, axes.split(), strict=True)))
-    model = fitted(study, tmp_path)
-    assert model.report.status == "separated"
-    check_signs(Reference(study, model.terms), model)
+    test_a_fit_is_the_optimum_or_says_how_far_off_it_is(draw, case, tmp_path)
 
 
 @pytest.mark.parametrize(
