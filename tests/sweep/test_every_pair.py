@@ -122,21 +122,23 @@ def test_a_far_row_between_two_classes_keeps_the_digits_of_its_leverage(tmp_path
     assert_allclose(found, exact, 1e-3)
 
 
-@pytest.mark.parametrize(
-    ("draw", "axes"),
-    [
-        ((628, 6), "offset none free survey stacked stream start gd tall tight outlier"),
-        ((656, 129), "weights none free HC0 float64 dask fit gd tall tight outlier"),
-        ((646, 138), "zero_weights none free HC0 stacked memory fit newton small tight separated"),
-        ((646, 138), "zero_weights none free HC3 stacked dask fit newton tall tight separated"),
-    ],
-)
-def test_a_robust_error_far_under_the_models_own_keeps_its_digits(draw, axes, tmp_path):
-    case = dict(zip(cases.AXES, f"softmax {axes}".split(), strict=True))
-    test_a_fit_is_the_optimum_or_says_how_far_off_it_is(draw, case, tmp_path)
-
-
-HARD_VERDICTS = {
+HARD_CASES = {
+    "a survey error far under the model's own": (
+        (628, 6),
+        "softmax offset none free survey stacked stream start gd tall tight outlier",
+    ),
+    "an HC0 error far under the model's own, by an outlier": (
+        (656, 129),
+        "softmax weights none free HC0 float64 dask fit gd tall tight outlier",
+    ),
+    "an HC0 error far under the model's own, near separation": (
+        (646, 138),
+        "softmax zero_weights none free HC0 stacked memory fit newton small tight separated",
+    ),
+    "an HC3 error far under the model's own, near separation": (
+        (646, 138),
+        "softmax zero_weights none free HC3 stacked dask fit newton tall tight separated",
+    ),
     "a coefficient held at a huge limit": (
         (718, 0),
         "ordinal zero_weights group_lasso limits model stacked stream path cd tall tight scaled",
@@ -156,8 +158,8 @@ HARD_VERDICTS = {
 }
 
 
-@pytest.mark.parametrize(("draw", "axes"), HARD_VERDICTS.values(), ids=HARD_VERDICTS)
-def test_a_hard_verdict_is_reached(draw, axes, tmp_path):
+@pytest.mark.parametrize(("draw", "axes"), HARD_CASES.values(), ids=HARD_CASES)
+def test_a_hard_case_meets_the_same_checks(draw, axes, tmp_path):
     case = dict(zip(cases.AXES, axes.split(), strict=True))
     test_a_fit_is_the_optimum_or_says_how_far_off_it_is(draw, case, tmp_path)
 
